@@ -1,0 +1,1 @@
+"""The built-in plugins, registered by entry point exactly like anyone else's."""

@@ -1,0 +1,1 @@
+"""Estimators: pure functions from evidence to a signal. Higher is less certain."""

@@ -1,0 +1,1 @@
+"""Providers: each gives one typed piece of evidence that estimators share."""

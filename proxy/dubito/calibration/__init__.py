@@ -1,0 +1,1 @@
+"""From raw signals to one score."""

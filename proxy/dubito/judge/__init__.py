@@ -1,0 +1,1 @@
+"""Judges decide whether one text supports or contradicts another."""

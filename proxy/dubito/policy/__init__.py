@@ -1,0 +1,1 @@
+"""What an operator and a caller may ask for, and the plan that follows."""

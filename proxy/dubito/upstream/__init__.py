@@ -1,0 +1,1 @@
+"""Adapters for the servers and libraries that generate answers."""

@@ -1,0 +1,1 @@
+"""The shapes of OpenAI's protocols, read and written without any I/O."""
