@@ -1,0 +1,48 @@
+"""The `nli` judge: a natural language inference model in a child process."""
+
+from collections.abc import Sequence
+
+from dubito.core.errors import Unavailable
+from dubito.core.judging import Pair, Relation
+from dubito.judge.nli_cache import RelationCache
+from dubito.judge.nli_client import JudgeClient
+from dubito.worker.process import Worker, require
+
+DEFAULT_MODEL = "cross-encoder/nli-deberta-v3-small"
+
+
+class NliJudge:
+    """`model` is a Hugging Face name or a folder."""
+
+    name = "nli"
+
+    def __init__(self, model: str = DEFAULT_MODEL) -> None:
+        require("nli", "The nli judge", "sentence_transformers", "torch")
+        self._worker = Worker("The nli judge", "dubito.judge.nli_model:serve", model)
+        self._client = JudgeClient()
+        self._cache = RelationCache(self._ask_model)
+
+    @property
+    def is_up(self) -> bool:
+        return self._worker.is_up
+
+    async def start(self) -> None:
+        """Return once the model is loaded, or raise `SetupError`."""
+        await self._worker.start()
+
+    async def close(self) -> None:
+        await self._client.close()
+        await self._worker.close()
+
+    async def compare(self, pairs: Sequence[Pair]) -> list[Relation]:
+        # Cached pairs too, so that which judge scores an answer does not depend on earlier traffic.
+        self._require_up()
+        return await self._cache.compare(pairs)
+
+    async def _ask_model(self, pairs: Sequence[Pair]) -> list[Relation]:
+        self._require_up()
+        return await self._client.compare(await self._worker.url(), pairs)
+
+    def _require_up(self) -> None:
+        if not self.is_up:
+            raise Unavailable("judge_unavailable", "the NLI model is not running")
