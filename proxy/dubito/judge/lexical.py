@@ -1,0 +1,124 @@
+"""A judge with no model: it weighs the words that two replies add to their question."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+
+from dubito.core.judging import Pair, Relation
+from dubito.core.offload import offload
+from dubito.text.question import read_question
+from dubito.text.reading import Reading, read
+from dubito.text.spelling import initials, root, same_family, sound
+from dubito.text.wordlists.forms import NAME_QUALIFIERS, NAME_TITLES
+
+UNRELATED = Relation(0.0, 0.0)
+
+# Only short texts are kept between calls, which bounds the cache in bytes.
+_LONGEST_CACHED = 300
+# How surely one value excludes another. A sentence has room for several names, but one yes or no.
+_EXCLUSION = {"stance": 1.0, "option": 1.0, "year": 0.95, "month": 0.9, "number": 0.9, "name": 0.85}
+_SHORT_ANSWER = 3
+
+
+class LexicalJudge:
+    name = "lexical"
+
+    async def compare(self, pairs: Sequence[Pair]) -> list[Relation]:
+        characters = sum(len(pair.premise) + len(pair.hypothesis) for pair in pairs)
+        return await offload(characters, lambda: relate_all(pairs))
+
+
+def relate(pair: Pair) -> Relation:
+    return _relate(
+        _reading(pair.question, pair.premise), _reading(pair.question, pair.hypothesis), pair.question
+    )
+
+
+def relate_all(pairs: Sequence[Pair]) -> list[Relation]:
+    """Like `relate`, but reads each text once however long it is."""
+    reading = cache(_reading)
+    distinct = {
+        pair: _relate(
+            reading(pair.question, pair.premise), reading(pair.question, pair.hypothesis), pair.question
+        )
+        for pair in set(pairs)
+    }
+    return [distinct[pair] for pair in pairs]
+
+
+def _read(question: str, text: str) -> Reading:
+    return read(text, read_question(question))
+
+
+_cached_read = lru_cache(maxsize=1024)(_read)
+
+
+def _reading(question: str, text: str) -> Reading:
+    return (_cached_read if max(len(question), len(text)) <= _LONGEST_CACHED else _read)(question, text)
+
+
+def _relate(premise: Reading, hypothesis: Reading, question: str) -> Relation:
+    if premise.refuses or hypothesis.refuses or not premise.keys or not hypothesis.keys:
+        return UNRELATED
+    weights = hypothesis.weights
+    missing = {key: 1 - _credit(key, hypothesis, premise) for key in weights if key not in premise.keys}
+    coverage = 1 - sum(weights[key] * share for key, share in missing.items()) / sum(weights.values())
+    contradiction = _negated(premise, hypothesis) if premise.denials or hypothesis.denials else 0.0
+    if absent := {key for key, share in missing.items() if share > 0.5}:
+        contradiction = max(contradiction, _replaced(absent, premise, hypothesis))
+        if question and coverage == 0 and max(len(weights), len(premise.weights)) <= _SHORT_ANSWER:
+            contradiction = max(contradiction, 0.6)
+    return Relation(max(0.0, coverage) ** 1.5 * (1 - contradiction), contradiction)
+
+
+def _credit(key: str, own: Reading, other: Reading) -> float:
+    """How far `other` has a key of `own` in another form."""
+    if sound(key) in other.sounds:
+        return 0.9
+    if name := own.names.get(key):
+        return _name_credit(key, name, own, other)
+    relative = other.roots.get(root(key))
+    return 0.7 if relative and same_family(key, relative) else 0.0
+
+
+def _name_credit(key: str, name: tuple[str, ...], own: Reading, other: Reading) -> float:
+    if len(name) > 1 and initials(name) in other.names:
+        return 0.9
+    if key in other.acronyms:
+        return 0.9
+    theirs = next((other.names[part] for part in reversed(name) if part in other.names), None)
+    if theirs is None or key in NAME_QUALIFIERS:
+        return 0.0
+    if rivals := [part for part in theirs if part not in own.keys and part not in NAME_TITLES]:
+        return 0.9 if any(_abbreviates(key, rival) or _abbreviates(rival, key) for rival in rivals) else 0.0
+    # "Obama" stands for "Barack Obama" far better than "Barack" does.
+    return 0.7 if name[-1] in theirs or key in NAME_TITLES else 0.2
+
+
+def _abbreviates(short: str, full: str) -> bool:
+    return len(short) <= 2 and short[0] == full[0] and (len(short) == 1 or len(full) > 2)
+
+
+def _replaced(absent: set[str], premise: Reading, hypothesis: Reading) -> float:
+    """The premise has another value where the hypothesis has an absent one, and is about the same thing."""
+    strongest = 0.0
+    for slot, values in hypothesis.slots.items():
+        rivals = premise.slots.get(slot)
+        if not rivals or absent.isdisjoint(values) or rivals <= hypothesis.keys:
+            continue
+        rest = [key for key in hypothesis.weights if not (key in values and key in absent)]
+        shared = sum(key not in absent for key in rest)
+        alone = slot in ("stance", "option") or not rest or premise.weights.keys() <= rivals
+        strongest = max(strongest, _EXCLUSION[slot] * (1.0 if alone else (shared + 1) / (len(rest) + 1)))
+    return strongest
+
+
+def _negated(premise: Reading, hypothesis: Reading) -> float:
+    """One affirms what the other denies."""
+    shares = [
+        len(denial & other.affirmed) / len(denial)
+        for one, other in ((premise, hypothesis), (hypothesis, premise))
+        for denial in one.denials
+    ]
+    if any(not hypothesis.weights.keys() - denial for denial in premise.denials):
+        return 0.9
+    return 0.9 * max(shares) if max(shares) > 0.5 else 0.0

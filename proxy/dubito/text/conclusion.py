@@ -1,0 +1,66 @@
+"""Find the final answer of worked reasoning."""
+
+import re
+
+from dubito.core.generation import Span
+from dubito.text.sentences import sentences
+
+# A conclusion comes at the end, so no more than this is read.
+_TAIL = 4000
+_BOXED = re.compile(r"\\boxed\s?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\}){1,200}+)\}")
+_LABEL = re.compile(
+    r"(?im)(?:\bfinal answer(?: is\b|(?=[*_]*[:：\n]))|^[#*_ ]{0,8}answer(?=[*_]*:)|^####(?= ?[-$]*\d[\d,.]*\s*\Z)"
+    r"|\bthe (?:correct |right )?answer is\b|\bdie antwort (?:ist|lautet)\b|\bla réponse est\b|\bla respuesta es\b"
+    r"|\bответ:|정답은|정답:|答案是|答案[:：]|答えは)[:：*_\s]*+"
+)
+_NUMBER = r"[-−]?[$€£]?[-−]?\d++(?:[.,/]\d++)*+%?"
+_STEP = re.compile(r"[\d)] ?(?:[a-z%]{1,12} )?[-+*/x×÷] ?[$€£(]?\d[^=\n]{0,60}= ?(" + _NUMBER + ")")
+_AMOUNT = re.compile(_NUMBER)
+_FEWEST_STEPS = 2
+# More than this after "the answer is" means that the answer came first and prose follows.
+_LONGEST_AFTERWORD = 200
+
+
+def conclusion(text: str) -> Span | None:
+    """Where a text states its result, or None for ordinary prose."""
+    offset = max(0, len(text) - _TAIL)
+    tail = text[offset:]
+    found = _boxed(tail) or _labelled(tail) or _computed(tail)
+    return Span(offset + found.start, offset + found.end) if found else None
+
+
+def _boxed(text: str) -> Span | None:
+    boxes = [box for box in _BOXED.finditer(text) if box[1].strip()]
+    return Span(*boxes[-1].span(1)) if boxes else None
+
+
+def _labelled(text: str) -> Span | None:
+    for label in reversed(list(_LABEL.finditer(text))[-3:]):
+        rest = text[label.end() :]
+        if not (spans := sentences(rest)):
+            continue
+        answer = spans[0].of(rest).rstrip(".。*_ ")
+        if answer and (len(rest) - spans[0].end <= _LONGEST_AFTERWORD or "final" in label[0].lower()):
+            start = label.end() + spans[0].start
+            return _result_in(text, Span(start, start + len(answer)))
+    return None
+
+
+def _result_in(text: str, answer: Span) -> Span:
+    """Narrow "9 * 2 = $18" to its result."""
+    equals = text.rfind("=", answer.start, answer.end)
+    result = (
+        _AMOUNT.search(text, equals, answer.end) if equals >= 0 and _STEP.search(answer.of(text)) else None
+    )
+    return Span(*result.span()) if result else answer
+
+
+def _computed(text: str) -> Span | None:
+    steps = list(_STEP.finditer(text)) if "=" in text else []
+    if len(steps) < _FEWEST_STEPS or len(text) - steps[-1].end() > _LONGEST_AFTERWORD:
+        return None
+    # A closing sentence may restate the last result among other numbers, or take one more step in words.
+    result = steps[-1]
+    later = list(_AMOUNT.finditer(text, result.end()))
+    restated = [amount for amount in later if amount[0].lstrip("$€£") == result[1].lstrip("$€£")]
+    return Span(*(restated or later)[-1].span()) if later else Span(*result.span(1))

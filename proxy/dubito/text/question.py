@@ -1,0 +1,86 @@
+"""What a question already says, and which options it offers."""
+
+import re
+from functools import lru_cache
+
+from msgspec import Struct
+
+from dubito.text.sentences import sentences
+from dubito.text.terms import Term, terms
+
+# Only the end of a question is read, which bounds the cost of each pair and the size of the cache.
+_TAIL = 1500
+# A longer one carries a document. Its words are not given: the answer is to be picked from among them.
+_LONGEST_PLAIN = 300
+_LISTED = re.compile(r"(?:^|(?<=\s))\(?([A-J])[.):] +(.+?)(?=\s+\(?[A-J][.):] |$)", re.MULTILINE)
+_OR = re.compile(r",? (?:or|oder|ou|o|или|vs\.?|versus|아니면|또는) |还是|還是|それとも")
+_POLAR = re.compile(r"(?i)\W*(?:is|are|was|were|do|does|did|can|could|has|have|had|will|would|should)\b")
+_NOT_AN_OPTION = re.compile(r"(?i)(?:more|less|fewer|not|no|so|false|later|earlier)\b")
+
+
+class Question(Struct, frozen=True):
+    given: frozenset[str]
+    """Keys that an answer adds nothing by repeating."""
+    options: dict[str, int]
+    """Keys that point to exactly one of the options on offer, with that option's index."""
+    polar: bool
+    """It asks for yes or no."""
+    numbers: int
+
+
+def read_question(question: str) -> Question:
+    return _read(question[-_TAIL:])
+
+
+@lru_cache(maxsize=128)
+def _read(question: str) -> Question:
+    asking = question
+    if len(question) > _LONGEST_PLAIN:
+        parts = [span.of(question) for span in sentences(question)]
+        asked = [part for part in parts if part[-1] in "?？" or part.lower().startswith("question")]
+        asking = asked[-1] if asked else ""
+    found = terms(asking)
+    options = _distinctive(_listed_options(question) or _alternatives(asking, found))
+    given = frozenset(term.key for term in found if term.kind != "negation") - {"yes"}
+    numbers = len({term.key for term in found if term.kind == "number"})
+    return Question(given, options, bool(_POLAR.match(asking)) and not options, numbers)
+
+
+def _distinctive(options: list[set[str]]) -> dict[str, int]:
+    owners: dict[str, list[int]] = {}
+    for n, keys in enumerate(options):
+        for key in keys:
+            owners.setdefault(key, []).append(n)
+    return {key: found[0] for key, found in owners.items() if len(found) == 1}
+
+
+def _listed_options(question: str) -> list[set[str]]:
+    listed = _LISTED.findall(question)
+    if [letter for letter, _ in listed[:2]] != ["A", "B"]:
+        return []
+    return [{letter.lower(), *(term.key for term in terms(option))} for letter, option in listed]
+
+
+def _alternatives(question: str, found: tuple[Term, ...]) -> list[set[str]]:
+    """The phrases on either side of "or", and those listed with commas before it."""
+    joints = list(_OR.finditer(question))
+    if not joints or _NOT_AN_OPTION.match(question, joints[-1].end()):
+        return []
+    phrases: list[list[Term]] = []
+    for term in found:
+        last = phrases[-1][-1] if phrases else None
+        if last and last.kind == term.kind != "word" and question[last.end : term.start] in (" ", "-", ". "):
+            phrases[-1].append(term)
+        else:
+            phrases.append([term])
+    right = next((n for n, phrase in enumerate(phrases) if phrase[0].start >= joints[-1].end()), 0)
+    if not right:
+        return []
+    left = right - 1
+    while (
+        left
+        and phrases[left - 1][0].kind == phrases[left][0].kind
+        and question[phrases[left - 1][-1].end : phrases[left][0].start] in (", ", " or ")
+    ):
+        left -= 1
+    return [{term.key for term in phrase} for phrase in phrases[left : right + 1]]

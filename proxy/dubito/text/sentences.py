@@ -1,0 +1,65 @@
+"""Split prose into sentences with exact offsets."""
+
+import re
+from collections.abc import Iterator
+
+import sentencex
+
+from dubito.core.generation import Span
+from dubito.text.markdown import Block, blocks
+
+# The segmenter never cuts inside quotes or brackets, so one stray mark could swallow a whole text.
+# Reading by windows bounds that, and bounds its time.
+_WINDOW = 2000
+_INNER_STOP = re.compile(r"[.!?。！？．।؟։።…]\W*+\w")
+# Emphasis hides a full stop from the segmenter, and it cannot take lone surrogates.
+_MASKED = re.compile("[*_\r\n\ud800-\udfff]")
+_CODE = re.compile(r"`[^`]{1,200}`")
+_GERMAN_ORDINAL = re.compile(r"\b(?:[Aa]m|[Ii]m|vom|zum|[Dd]e[mnrs]|[Dd]ie|[Dd]as|seit|bis) \d{1,2}\. \Z")
+
+
+def sentences(text: str) -> list[Span]:
+    """The sentences of the prose, in order and trimmed. A heading or a table row is one; code is left out."""
+    return [span for block in blocks(text) for span in sentences_of(text, block)]
+
+
+def sentences_of(text: str, block: Block) -> list[Span]:
+    if block.kind not in ("paragraph", "item") or not _INNER_STOP.search(text, block.start, block.end):
+        cuts = [block.end]
+    else:
+        cuts = [*_cuts(text, block), block.end]
+    spans = []
+    for start, end in zip([block.start, *cuts], cuts, strict=False):
+        piece = text[start:end]
+        if trimmed := piece.strip():
+            start += len(piece) - len(piece.lstrip())
+            spans.append(Span(start, start + len(trimmed)))
+    return spans
+
+
+def _cuts(text: str, block: Block) -> Iterator[int]:
+    start = block.start
+    while True:
+        end = min(start + _WINDOW, block.end)
+        cuts = [start + cut for cut in _window_cuts(text[start:end])]
+        yield from cuts
+        if end == block.end:
+            return
+        # The last sentence was cut short by the window, so the next window reads it again.
+        start = max(cuts[-1] if cuts else start, start + _WINDOW // 2)
+
+
+def _window_cuts(window: str) -> Iterator[int]:
+    masked = _MASKED.sub(" ", window)
+    if "`" in masked:
+        masked = _CODE.sub(lambda code: "X" * len(code[0]), masked)
+    last = 0
+    # Its offsets count code points, as ours do.
+    for sentence in sentencex.get_sentence_boundaries("en", masked)[1:]:
+        cut = sentence["start_index"]
+        opening = len(window[last:cut].rstrip("*_")) + last
+        if window[opening - 1 : opening].isspace():
+            cut = opening
+        if last < cut < len(window) and not _GERMAN_ORDINAL.search(window, max(0, cut - 10), cut):
+            yield cut
+            last = cut

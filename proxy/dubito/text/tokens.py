@@ -1,0 +1,110 @@
+"""Cut a text into words and numbers, and look each word up."""
+
+import re
+from functools import cache, lru_cache
+from typing import Literal
+
+from msgspec import Struct
+
+from dubito.text.folding import LONGEST_WORD, fold, stem
+from dubito.text.numbers import roman_value
+from dubito.text.term import NOT, YES
+from dubito.text.wordlists.forms import MONTHS, MONTHS_IN_DATES
+from dubito.text.wordlists.languages import (
+    AFFIRMATIONS,
+    ENGLISH,
+    FOREIGN,
+    LOOKALIKES,
+    OTHER_NEGATIONS,
+    Language,
+)
+
+Role = Literal["function", "word", "name", "negation", "number", "digits", "letter", "fixed_number"]
+
+# `\w` leaves out combining marks, and would cut a Hindi word at every vowel.
+_MARKS = (
+    "\u00ad\u0300-\u036f\u0483-\u0489\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0610-\u061a\u064b-\u065f\u0670"
+    "\u06d6-\u06ed\u0900-\u0963\u0981-\u0df3\u0f71-\u0fbc\u1ab0-\u1aff\u1dc0-\u1dff\u200c\u200d"
+)
+_DIGITS = (
+    r"\d{4}-\d\d?-\d\d?(?!\d)|\d\d?-\d\d?-\d{4}(?!\d)"
+    r"|(?:\d+|(?<![\w.)])\.\d+)(?:[.,/．٫]\d+|['’\u00a0\u2009\u202f]\d{3}(?!\d))*+"
+    r"(?:(?:st|nd|rd|th|er|ème|e|º|ª|['’]?s)(?!\w))?"
+)
+_WORD = (
+    rf"(?:[A-Za-z]\.){{2,}}+(?:[A-Z](?!\w))?|[^\W\d_][\w{_MARKS}]*+(?:['’][^\W\d_]++)*+(?:\+\+|[+#♯♭](?!\w))?"
+)
+TOKEN = re.compile(f"{_WORD}|{_DIGITS}")
+
+_ELISION = re.compile(r"(?:[ldjcsmnt]|qu|dell|nell|all|dall|sull|un)'(?=[aeiouhy].)")
+_CONTRACTION = re.compile(r"'(?:s|re|ve|ll|d|m)$")
+
+
+class Word(Struct, frozen=True, gc=False):
+    key: str
+    role: Role
+    value: int | None = None
+    """What it is worth as a number word."""
+    month: int | None = None
+    """Which month it is, if it stands in a date."""
+
+
+def _plain(written: str) -> str:
+    word = fold(written).replace(".", "").rstrip("_")
+    if "'" in word:
+        if word.endswith("n't"):
+            return NOT
+        word = _CONTRACTION.sub("", word)
+        elision = _ELISION.match(word)
+        word = word[elision.end() if elision else 0 :].replace("'", "")
+    return word or written
+
+
+@cache
+def _vocabulary(language: Language) -> tuple[frozenset[str], dict[str, int]]:
+    """A bare "drei" or "nein" shows no language, so foreign words count unless they look English."""
+    negations = frozenset().union(*(other.negations for other in FOREIGN)) - LOOKALIKES
+    numbers = {w: n for other in FOREIGN for w, n in other.numbers.items() if w not in LOOKALIKES}
+    negations |= OTHER_NEGATIONS | ENGLISH.negations | language.negations
+    return negations - language.function_words, numbers | ENGLISH.numbers | language.numbers
+
+
+def _look_up(written: str, language: Language) -> Word:
+    if written[0].isdecimal() or written[0] == ".":
+        return Word(written, "digits")
+    word = plain(written)
+    negations, numbers = _vocabulary(language)
+    month = MONTHS_IN_DATES.get(word)
+    if word in negations:
+        return Word(NOT, "negation", month=month)
+    if word in numbers:
+        return Word(word, "number", numbers[word], month)
+    if word in MONTHS and (written[0].isupper() or month is None):
+        return Word(word, "fixed_number")
+    if written.lower() in AFFIRMATIONS:
+        return Word(YES, "word")
+    numeral = re.split("['’]", written)[0]
+    if len(numeral) == 1 and numeral.isupper() and len(word) == 1:
+        return Word(word, "letter", roman_value(numeral) if word in "ivx" else None)
+    if (
+        (numeral.isupper() or not numeral.strip("ivx"))
+        and len(numeral) > 1
+        and (n := roman_value(numeral.upper()))
+    ):
+        return Word(str(n), "fixed_number")
+    if word in language.function_words and not (word == "us" and written.isupper()):
+        return Word(word, "function", month=month)
+    return Word(stem(word), "word" if written.lower() == written else "name", month=month)
+
+
+_cached_plain = lru_cache(maxsize=16_384)(_plain)
+_cached_look_up = lru_cache(maxsize=16_384)(_look_up)
+
+
+def plain(written: str) -> str:
+    """The folded word without possessive, contraction or elided article."""
+    return _cached_plain(written) if len(written) <= LONGEST_WORD else fold(written)
+
+
+def look_up(written: str, language: Language) -> Word:
+    return (_cached_look_up if len(written) <= LONGEST_WORD else _look_up)(written, language)

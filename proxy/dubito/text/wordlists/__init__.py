@@ -1,0 +1,1 @@
+"""The words that the text rules know, as data."""

@@ -1,0 +1,42 @@
+"""Different spellings of one word."""
+
+from dubito.text.wordlists.languages import counting, words
+
+MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october",
+          "november", "december")  # fmt: skip
+
+# These name a month only beside a number: Mars is also a planet, and Jan a name.
+MONTHS_IN_DATES = counting(
+    """jan/januar/janvier/enero/gennaio/janeiro/januari/stycznia/января
+    feb/februar/fevrier/febrero/febbraio/fevereiro/februari/lutego/февраля
+    mar/march/marz/mars/marzo/marco/maart/marca/марта
+    apr/avril/abril/aprile/kwietnia/апреля
+    may/mai/mayo/maggio/maio/mei/maj/maja/мая
+    jun/juni/juin/junio/giugno/junho/czerwca/июня
+    jul/juli/juillet/julio/luglio/julho/lipca/июля
+    aug/aout/agosto/augustus/augusti/sierpnia/августа
+    sep/sept/septembre/septiembre/settembre/setembro/wrzesnia/сентября
+    oct/okt/oktober/octobre/octubre/ottobre/outubro/pazdziernika/октября
+    nov/novembre/noviembre/novembro/listopada/ноября
+    dec/dez/dezember/decembre/diciembre/dicembre/dezembro/grudnia/декабря""",
+    start=1,
+)
+
+_SAME = """write/wrote/written win/won build/built sing/sang/sung begin/began/begun make/made take/took/taken
+    give/gave/given become/became hold/held lead/led run/ran buy/bought sell/sold say/said tell/told go/went/gone
+    grow/grew/grown speak/spoke/spoken teach/taught fight/fought lose/lost pay/paid meet/met draw/drew/drawn
+    sink/sank/sunk choose/chose/chosen keep/kept send/sent eat/ate/eaten fly/flew/flown die/died/dying/death
+    use/used/using man/men woman/women child/children foot/feet tooth/teeth mouse/mice born/birth
+    kilometer/kilometre/kilometers/kilometres/km meter/metre/meters/metres kilogram/kilograms/kg
+    centimeter/centimetre/centimeters/centimetres/cm mount/mt saint/st us/usa bc/bce film/movie/movies"""
+BASE_FORMS = {form: group.split("/")[0] for group in _SAME.split() for form in group.split("/")}
+
+RUSSIAN_ENDINGS = words(
+    "ами ями ого его ому ему ыми ими ои еи ии ыи ая яя ое ые ие ом ем ам ах ях ов ую а я у ю е и ы о ь"
+)
+
+# They make another name, not a longer form of the same one: West Virginia is not Virginia.
+NAME_QUALIFIERS = words(
+    "new north south east west northern southern eastern western upper lower great little vice"
+)
+NAME_TITLES = words("mount lake river king queen president saint lord general captain city island ocean")

@@ -1,0 +1,84 @@
+"""Patterns for clauses that assert nothing. Each must match a whole clause, in lower case."""
+# ruff: noqa: E501
+
+# What a refusal or an offer is about. It stops at any word that could bring in an assertion.
+_TOPIC = (
+    r"(?:(?! (?:but|because|since|although|though|however|except|other than|beyond|besides|apart from|which|whose"
+    r"|as (?:it|he|she|they|there)|and (?:it|he|she|they|there|the \w+ (?:is|was)))\b).)*"
+)
+_I = r"(?:i|we)"
+_I_AM = r"(?:i'm|i am|we're|we are)(?: (?:really|very|so|truly|just|still|also|currently|terribly))?"
+_CANNOT = rf"(?:{_I}(?: \w+ly)? (?:can't|cannot|can not|couldn't|could not|won't|will not)|{_I_AM} (?:unable|not able|not allowed) to|unable to)"
+_DO_NOT = rf"{_I}(?: \w+ly)? (?:don't|do not)(?: \w+ly)?"
+_INFORMATION = (
+    r"(?:information|info|details?|data|knowledge|context|access|ability|answer|records?|opinions?)"
+)
+_SOURCE = r"(?:the|these|this|those|your)(?: (?:given|provided|available))? (?:passages?|context|text|documents?|articles?|information|sources?)(?: (?:provided|given))?"
+
+DECLINING = (
+    rf"{_CANNOT}(?: \w+ly)? (?:help|assist|answer|provide|give|share|comply|fulfil+|do|find|access|browse|verify|confirm|determine"
+    rf"|disclose|discuss|create|generate|write|offer|predict|engage|support|recall|remember|look|check|continue|be (?:able|sure|certain)"
+    rf"|(?:say|tell)(?! (?:you )?that))\b{_TOPIC}",
+    rf"{_CANNOT}",
+    rf"{_DO_NOT} (?:know|recall|remember|understand)(?: (?:that|this|it|for sure|exactly|offhand))?",
+    rf"{_DO_NOT} (?:know|recall|remember|understand) (?:who|what|when|where|whether|if|how|the|about|enough|anything|your)\b{_TOPIC}",
+    rf"{_DO_NOT} (?:know|recall|remember) which\b{_TOPIC}",
+    rf"(?:{_DO_NOT} have|{_I} (?:have no|lack)) (?:[\w-]+ ){{0,4}}(?:{_INFORMATION}|idea|way)\b{_TOPIC}",
+    rf"{_I_AM} (?:not (?:\w+ )?(?:sure|certain)|unsure|uncertain)(?: (?:about|of|who|what|when|where|which|whether|if|how)\b{_TOPIC})?",
+    rf"{_I_AM} not (?:familiar with|aware of|comfortable)\b{_TOPIC}",
+    rf"{_I} (?:must|have to) (?:decline|refuse)\b{_TOPIC}",
+    rf"{_SOURCE} (?:do|does)(?: not|n't) (?:provide|contain|mention|include|specify|say) (?:\w+ ){{0,3}}{_INFORMATION}\b{_TOPIC}",
+    r"(?:no idea|not sure|don't know)",
+    r"(?:das |leider )?(?:weiß ich|ich weiß(?: es| das)?|kann ich|ich kann)(?: (?:leider|ihnen|dir|dabei|damit|das))* nicht(?: helfen| beantworten| sagen)?",
+    r"(?:dabei|damit) kann ich(?: (?:leider|ihnen|dir))* nicht helfen",
+    r"je ne (?:le )?sais pas|je ne peux pas (?:vous |t')?(?:aider|répondre)(?: (?:avec|à|sur) \w+(?: \w+)?)?",
+    r"no (?:lo )?s[eé]|no puedo (?:ayudar|responder)\w*(?: (?:con|a) \w+(?: \w+)?)?|non (?:lo )?so|non posso (?:aiutar|rispondere)\w*",
+    r"(?:eu )?não (?:sei|posso ajudar(?: com isso)?)|(?:ik weet het|dat weet ik) niet|nie wiem",
+    r"(?:я )?не (?:знаю|могу (?:с этим )?(?:помочь|ответить)(?: с этим)?)",
+    r"(?:죄송하지만 )?(?:(?!지만|는데|으나).){0,40}(?:모르겠(?:습니다|어요|네요)|모릅니다|(?:드릴|답변할|답할|제공할) 수 없(?:습니다|어요))",
+    r"我(?:也|并|並)?(?:不知道|不清楚|不确定|不確定|(?:无法|無法|不能)(?:回答|提供|帮|幫|协助|協助|确定))[^但]{0,20}",
+    r"(?:申し訳(?:ありません|ございません)が)?[^が]{0,20}(?:[わ分]かりません|知りません|(?:お答え|お手伝い|回答)(?:することは)?できません)",
+)
+
+COURTESIES = (
+    r"(?:hello|hi|hey|greetings|good (?:morning|afternoon|evening|day))(?: there| again| everyone)?|goodbye|bye",
+    r"sure(?: thing)?|certainly|of course|absolutely|ok(?:ay)?|alright|well|hm+|ah|oh|great|no problem|got it|understood",
+    r"unfortunately|however|honestly|to be honest|that said|otherwise|therefore|so|please|again",
+    r"(?:that's |that is |what )?(?:an? )?(?:great|good|excellent|interesting) question",
+    rf"(?:thanks|thank you)(?: (?:so|very) much)?(?: for {_TOPIC})?|you're (?:very )?welcome|my pleasure",
+    rf"(?:{_I_AM} )?(?:sorry|afraid)(?: (?:for|about|to hear) {_TOPIC})?|(?:{_I} apologi[sz]e|(?:my )?apologies)(?: for {_TOPIC})?",
+    rf"(?:{_I_AM} |i'd be |i would be )?(?:happy|glad|here) to (?:help|assist|explain|answer){_TOPIC}",
+    rf"(?:i )?hope (?:this|that|it) (?:\w+ )?(?:helps|helped|answers|helpful|useful|clarifies){_TOPIC}",
+    rf"(?:please |just )?(?:let me know|feel free to|don't hesitate to|do not hesitate to){_TOPIC}",
+    rf"if (?:you (?:have|need|want|would like|can|could)|you'd like|there's anything|there is anything){_TOPIC}",
+    r"(?:let me|let's|i'll|i will|i can) (?:think|see|check|explain|help(?: you)?(?: with (?:that|this))?|break (?:it|this) down|solve (?:it|this))(?: step by step)?",
+    rf"please (?:provide|clarify|specify|rephrase|tell me|consult|verify|double-check) {_TOPIC}",
+    r"as an? (?:ai|artificial intelligence|(?:large )?language model)(?: (?:language )?model| assistant)?",
+    r"i (?:may|might|could) be (?:wrong|mistaken)(?: about (?:this|that))?|(?:it's|it is) (?:hard|difficult) to say",
+    r"(?:i'm|i am) (?:doing )?(?:well|fine|good|great)|have a (?:nice|great|good) day|good luck|enjoy|nice to meet you",
+    rf"(?:based on|according to) {_SOURCE}",
+    r"hallo|guten (?:tag|morgen)|danke|gerne?|(?:es )?tut mir leid|entschuldigung|leider",
+    r"bonjour|salut|merci|(?:je suis )?désolée?|hola|gracias|lo siento|ciao|grazie|mi dispiace|olá|obrigad[oa]|desculpe",
+    r"привет|здравствуйте|спасибо|извините|к сожалению",
+    r"안녕하세요|감사합니다|죄송합니다|죄송하지만|물론입니다|좋은 질문입니다|도움이 되(?:었|셨)(?:기를|길|으면) \w+|(?:더 |다른 )?궁금한 .{0,30}주세요",
+    r"[你您]好|谢谢|謝謝|(?:很|非常)?抱歉|对不起|對不起|好的|希望.{0,10}有所?[帮幫]助",
+    r"こんにちは|ありがとうございます|すみません|申し訳(?:ありません|ございません)が?",
+)
+
+CLAUSE_BREAK = (
+    r"[,;:!—，、；：！]| [-–] |\b(?:but|aber|mais|pero)\b|\b(?:and|so)(?= i\b)|(?<=i'm afraid) |但是?"
+)
+
+LEAD_IN = (
+    r"(?:here(?:'s| is| are)|below (?:is|are)|the following (?:is|are)|hier (?:ist|sind)|voici|aquí \w+|다음은|以下)"
+    rf"{_TOPIC}|(?:you can |please )?follow these steps|to (?!.*\d){_TOPIC}"
+)
+QUESTION_OPENING = (
+    r"(?:who|whom|whose|what|when|where|which|why|how|is|are|was|were|do|does|did|can|could|would|will|shall|should|may"
+    r"|have|has|anything|any|want|need|wer|wie|wo|wann|welche[rsn]?|kann|können|möchten|meinen|quel(?:le)?s?|que|comment"
+    r"|pouvez|voulez|puis|est-ce|come|cosa|como|что|как|чем|какой)\b|¿"
+)
+QUESTION_ENDING = r"(?:까요?|나요|가요|세요|[吗嗎呢か]|什么|什麼)$"
+# These put a statement in the form of a question.
+LOADED_QUESTION = r"\b(?:did|do) you (?:know|reali[sz]e)|\b(?:are|were) you aware|\w+n't (?:it|that|he|she|they)\b|wussten sie|saviez-vous|sabías|知道.{4}|知って|아시나요|알고 계"
+FINITE_VERB = r"\b(?:is|are|was|were|has|have|had|won|[a-z]{3,}ed)\b"
