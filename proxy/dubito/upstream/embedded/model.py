@@ -1,0 +1,50 @@
+"""A loaded model, and how a request becomes its prompt."""
+
+import inspect
+
+from jinja2 import TemplateError
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from dubito.core.errors import ApiError
+from dubito.upstream.embedded.request import ChatRequest, CompletionRequest
+from dubito.upstream.embedded.vocabulary import Vocabulary
+
+# For a model whose config states none.
+_ASSUMED_CONTEXT = 4096
+# Far above what any text averages. It spares tokenizing megabytes only to refuse them.
+_MAX_CHARACTERS_PER_TOKEN = 64
+
+
+class Model:
+    def __init__(self, network: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
+        self.network = network
+        self.vocabulary = Vocabulary(tokenizer)
+        self._tokenizer = tokenizer
+        config = network.config.get_text_config()
+        self.context: int = getattr(config, "max_position_embeddings", _ASSUMED_CONTEXT)
+        ends = network.generation_config.eos_token_id
+        # transformers 5 renames this argument along the way, and will remove the old name.
+        renamed = "cache" in inspect.signature(network.forward).parameters
+        self.cache_argument = "cache" if renamed else "past_key_values"
+        self.end_tokens = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+
+    def prompt(self, request: ChatRequest | CompletionRequest) -> list[int]:
+        if isinstance(request, CompletionRequest):
+            return self._encode(request.text, "prompt", add_special_tokens=True)
+        turns = [message.for_template() for message in request.messages]
+        try:
+            text = self._tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
+        except TemplateError as error:
+            message = f"The model's chat template refuses these 'messages': {error}"
+            raise ApiError(400, "invalid_value", message, "messages") from None
+        return self._encode(str(text), "messages", add_special_tokens=False)
+
+    def _encode(self, text: str, param: str, add_special_tokens: bool) -> list[int]:
+        longest = self.context * _MAX_CHARACTERS_PER_TOKEN
+        tokens: list[int] = self._tokenizer.encode(text[:longest], add_special_tokens=add_special_tokens)
+        if len(text) > longest or len(tokens) >= self.context:
+            message = f"'{param}' does not fit the model's maximum context length of {self.context} tokens."
+            raise ApiError(400, "context_length_exceeded", message, param)
+        if not tokens:
+            raise ApiError(400, "invalid_value", f"'{param}' is empty.", param)
+        return tokens

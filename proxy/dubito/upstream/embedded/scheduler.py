@@ -1,0 +1,96 @@
+"""The one thread that runs the model, a step at a time, for every request at once."""
+
+import asyncio
+import logging
+import threading
+from collections import deque
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+
+import torch
+
+from dubito.core.errors import ApiError
+from dubito.upstream.embedded.batch import Batch
+from dubito.upstream.embedded.job import Job
+from dubito.upstream.embedded.model import Model
+from dubito.upstream.embedded.request import Options
+from dubito.upstream.embedded.transcript import Piece
+
+log = logging.getLogger(__name__)
+
+# Rows times their greatest length. It bounds memory: at 80 KB a token, a 360M model may take 5 GB.
+MAX_CACHED_TOKENS = 65_536
+
+
+class Scheduler:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._waiting: deque[Job] = deque()
+        self._arrival = threading.Condition()
+        self._batches: list[Batch] = []
+        threading.Thread(target=self._run, name="generation", daemon=True).start()
+
+    @contextmanager
+    def generate(self, prompt: list[int], options: Options) -> Iterator[tuple[Job, AsyncIterator[Piece]]]:
+        """Start a job and give its pieces as they come. Leaving the block cancels what is left of it."""
+        inbox: asyncio.Queue[Piece | ApiError] = asyncio.Queue()
+        loop = asyncio.get_running_loop()
+        job = Job(
+            self._model, prompt, options, lambda piece: loop.call_soon_threadsafe(inbox.put_nowait, piece)
+        )
+        if options.n > 1 and not _fits(job, []):
+            message = f"'n' times the length of prompt and answer is over {MAX_CACHED_TOKENS} tokens."
+            raise ApiError(400, "invalid_value", message, "n")
+        with self._arrival:
+            self._waiting.append(job)
+            self._arrival.notify()
+        try:
+            yield job, _pieces(inbox, options.n)
+        finally:
+            job.cancelled = True
+
+    @torch.inference_mode()
+    def _run(self) -> None:
+        while True:
+            with self._arrival:
+                self._arrival.wait_for(lambda: self._waiting or self._batches)
+            self._step()
+
+    def _step(self) -> None:
+        jobs = {row.job for batch in self._batches for row in batch.rows}
+        try:
+            while self._waiting and (not self._batches or _fits(self._waiting[0], self._batches)):
+                jobs.add(job := self._waiting.popleft())
+                self._batches.append(Batch(job))
+            for batch in self._batches:
+                batch.step()
+            self._batches = _merged([batch for batch in self._batches if batch.rows])
+        except Exception:
+            # Out of memory, most likely. The caches may be half written, so every running job fails.
+            log.exception("The embedded model failed")
+            self._batches = []
+            for job in jobs:
+                with suppress(RuntimeError):  # Its event loop has closed.
+                    job.deliver(ApiError(500, "generation_failed", "The embedded model failed. See the log."))
+
+
+def _fits(job: Job, batches: list[Batch]) -> bool:
+    rows = job.options.n + sum(len(batch.rows) for batch in batches)
+    width = max([len(job.prompt) + job.max_tokens, *(batch.final_width for batch in batches)])
+    return rows * width <= MAX_CACHED_TOKENS
+
+
+def _merged(batches: list[Batch]) -> list[Batch]:
+    joining = [batch for batch in batches if batch.can_merge]
+    for batch in joining[1:]:
+        joining[0].merge(batch)
+    return [batch for batch in batches if batch not in joining[1:]]
+
+
+async def _pieces(inbox: asyncio.Queue[Piece | ApiError], unfinished: int) -> AsyncIterator[Piece]:
+    while unfinished:
+        piece = await inbox.get()
+        if isinstance(piece, ApiError):
+            raise piece
+        unfinished -= piece.finish_reason is not None
+        yield piece
