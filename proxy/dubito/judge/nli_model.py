@@ -1,6 +1,7 @@
 """The NLI model itself. This imports torch, so only the judge's own process may import it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import torch
 from sentence_transformers import CrossEncoder
@@ -9,18 +10,25 @@ from transformers.utils import logging as transformers_logging
 
 from dubito.core.errors import SetupError
 from dubito.core.judging import Pair, Relation
+from dubito.judge.nli_engine import ENGINES, fastest_engine
 from dubito.judge.nli_service import create_app
 
 MAX_TOKENS = 512
 QUESTION_TOKENS = 64
-CPU_STEP_TOKENS = 384
+CPU_STEP_TOKENS = 512
 GPU_STEP_TOKENS = 16_384
 
 # Starting a batch costs about as much as this share of a step, so less padding is not worth a second batch.
-_PADDING_SHARE = 1 / 8
+_PADDING_SHARE = 1 / 4
 _CHARACTERS_PER_TOKEN = 4
 # Text beyond this cannot fit the window, and is cut before the tokenizer spends time on it.
 _TEXT_CHARACTERS = 10 * MAX_TOKENS
+
+_PROBE = (
+    Pair("What is the capital of France?", "It is Paris.", "Paris"),
+    Pair("", "The bridge opened in 1912.", "The bridge opened in 1914."),
+    Pair("", "A man is eating.", "A man is eating pizza with his sister."),
+)
 
 
 def serve(name: str) -> Starlette:
@@ -28,15 +36,24 @@ def serve(name: str) -> Starlette:
 
 
 class NliModel:
-    def __init__(self, name: str, question_tokens: int = QUESTION_TOKENS) -> None:
+    """`engine` is one of `ENGINES`, or by default the fastest that works."""
+
+    def __init__(self, name: str, engine: str | None = None, question_tokens: int = QUESTION_TOKENS) -> None:
         encoder = _load(name)
-        assert encoder.model is not None
-        self._network = encoder.model.eval()
+        network = encoder.model
+        assert network is not None
+        self._entailment, self._contradiction = label_positions(network.config.id2label or {})
+        self._device = encoder.device
         self._tokenizer = encoder.tokenizer
-        self._entailment, self._contradiction = label_positions(self._network.config.id2label or {})
         self._window = min(MAX_TOKENS, self._tokenizer.model_max_length)
         self._question_tokens = question_tokens
-        self.step_tokens = CPU_STEP_TOKENS if encoder.device.type == "cpu" else GPU_STEP_TOKENS
+        self.step_tokens = CPU_STEP_TOKENS if self._device.type == "cpu" else GPU_STEP_TOKENS
+        network.train(False)
+        if engine:
+            self.engine, self._forward = engine, ENGINES[engine](network, self._window)
+        else:
+            probe = self._pad([self.encode(pair) for pair in _PROBE])
+            self.engine, self._forward = fastest_engine(network, self._window, probe)
 
     def estimate_tokens(self, pair: Pair) -> int:
         question = min(len(pair.question) // _CHARACTERS_PER_TOKEN, self._question_tokens)
@@ -48,11 +65,8 @@ class NliModel:
         encoded = [self.encode(pair) for pair in pairs]
         relations: dict[int, Relation] = {}
         for batch in batches([len(inputs["input_ids"]) for inputs in encoded], self.step_tokens):
-            inputs = self._tokenizer.pad([encoded[index] for index in batch], return_tensors="pt")
-            logits = self._network(**inputs.to(self._network.device)).logits
-            relations.update(
-                zip(batch, map(self._relation, logits.float().softmax(-1).tolist()), strict=True)
-            )
+            shares = self._forward(**self._pad([encoded[index] for index in batch])).softmax(-1)
+            relations.update(zip(batch, map(self._relation, shares.tolist()), strict=True))
         return [relations[index] for index in range(len(pairs))]
 
     def encode(self, pair: Pair) -> Mapping[str, list[int]]:
@@ -71,6 +85,10 @@ class NliModel:
         tokens = self._tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
         offsets = tokens["offset_mapping"]
         return text[offsets[-count][0] :].lstrip() if len(offsets) > count else text
+
+    def _pad(self, encoded: list[Mapping[str, list[int]]]) -> Mapping[str, torch.Tensor]:
+        padded = self._tokenizer.pad(encoded, return_tensors="pt", verbose=False)
+        return {name: tensor.to(self._device) for name, tensor in padded.items()}
 
     def _relation(self, shares: list[float]) -> Relation:
         contradiction = 0.0 if self._contradiction is None else shares[self._contradiction]
@@ -109,9 +127,14 @@ def batches(lengths: Sequence[int], step_tokens: int) -> Iterator[list[int]]:
 
 def _load(name: str) -> CrossEncoder:
     """Sentence Transformers picks CUDA or MPS when present, and fetches only the files that it reads."""
-    transformers_logging.disable_progress_bar()
+    load: partial[CrossEncoder] = partial(CrossEncoder, name, model_kwargs={"dtype": torch.float32})
+    transformers_logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
-        return CrossEncoder(name, local_files_only=True)
-    except OSError:
-        transformers_logging.enable_progress_bar()
-        return CrossEncoder(name)
+        return load(local_files_only=True)
+    except (OSError, ValueError):  # Not cached, or only in part.
+        transformers_logging.enable_progress_bar()  # type: ignore[no-untyped-call]
+    try:
+        return load()
+    except (OSError, ValueError) as error:
+        reason = str(error).partition("\n")[0]
+        raise SetupError(f"the model '{name}' could not be loaded: {reason}") from error
