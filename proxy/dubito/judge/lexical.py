@@ -16,7 +16,10 @@ UNRELATED = Relation(0.0, 0.0)
 _LONGEST_CACHED = 300
 # How surely one value excludes another. A sentence has room for several names, but one yes or no.
 _EXCLUSION = {"stance": 1.0, "option": 1.0, "year": 0.95, "month": 0.9, "number": 0.9, "name": 0.85}
+_OPPOSITES = 0.8
+_OTHER_SHORT_ANSWER = 0.6
 _SHORT_ANSWER = 3
+_WITHOUT_THE_POINT = 0.5
 
 
 class LexicalJudge:
@@ -63,16 +66,26 @@ def _relate(premise: Reading, hypothesis: Reading, question: str) -> Relation:
     missing = {key: 1 - _credit(key, hypothesis, premise) for key in weights if key not in premise.keys}
     coverage = 1 - sum(weights[key] * share for key, share in missing.items()) / sum(weights.values())
     contradiction = _negated(premise, hypothesis) if premise.denials or hypothesis.denials else 0.0
+    entailment = max(0.0, coverage) ** 1.5
     if absent := {key for key, share in missing.items() if share > 0.5}:
         contradiction = max(contradiction, _replaced(absent, premise, hypothesis))
         if question and coverage == 0 and max(len(weights), len(premise.weights)) <= _SHORT_ANSWER:
-            contradiction = max(contradiction, 0.6)
-    return Relation(max(0.0, coverage) ** 1.5 * (1 - contradiction), contradiction)
+            contradiction = max(contradiction, _OTHER_SHORT_ANSWER)
+        if _misses_the_point(absent, premise, hypothesis):
+            entailment *= _WITHOUT_THE_POINT
+    return Relation(entailment * (1 - contradiction), contradiction)
+
+
+def _misses_the_point(absent: set[str], premise: Reading, hypothesis: Reading) -> bool:
+    """However much else matches, a missing value or one word swapped for another is no entailment."""
+    if any(not absent.isdisjoint(values) for values in hypothesis.slots.values()):
+        return True
+    return len(absent) == 1 == len(premise.weights.keys() - hypothesis.keys)
 
 
 def _credit(key: str, own: Reading, other: Reading) -> float:
     """How far `other` has a key of `own` in another form."""
-    if sound(key) in other.sounds:
+    if sound(key) in other.sounds or own.compounds.get(key) in other.keys:
         return 0.9
     if name := own.names.get(key):
         return _name_credit(key, name, own, other)
@@ -81,7 +94,7 @@ def _credit(key: str, own: Reading, other: Reading) -> float:
 
 
 def _name_credit(key: str, name: tuple[str, ...], own: Reading, other: Reading) -> float:
-    if len(name) > 1 and initials(name) in other.names:
+    if any(len(part) > 1 and key in part and initials(part) in other.names for part in (name, name[:-1])):
         return 0.9
     if key in other.acronyms:
         return 0.9
@@ -108,7 +121,9 @@ def _replaced(absent: set[str], premise: Reading, hypothesis: Reading) -> float:
         rest = [key for key in hypothesis.weights if not (key in values and key in absent)]
         shared = sum(key not in absent for key in rest)
         alone = slot in ("stance", "option") or not rest or premise.weights.keys() <= rivals
-        strongest = max(strongest, _EXCLUSION[slot] * (1.0 if alone else (shared + 1) / (len(rest) + 1)))
+        strongest = max(
+            strongest, _EXCLUSION.get(slot, _OPPOSITES) * (1.0 if alone else (shared + 1) / (len(rest) + 1))
+        )
     return strongest
 
 
@@ -119,6 +134,6 @@ def _negated(premise: Reading, hypothesis: Reading) -> float:
         for one, other in ((premise, hypothesis), (hypothesis, premise))
         for denial in one.denials
     ]
-    if any(not hypothesis.weights.keys() - denial for denial in premise.denials):
+    if any(hypothesis.weights.keys() <= denial & hypothesis.affirmed for denial in premise.denials):
         return 0.9
     return 0.9 * max(shares) if max(shares) > 0.5 else 0.0

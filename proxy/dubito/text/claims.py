@@ -11,10 +11,10 @@ from dubito.text.wordlists import phrases
 # Nobody greets or refuses at such length in one sentence, and the patterns stay cheap.
 _LONGEST_FILLER = 400
 _DECORATION = " \t\r\n*_.!?。！？…¡()"
-_EMOJI = re.compile("[\u2600-\u27bf\ufe0f\U0001f300-\U0001faff]")
-_BOLD_LINE = re.compile(r"\*\*[^*]+\*\*")
-_CLAUSE_BREAK = re.compile(phrases.CLAUSE_BREAK)
-_BARE_ASSENT = re.compile(r"(?i)\W*(?:sure|certainly|of course|absolutely)\W*")
+_EMOJI = "[\u2600-\u27bf\ufe0f\U0001f300-\U0001faff]"
+_BOLD_LINE = r"\*\*[^*]+\*\*"
+_LABEL = r"(?:\S{1,20} ){0,3}\S{1,20}[:：]"
+_NUMBERING = r"^(?i:step|part) \d+:"
 
 
 @cache
@@ -24,100 +24,78 @@ def _pattern(*choices: str) -> re.Pattern[str]:
 
 
 def claim_spans(text: str) -> list[Span]:
-    found = blocks(text)
-    spans = [(span, block) for block in found for span in sentences_of(text, block)]
-    if len(spans) == 1 and _is_bare_answer(spans[0][0].of(text)):
-        return [spans[0][0]]
-    return [
-        span
-        for span, block in spans
-        if _asserts(sentence := span.of(text), last=span is spans[-1][0])
-        and (block is found[-1] or not _is_heading(sentence, block, first=block is found[0]))
-    ]
+    """The sentences that could be wrong, in order."""
+    found = [(span, block) for block in blocks(text) for span in sentences_of(text, block)]
+    if len(found) == 1 and _is_bare_answer(found[0][0].of(text)):
+        return [found[0][0]]
+    claims: list[Span] = []
+    for span, block in reversed(found):
+        sentence = span.of(text)
+        # A heading or an announcement with no claim after it may be the answer itself.
+        introduces = claims or sentence.rstrip("*_")[-1:] in ":："
+        if _asserts(sentence) and not (introduces and _is_heading(sentence, block, span is found[0][0])):
+            claims.append(span)
+    return claims[::-1]
 
 
 def declines(text: str) -> bool:
     """Does a clause near the start refuse, or plead ignorance?"""
-    return any(map(_pattern(*phrases.DECLINING).fullmatch, _clauses(text[:_LONGEST_FILLER], r"[.?\n。？]")))
+    clauses = _clauses(text[:_LONGEST_FILLER].replace(".", ","))
+    return any(map(_pattern(*phrases.DECLINING).fullmatch, clauses))
 
 
-def _clauses(sentence: str, stops: str = "") -> list[str]:
+def is_filler(sentence: str) -> bool:
+    """Is it nothing but greetings, offers, hedges and refusals?"""
+    if len(sentence) > _LONGEST_FILLER:
+        return False
+    return all(map(_pattern(*phrases.DECLINING, *phrases.COURTESIES).fullmatch, _clauses(sentence)))
+
+
+def _clauses(sentence: str) -> list[str]:
     lowered = sentence.lower()
     if not lowered.isascii():
-        lowered = _EMOJI.sub("", lowered).replace("’", "'")
-    breaks = _pattern(phrases.CLAUSE_BREAK, stops) if stops else _CLAUSE_BREAK
-    return [clause for piece in breaks.split(lowered) if (clause := piece.strip(_DECORATION))]
-
-
-def _is_filler(clause: str) -> bool:
-    return bool(_pattern(*phrases.DECLINING, *phrases.COURTESIES).fullmatch(clause))
+        lowered = _pattern(_EMOJI).sub("", lowered).replace("’", "'")
+    pieces = _pattern(phrases.CLAUSE_BREAK).split(lowered)
+    return [clause for piece in pieces if (clause := piece.strip(_DECORATION))]
 
 
 def _is_bare_answer(sentence: str) -> bool:
-    """A whole reply that only looks like small talk: "Of course.", a title, or a symbol."""
-    if len(sentence) > _LONGEST_FILLER:
-        return False
+    """A whole reply that only looks like small talk: a symbol, one word, "Of course." or a title."""
     if not any(map(str.isalnum, sentence)):
-        return bool(_EMOJI.sub("", sentence).strip(".…?! "))
-    words = sentence.split()
-    if len(words) == 1 and sentence.isascii() and sentence.isalpha():
+        return bool(_pattern(_EMOJI).sub("", sentence).strip(".…?! "))
+    if (sentence.isascii() and sentence.isalpha()) or _pattern(phrases.BARE_ASSENT).fullmatch(sentence):
         return True
-    long_words = [word for word in words[1:] if len(word) > 3] or words[1:]
-    titled = bool(long_words) and all(word[0].isupper() for word in long_words)
-    return (titled and all(word[0].isupper() for word in words[1:] if word not in _MINOR_WORDS)) or bool(
-        _BARE_ASSENT.fullmatch(sentence)
-    )
+    words = [word for word in sentence.split()[1:] if word not in phrases.UNCAPITALISED_IN_TITLES]
+    return bool(words) and all(word[0].isupper() for word in words)
 
 
-_MINOR_WORDS = frozenset(["a", "an", "the", "of", "to", "in", "on", "at", "for", "and", "or", "with", "from"])
-
-
-def _asserts(sentence: str, last: bool) -> bool:
+def _asserts(sentence: str) -> bool:
     if not any(map(str.isalnum, sentence)):
         return False
     if len(sentence) > _LONGEST_FILLER:
         return True
-    clauses = _clauses(sentence)
     ending = sentence.rstrip("*_ ")[-1]
-    for n, clause in enumerate(clauses):
-        if _is_filler(clause):
-            continue
-        if ending in "?？":
-            return not _is_question(clause, " ".join(clauses[n:]))
-        if ending in ":：" and _pattern(phrases.LEAD_IN).fullmatch(clause):
-            continue
-        return not (n == len(clauses) - 1 and _is_announcement(clause, last))
-    return False
-
-
-def _is_question(clause: str, rest: str) -> bool:
-    """Not so "Paris?" or "It was 1912, right?", which are answers."""
-    asks = _pattern(phrases.QUESTION_OPENING).match(clause) or _pattern(phrases.QUESTION_ENDING).search(
-        clause
-    )
-    return bool(asks) and not _pattern(phrases.LOADED_QUESTION).search(rest)
-
-
-def _is_announcement(clause: str, last: bool) -> bool:
-    """A lead-in that ends in a full stop: "Here are some facts.", with the facts to follow."""
-    return not last and bool(
-        _pattern(r"here(?:'s| is| are) (?:some|a few|an? \w*\s?(?:summary|list|overview))\b\D*").fullmatch(
-            clause
-        )
+    if ending not in "?？:：":
+        return not is_filler(sentence)
+    clauses = [clause for clause in _clauses(sentence) if not is_filler(clause)]
+    if ending in ":：":
+        return not all(map(_pattern(phrases.LEAD_IN).fullmatch, clauses))
+    # "Paris?" and "It was 1912, right?" are answers.
+    return bool(clauses) and (
+        not _pattern(phrases.QUESTION).search(clauses[0])
+        or bool(_pattern(phrases.LOADED_QUESTION).search(", ".join(clauses)))
     )
 
 
 def _is_heading(sentence: str, block: Block, first: bool) -> bool:
-    """A heading or a label for what follows, unless it is a statement itself."""
-    if block.kind == "header_row":
+    """A heading, a label or an announcement of what follows, unless it is a statement itself."""
+    if block.kind == "header_row" or _pattern(phrases.ANNOUNCEMENT).fullmatch(sentence):
         return True
     words = sentence.strip("*_ ")
-    label = block.kind == "paragraph" and words[-1] in ":：" and words.count(" ") < 4 and len(words) < 40
     # A first line in bold is more often the answer than a title.
-    bold = block.kind == "paragraph" and not first and _BOLD_LINE.fullmatch(sentence)
-    if not (block.kind == "heading" or label or bold):
-        return False
-    states = r"[.。]$|[:：]\W*\w|\d{3}|^[\W\d]*$"
-    return not _pattern(states, phrases.FINITE_VERB + r"(?=.*\w)").search(
-        re.sub(r"^(?i:step|part) \d+:", "Step", words)
+    set_apart = block.kind == "paragraph" and (
+        _pattern(_LABEL).fullmatch(words) or (not first and _pattern(_BOLD_LINE).fullmatch(sentence))
     )
+    if block.kind != "heading" and not set_apart:
+        return False
+    return not _pattern(phrases.STATEMENT).search(_pattern(_NUMBERING).sub("Step", words))

@@ -3,21 +3,23 @@
 import re
 
 from dubito.core.generation import Span
+from dubito.text.claims import claim_spans
 from dubito.text.sentences import sentences
 
 # A conclusion comes at the end, so no more than this is read.
 _TAIL = 4000
 _BOXED = re.compile(r"\\boxed\s?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\}){1,200}+)\}")
 _LABEL = re.compile(
-    r"(?im)(?:\bfinal answer(?: is\b|(?=[*_]*[:：\n]))|^[#*_ ]{0,8}answer(?=[*_]*:)|^####(?= ?[-$]*\d[\d,.]*\s*\Z)"
-    r"|\bthe (?:correct |right )?answer is\b|\bdie antwort (?:ist|lautet)\b|\bla réponse est\b|\bla respuesta es\b"
+    r"(?im)(?:\bfinal answer(?: is\b|(?=[*_]*+[:：\n]))|^[#*_ ]{0,8}answer(?=[*_]*+:)"
+    r"|^####(?= ?[-$]{0,2}\d[\d,.]*+\s*+\Z)|\bthe (?:correct |right )?answer is\b"
+    r"|\bdie antwort (?:ist|lautet)\b|\bla réponse est\b|\bla respuesta es\b"
     r"|\bответ:|정답은|정답:|答案是|答案[:：]|答えは)[:：*_\s]*+"
 )
 _NUMBER = r"[-−]?[$€£]?[-−]?\d++(?:[.,/]\d++)*+%?"
 _STEP = re.compile(r"[\d)] ?(?:[a-z%]{1,12} )?[-+*/x×÷] ?[$€£(]?\d[^=\n]{0,60}= ?(" + _NUMBER + ")")
 _AMOUNT = re.compile(_NUMBER)
 _FEWEST_STEPS = 2
-# More than this after "the answer is" means that the answer came first and prose follows.
+# More than this after the last sum means that it was an aside in prose.
 _LONGEST_AFTERWORD = 200
 
 
@@ -40,7 +42,8 @@ def _labelled(text: str) -> Span | None:
         if not (spans := sentences(rest)):
             continue
         answer = spans[0].of(rest).rstrip(".。*_ ")
-        if answer and (len(rest) - spans[0].end <= _LONGEST_AFTERWORD or "final" in label[0].lower()):
+        # An answer that comes first, with more claims after it, opens prose and concludes nothing.
+        if answer and ("final" in label[0].lower() or not claim_spans(rest[spans[0].end :])):
             start = label.end() + spans[0].start
             return _result_in(text, Span(start, start + len(answer)))
     return None

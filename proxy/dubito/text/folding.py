@@ -19,9 +19,8 @@ _HALF_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {
     ord("−"): ord("-"),
 }
 _EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3}|`)(?=[^\s*`])([^*`]{1,500})(?<=\S)\1(?![\w*])")
-_ARTICLE = re.compile(
-    r"(?:[Tt]he|THE|[Aa]n?(?= [a-z]{3})) (?=[^\W\d_]{2})(?!(?:and|or|not|plus|minus|times)\b)"
-)
+# "A" may be an option, a key or a vitamin, so only "a" in lower case is taken for an article.
+_ARTICLE = re.compile(r"(?:[Tt]he|THE|[Aa]n|a) (?=[^\W\d_]{2})(?!(?:and|or|not|plus|minus|times)\b)")
 
 
 def fold(word: str) -> str:
@@ -33,7 +32,7 @@ def fold(word: str) -> str:
 
 
 def stem(word: str) -> str:
-    """A folded word without its inflection. The same for every language, so that keys never rest on a guess."""
+    """A folded word without its inflection. One rule for all languages, so that no key rests on a guess."""
     word = BASE_FORMS.get(word, word)
     if not 3 < len(word) <= LONGEST_WORD:
         return word

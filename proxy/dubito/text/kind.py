@@ -4,38 +4,14 @@ import re
 
 from dubito.core.generation import Kind
 from dubito.text.claims import declines
+from dubito.text.wordlists.requests import ASKS_FOR_FACTS, ASKS_FOR_FICTION
 
 # A long request holds a document, and the document may say anything.
 _LONGEST_REQUEST = 600
 
-_FORMS = (
-    r"poems?|poetry|haikus?|limericks?|sonnets?|ballads?|odes?|verses?|story|stories|tales?|fables?|fairy ?tales?"
-    r"|jokes?|puns?|riddles?|songs?|raps?|lullaby|fiction|fanfic|screenplay|slogans?|taglines?"
-)
-_ASKS_FOR_FICTION = (
-    r"^\W*(?:(?:hi|hello|hey|please|now|ok|okay|(?:can|could|would|will) you|i(?:'d| would) like you to|i want you to)\W+)*"
-    r"(?:write|compose|tell|make up|create|invent|generate|give|come up with|draft|craft)(?: me| us)? "
-    r"(?:an?|another|some|one|two|three|four|five|\d+) (?:(?!(?:of|about|on|for|from|in|the|to)\b)[\w'-]+,? ){0,3}"
-    rf"(?:{_FORMS})(?=\s*(?:$|[.,!?:]|(?:about|on|for|in|with|where|that|to|involving|featuring|set|please|of|like|using)\b))"
-    r"|^\W*(?:bitte )?(?:schreib|erzähl|dichte|erfinde)\w* (?:(?:mir|uns|bitte|sie) )*ein\w* (?:\w+ )?(?:gedicht|witz|märchen|\w*geschichte)\b"
-    r"|^\W*(?:écri|raconte|invente|compose)\w*(?:-moi)? une? (?:\w+ )?(?:poème|blague|histoire|conte|chanson)\b"
-    r"|^\W*(?:escr[ie]|scrivi|cuénta|raccont|cont|inventa)[\w-]* u[nm]a? (?:\w+ )?(?:poema|poesia|chiste|cuento|barzelletta|piada|canción)\b"
-    r"|^\W*(?:напиши|сочини|расскажи|придумай)\w* (?:мне )?(?:\w+ )?(?:стих\w*|анекдот|шутку|сказку|рассказ)\b"
-    r"|(?:^|\s)(?:시|소설|동화|농담|삼행시)[를을]? (?:(?:하나|한 편|좀) )*(?:써|지어|만들어|해) ?(?:줘|주세요|줄래|봐)\W*$"
-    r"|^[请請帮幫给給我]*[写寫讲講编編作]一?[首个個篇].{0,20}(?:诗|詩|笑话|笑話|童话|童話|小说|小說|故事)\W*$"
-    r"|(?:詩|俳句|短歌|物語|小説|ジョーク|冗談)を(?:一つ|ひとつ)?(?:書いて|作って|言って|詠んで)(?:ください)?\W*$"
-)
-_ASKS_FOR_FACTS = (
-    r"\b(?:true|real|real-life|factual|facts?|accurate\w*|historical\w*|history|news|biograph\w+|wikipedia|summar\w+"
-    r"|non-?fiction|user stor\w+|explain\w*|translate|cite|list|existing|famous|popular|written by|published)\b"
-    r"|(?:[.?!,;:\n]|\b(?:and|also|then))\s*(?:(?:also|then|please) )?"
-    r"(?:who|what|when|which|why|where (?:is|was)|how|tell me (?!a\b|another)|name|give me the|is|are|was|did|does)\b"
-    r"|[?？].*\w|\b(?:und|et|y|и) (?:wer|wann|was|qui|quel|quién|cuál|кто|когда)|사실|실화|真实|真實|历史|歷史|実話"
-)
-
 
 def kind_of(request: str, answer: str, has_claims: bool) -> Kind:
-    """`request` is the last user turn, and `has_claims` says whether `claim_spans` found any in the answer."""
+    """`request` is the last user turn. `has_claims` says whether `claim_spans` found any in the answer."""
     if not has_claims and declines(answer):
         return "refusal"
     if answer.strip() and _asks_only_for_fiction(request):
@@ -47,4 +23,4 @@ def _asks_only_for_fiction(request: str) -> bool:
     if len(request) > _LONGEST_REQUEST:
         return False
     lowered = request.strip().lower()
-    return bool(re.search(_ASKS_FOR_FICTION, lowered)) and not re.search(_ASKS_FOR_FACTS, lowered)
+    return bool(re.search(ASKS_FOR_FICTION, lowered)) and not re.search(ASKS_FOR_FACTS, lowered)

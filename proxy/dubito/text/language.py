@@ -8,11 +8,14 @@ from dubito.text.folding import fold
 from dubito.text.wordlists.languages import ENGLISH, FOREIGN, LOOKALIKES, Language
 
 _WORD = re.compile(r"[^\W\d_]{1,40}")
-_ENGLISH_WORDS = ENGLISH.function_words | ENGLISH.negations
+_ENGLISH_WORDS = (ENGLISH.function_words | ENGLISH.negations) - LOOKALIKES
 _VOCABULARIES = {language: language.function_words | language.negations for language in FOREIGN}
 _FOREIGN_WORDS = frozenset().union(*_VOCABULARIES.values()) - _ENGLISH_WORDS
+_TELLING_WORDS = _FOREIGN_WORDS - LOOKALIKES
 _ONLY_ENGLISH_WORDS = _ENGLISH_WORDS.difference(*_VOCABULARIES.values())
 _PASSAGE = re.compile(r"[^\n.?!。？！]{1,1000}")
+# An even sample of a long text tells as much as all of it.
+_MOST_PASSAGES = 200
 _LAST_LATIN_LETTER = "\u024f"
 
 _fold = lru_cache(maxsize=4096)(fold)
@@ -31,7 +34,8 @@ def language_of(words: Iterable[str]) -> Language:
 def is_english(text: str) -> bool:
     """May a model that knows only English read this? Not if a fifth of it is in another language."""
     english = foreign = 0
-    for passage in _PASSAGE.findall(text):
+    passages = _PASSAGE.findall(text)
+    for passage in passages[:: len(passages) // _MOST_PASSAGES + 1]:
         words = _WORD.findall(passage)
         size = sum(map(_size, words))
         if _is_foreign(words):
@@ -54,10 +58,13 @@ def _is_foreign(words: list[str]) -> bool:
         return other_script > 2 * english
     # Capitalised words inside a sentence belong to names, such as "Ponce De León", and tell nothing.
     plain = [key for n, (word, key) in enumerate(zip(words, folded, strict=True)) if n == 0 or word.islower()]
-    signs = sum(0.4 if key in LOOKALIKES else 1 for key in plain if key in _FOREIGN_WORDS)
-    signs += sum(not word.isascii() for word in words if word.islower()) * 0.6
+    signs = sum(0.5 if key in LOOKALIKES else 1 for key in plain if key in _FOREIGN_WORDS)
+    signs += 0.6 * sum(not word.isascii() for word in words if word.islower())
     if english:
         return signs > english + 1
-    # A language with no word list shows as a long sentence with no English function word.
-    unlisted = sum(map(str.islower, words)) >= 6 and _ENGLISH_WORDS.isdisjoint(folded)
-    return unlisted or (signs >= 1 and len(words) > 1 and any(map(str.islower, words)))
+    content = sum(key not in _FOREIGN_WORDS for key in plain[1:])
+    # Particles alone make a name: "Oscar de la Renta".
+    if signs >= 1 and (content or not _TELLING_WORDS.isdisjoint(plain)):
+        return len(words) > 1
+    # A language with no word list shows by its accents, or as a long run without an English function word.
+    return (content >= 8 or (content >= 3 and signs > 0.5)) and _ENGLISH_WORDS.isdisjoint(folded)

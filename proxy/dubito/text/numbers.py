@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
 from decimal import Context, Decimal
 
 from dubito.text.wordlists.asian import DIGITS, LARGE_UNITS, SMALL_UNITS
@@ -24,6 +24,7 @@ _ROMAN = re.compile(r"(XC|XL|L?X{0,3})(IX|IV|V?I{0,3})")
 _ROMAN_DIGITS = {"I": 1, "V": 5, "X": 10, "L": 50, "C": 100}
 _ASIAN_PIECE = re.compile(r"\d[\d,]*(?:\.\d+)?|\S")
 _SEPARATORS = {"，": ",", "．": ".", "٫": ".", "٬": ",", "'": "", "’": ""}
+_SEPARATORS |= {"¼": ".25", "½": ".5", "¾": ".75"}
 
 
 def key_of(value: Decimal | int) -> str:
@@ -38,7 +39,7 @@ def ascii_digits(written: str) -> str:
 
 
 def decimal_value(digits: str, decimal_comma: bool) -> Decimal | None:
-    """Read "1,000.5", "1.000,5" or "3/4". Only a lone separator before three digits depends on the language."""
+    """Read "1,000.5", "1.000,5" or "3/4". Only forms like "1.000" depend on the language."""
     if len(digits) > LONGEST_NUMBER:
         return None
     if fraction := _FRACTION.fullmatch(digits):
@@ -72,18 +73,22 @@ def roman_value(word: str) -> int | None:
     return sum(-v if v < following else v for v, following in zip(values, [*values[1:], 0], strict=True))
 
 
-def spelt_value(first: Decimal | int, following: Iterable[int]) -> tuple[Decimal, int]:
-    """Add up number words while they form one number. Returns it, and how many of `following` it took."""
+def spelt_value(first: Decimal | int, following: Sequence[int]) -> tuple[Decimal, int]:
+    """Add up number words while they form one number. Returns it, and how many of `following` it took.
+
+    `first` is an int when it was a word too.
+    """
+    last = first if isinstance(first, int) else 0
+    if 13 <= last <= 20 and following and 10 <= following[0] < 100:  # A year: "nineteen twelve".
+        rest, taken = spelt_value(following[0], [value for value in following[1:2] if value < 10])
+        return last * 100 + rest, taken + 1
     total, group, taken = Decimal(0), Decimal(first), 0
-    last = scale = first if isinstance(first, int) and first >= 100 else 10**15
-    if isinstance(first, int) and first < 100:
-        last = first
     for value in following:
         if value == 100 and 0 < group < 100:
             group = _EXACT.multiply(group, value)
-        elif value >= 1000 and group and (value < scale or scale == 100):
-            total, group, scale = _EXACT.fma(group, value, total), Decimal(0), value
-        elif 0 < value < 100 and (100 <= last < 10**15 or (value < 10 and last in range(20, 100, 10))):
+        elif value >= 1000 and group and (not total or value < total):
+            total, group = _EXACT.fma(group, value, total), Decimal(0)
+        elif 0 < value < 100 and (last >= 100 or (value < 10 and last in range(20, 100, 10))):
             group = _EXACT.add(group, value)
         else:
             break

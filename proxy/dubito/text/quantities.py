@@ -42,7 +42,7 @@ def quantity(
             return [Term(key, start, end, "number") for key in keys], at + 1
     following = list(_number_words(text, tokens, words, at))
     if following:
-        value, taken = spelt_value(value, (worth for worth, _ in following))
+        value, taken = spelt_value(value, [worth for worth, _ in following])
         at = following[taken - 1][1] if taken else at
     key = key_of(value)
     if value and (minus := _MINUS.search(text, max(0, start - 9), start)):

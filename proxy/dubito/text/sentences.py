@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-import sentencex
+import sentencex  # type: ignore[import-untyped]
 
 from dubito.core.generation import Span
 from dubito.text.markdown import Block, blocks
@@ -11,7 +11,8 @@ from dubito.text.markdown import Block, blocks
 # The segmenter never cuts inside quotes or brackets, so one stray mark could swallow a whole text.
 # Reading by windows bounds that, and bounds its time.
 _WINDOW = 2000
-_INNER_STOP = re.compile(r"[.!?。！？．।؟։።…]\W*+\w")
+_STOPS = ".!?。！？．।؟։።…"
+_INNER_STOP = re.compile(rf"[{_STOPS}][^\w{_STOPS}]*+\w")
 # Emphasis hides a full stop from the segmenter, and it cannot take lone surrogates.
 _MASKED = re.compile("[*_\r\n\ud800-\udfff]")
 _CODE = re.compile(r"`[^`]{1,200}`")
@@ -46,7 +47,7 @@ def _cuts(text: str, block: Block) -> Iterator[int]:
         if end == block.end:
             return
         # The last sentence was cut short by the window, so the next window reads it again.
-        start = max(cuts[-1] if cuts else start, start + _WINDOW // 2)
+        start = max([*cuts[-1:], start + _WINDOW // 2])
 
 
 def _window_cuts(window: str) -> Iterator[int]:

@@ -2,13 +2,12 @@
 
 import re
 from functools import lru_cache
-from os.path import commonprefix
 
 from dubito.text.folding import LONGEST_WORD
 
 _SHORTEST_VARIANT = 5
-_SAME_SOUND = {"sch": "ch", "ph": "f", "ck": "k", "ou": "o", "ae": "e", "oe": "o", "ue": "u", "kh": "k", "th": "t",
-               "w": "v", "z": "s", "y": "i", "c": "k", "q": "k"}  # fmt: skip
+_SAME_SOUND = {"ph": "f", "ck": "k", "kh": "k", "th": "t", "ou": "o", "ae": "e", "oe": "o", "ue": "u"}
+_SAME_SOUND |= {"w": "v", "z": "s", "y": "i", "c": "k", "q": "k"}
 _SOUNDS = re.compile("|".join(_SAME_SOUND))
 _DOUBLED = re.compile(r"(.)\1")
 _VOWELS = re.compile("[aeiou]")
@@ -32,7 +31,8 @@ def root(key: str) -> str:
 
 
 def same_family(key: str, other: str) -> bool:
-    return len(commonprefix([key, other])) >= max(5, len(key) - 3, len(other) - 3)
+    shared = max(5, len(key) - 3, len(other) - 3)
+    return key[:shared] == other[:shared]
 
 
 def initials(name: tuple[str, ...]) -> str:

@@ -10,15 +10,15 @@ from dubito.text.language import language_of
 from dubito.text.quantities import Tokens, quantity
 from dubito.text.term import Term, TermKind
 from dubito.text.tokens import TOKEN, Word, look_up, plain
-from dubito.text.wordlists.forms import MONTHS
+from dubito.text.wordlists.forms import MONTHS, NAMES_LIKE_FUNCTION_WORDS
 from dubito.text.wordlists.languages import Language
 
 __all__ = ["Term", "normalised", "terms"]
 
 _BEYOND_INDIC = re.compile("[^\x00-\u0dff\u2000-\u206f]")
-_NOT_A_NEGATION = re.compile(r"(?i)no\.? ?\d(?<![o] \d)|no\. \d|not (?:only|just)\b|no (?:doubt|wonder)\b")
+_NOT_A_NEGATION = re.compile(r"(?i:no\. ?\d|not (?:only|just)\b|no (?:doubt|wonder)\b)|(?<=[DM]r\. )No")
 _PRONOUN_ONE = re.compile(r"(?i)one (?:of|who|that|which|another)\b")
-_SENTENCE_START = re.compile(r"(?:\A|[.!?:\n])[\s*_\"“(\-#>]*\Z")
+_SENTENCE_START = re.compile(r"(?:\A|[.!?:\n])\W*\Z")
 _COMMON_OPENING = re.compile(r"\w{3,}(?:ly|ing|ed)\b(?! [A-Z])(?=[ ,])|\w+ (?:the|a|an|your|it)\b(?! [A-Z])")
 
 
@@ -55,7 +55,8 @@ def _spaced_terms(text: str) -> list[Term]:
         if word.month and _in_date(words, at):
             found.append(Term(MONTHS[word.month - 1], start, end, "number"))
         elif role == "function":
-            continue
+            if word.key in NAMES_LIKE_FUNCTION_WORDS and _is_in_name(text, tokens, words, at):
+                found.append(Term(word.key, start, end, "name"))
         elif role == "word":
             found.append(Term(word.key, start, end, "word"))
         elif role == "name":
@@ -69,6 +70,8 @@ def _spaced_terms(text: str) -> list[Term]:
             found += _letter(text, tokens, words, at, language)
         elif not _PRONOUN_ONE.match(text, start):
             numbers, resume = quantity(text, tokens, words, at, language)
+            if found and found[-1].end > numbers[0].start:  # The "minus" of "minus five".
+                found.pop()
             found += numbers
     return found
 
@@ -79,6 +82,13 @@ def _in_date(words: Sequence[Word], at: int) -> bool:
     if words[at].role == "function":  # "The 3 may differ"
         return after == ["digits"] or (before == ["digits"] and not after) or len(words) == 1
     return "digits" in before + after
+
+
+def _is_in_name(text: str, tokens: Tokens, words: Sequence[Word], at: int) -> bool:
+    """Is this the Will of Will Smith, or the May of Theresa May? Not if it opens a question."""
+    start, end = tokens[at].span()
+    beside_name = any(word.role == "name" for word in words[max(0, at - 1) : at + 2])
+    return text[start].isupper() and beside_name and "?" not in text[end : end + 200]
 
 
 def _opens_sentence(text: str, start: int) -> bool:

@@ -28,13 +28,13 @@ _MARKS = (
 )
 _DIGITS = (
     r"\d{4}-\d\d?-\d\d?(?!\d)|\d\d?-\d\d?-\d{4}(?!\d)"
-    r"|(?:\d+|(?<![\w.)])\.\d+)(?:[.,/．٫]\d+|['’\u00a0\u2009\u202f]\d{3}(?!\d))*+"
+    r"|(?:\d+|(?<![\w.)])\.\d+)(?:[.,/．٫]\d+|['’\u00a0\u2009\u202f]\d{3}(?!\d))*+[¼½¾]?"
     r"(?:(?:st|nd|rd|th|er|ème|e|º|ª|['’]?s)(?!\w))?"
 )
 _WORD = (
     rf"(?:[A-Za-z]\.){{2,}}+(?:[A-Z](?!\w))?|[^\W\d_][\w{_MARKS}]*+(?:['’][^\W\d_]++)*+(?:\+\+|[+#♯♭](?!\w))?"
 )
-TOKEN = re.compile(f"{_WORD}|{_DIGITS}")
+TOKEN = re.compile(f"[¼½¾]|{_WORD}|{_DIGITS}")
 
 _ELISION = re.compile(r"(?:[ldjcsmnt]|qu|dell|nell|all|dall|sull|un)'(?=[aeiouhy].)")
 _CONTRACTION = re.compile(r"'(?:s|re|ve|ll|d|m)$")
@@ -70,7 +70,7 @@ def _vocabulary(language: Language) -> tuple[frozenset[str], dict[str, int]]:
 
 
 def _look_up(written: str, language: Language) -> Word:
-    if written[0].isdecimal() or written[0] == ".":
+    if written[0].isdecimal() or written[0] in ".¼½¾":
         return Word(written, "digits")
     word = plain(written)
     negations, numbers = _vocabulary(language)

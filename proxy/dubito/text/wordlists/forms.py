@@ -1,9 +1,21 @@
-"""Different spellings of one word."""
+"""Different forms of one word, and words that stand against each other."""
 
 from dubito.text.wordlists.languages import counting, words
 
-MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october",
-          "november", "december")  # fmt: skip
+MONTHS = (
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+)
 
 # These name a month only beside a number: Mars is also a planet, and Jan a name.
 MONTHS_IN_DATES = counting(
@@ -22,13 +34,15 @@ MONTHS_IN_DATES = counting(
     start=1,
 )
 
-_SAME = """write/wrote/written win/won build/built sing/sang/sung begin/began/begun make/made take/took/taken
-    give/gave/given become/became hold/held lead/led run/ran buy/bought sell/sold say/said tell/told go/went/gone
-    grow/grew/grown speak/spoke/spoken teach/taught fight/fought lose/lost pay/paid meet/met draw/drew/drawn
-    sink/sank/sunk choose/chose/chosen keep/kept send/sent eat/ate/eaten fly/flew/flown die/died/dying/death
-    use/used/using man/men woman/women child/children foot/feet tooth/teeth mouse/mice born/birth
-    kilometer/kilometre/kilometers/kilometres/km meter/metre/meters/metres kilogram/kilograms/kg
-    centimeter/centimetre/centimeters/centimetres/cm mount/mt saint/st us/usa bc/bce film/movie/movies"""
+_SAME = """
+    write/wrote/written win/won build/built sing/sang/sung begin/began/begun make/made take/took/taken
+    give/gave/given become/became hold/held lead/led run/ran buy/bought sell/sold say/said tell/told
+    go/went/gone grow/grew/grown speak/spoke/spoken teach/taught fight/fought lose/lost pay/paid meet/met
+    draw/drew/drawn sink/sank/sunk choose/chose/chosen keep/kept send/sent eat/ate/eaten fly/flew/flown
+    die/died/dying/death use/used/using man/men woman/women child/children foot/feet tooth/teeth
+    mouse/mice born/birth kilometer/kilometre/kilometers/kilometres/km meter/metre/meters/metres
+    kilogram/kilograms/kg centimeter/centimetre/centimeters/centimetres/cm mount/mt saint/st us/usa
+    bc/bce film/movie/movies"""
 BASE_FORMS = {form: group.split("/")[0] for group in _SAME.split() for form in group.split("/")}
 
 RUSSIAN_ENDINGS = words(
@@ -40,3 +54,34 @@ NAME_QUALIFIERS = words(
     "new north south east west northern southern eastern western upper lower great little vice"
 )
 NAME_TITLES = words("mount lake river king queen president saint lord general captain city island ocean")
+NAMES_LIKE_FUNCTION_WORDS = words("will may who")
+
+# Words that exclude one another. Commas separate the alternatives, and spaces the synonyms.
+ALTERNATIVES = (
+    "rise rose risen increase grow gain, fall fell fallen decrease decline drop shrink",
+    "kilometer, meter, centimeter, mile, foot, inch",
+    "kilogram, gram, milligram mg, pound, ounce, ton tonne",
+    "minute, hour, day, week, month, year, decade, century",
+    "celsius, fahrenheit, kelvin",
+    "dollar, euro, yen",
+    "north northern, south southern, east eastern, west western",
+    "before earlier, after later",
+    "above, below",
+    "more most higher highest larger largest, less least fewer lower lowest smaller smallest",
+    "older oldest, younger youngest",
+    "win, lose",
+    "buy, sell",
+    "true, false",
+    "correct, incorrect",
+    "legal, illegal",
+    "safe, unsafe dangerous",
+    "possible, impossible",
+    "guilty, innocent",
+    "alive, dead",
+    "positive, negative",
+    "male, female",
+    "father, mother, son, daughter, brother, sister",
+    "bc, ad",
+    "red, green, blue, yellow, black, white",
+    "spring, summer, autumn, winter",
+)

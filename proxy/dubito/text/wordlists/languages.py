@@ -1,4 +1,4 @@
-"""Function words, negations and number words of the languages written with spaces. Spelt as `fold` leaves them."""
+"""Function words, negations and number words by language, spelt as `fold` leaves them."""
 
 from dataclasses import dataclass
 
@@ -22,17 +22,23 @@ def counting(text: str, start: int = 0, step: int = 1) -> dict[str, int]:
 
 
 ENGLISH = Language(
-    words("""a an the this that these those it its he him his she her hers they them their theirs we us our you
-    your i me my am is are was were be been being do does did has have had having will would shall should can
-    could may might must of in on at to for from by with as into onto upon about than and or but so if then
-    because while although though however also too very just quite really actually indeed there here who whom
-    whose which what when where why how whether such some any each both other via per etc thus therefore hence
-    additionally furthermore moreover overall well approximately around roughly probably perhaps maybe likely
-    mr mrs ms dr sir known called named answer think believe sure"""),
+    words(
+        """a an the this that these those it its he him his she her hers they them their theirs we us our
+        you your i me my am is are was were be been being do does did has have had having will would
+        shall should can could may might must of in on at to for from by with as into onto upon about
+        than and or but so if then because while although though however also too very just quite
+        really actually indeed there here who whom whose which what when where why how whether such
+        some any each both other via per etc thus therefore hence additionally furthermore moreover
+        overall well approximately around roughly probably perhaps maybe likely de mr mrs ms dr sir
+        known called named answer think believe sure"""
+    ),
     words("not no never none nobody nothing nowhere neither nor cannot without nope"),
-    counting("""zero one/first two/second three/third four/fourth five/fifth six/sixth seven/seventh eight/eighth
-    nine/ninth ten/tenth eleven/eleventh twelve/twelfth thirteen/thirteenth fourteen/fourteenth fifteen/fifteenth
-    sixteen/sixteenth seventeen/seventeenth eighteen/eighteenth nineteen/nineteenth""")
+    counting(
+        """zero one/first two/second three/third four/fourth five/fifth six/sixth seven/seventh
+        eight/eighth nine/ninth ten/tenth eleven/eleventh twelve/twelfth thirteen/thirteenth
+        fourteen/fourteenth fifteen/fifteenth sixteen/sixteenth seventeen/seventeenth
+        eighteen/eighteenth nineteen/nineteenth"""
+    )
     | counting("twenty thirty forty fifty sixty seventy eighty ninety hundred", 20, 10)
     | counting(
         "twentieth thirtieth fortieth fiftieth sixtieth seventieth eightieth ninetieth hundredth", 20, 10
@@ -41,9 +47,12 @@ ENGLISH = Language(
     decimal_comma=False,
 )
 GERMAN = Language(
-    words("""der die das den dem des ein eine einer einen einem eines ist sind war waren wird werden wurde wurden
-    hat haben hatte sein seine ihr ihre er sie es ich wir du und oder aber dass von vom zu zum zur mit im in am an
-    auf aus bei fur nach uber um als auch sich wer was wie wo wann welche welcher welches dies diese dieser"""),
+    words(
+        """der die das den dem des ein eine einer einen einem eines ist sind war waren wird werden wurde
+        wurden hat haben hatte sein seine ihr ihre er sie es ich wir du und oder aber dass von vom zu
+        zum zur mit im in am an auf aus bei fur nach uber um als auch sich wer was wie wo wann welche
+        welcher welches dies diese dieser"""
+    ),
     words("nicht kein keine keinen keiner keinem keines nie niemals nichts niemand nein ohne"),
     counting("null eins zwei drei vier funf sechs sieben acht neun zehn elf zwolf")
     | counting("zwanzig dreissig vierzig funfzig sechzig siebzig achtzig neunzig hundert", 20, 10)
@@ -51,26 +60,33 @@ GERMAN = Language(
     | {"billion": 10**12, "billionen": 10**12},
 )
 FRENCH = Language(
-    words("""le la les un une des du de au aux est sont etait etaient ete a ont avait fut il elle ils elles je nous
-    vous on ce cet cette ces son sa ses leur se et ou mais que qui quoi quel quelle quels quelles quand comment
-    combien dans en sur par pour avec y ne"""),
+    words(
+        """le la les un une des du de au aux est sont etait etaient ete a ont avait fut il elle ils elles
+        je nous vous on ce cet cette ces son sa ses leur se et ou mais que qui quoi quel quelle quels
+        quelles quand comment combien dans en sur par pour avec y ne"""
+    ),
     words("pas non jamais aucun aucune rien ni sans"),
     counting("zero - deux trois quatre cinq six sept huit neuf dix onze douze treize quatorze quinze seize")
     | counting("vingt trente quarante cinquante soixante - - - cent/cents", 20, 10)
     | {"mille": 10**3, "millions": 10**6, "milliard": 10**9, "milliards": 10**9},
 )
 SPANISH = Language(
-    words("""el la los las un una unos unas de del al es son era eran fue fueron esta estan ha han hay tiene se su
-    sus lo le y o pero que quien cual cuando donde como cuantos cuantas en a por para con este ese ella yo"""),
+    words(
+        """el la los las un una unos unas de del al es son era eran fue fueron esta estan ha han hay tiene
+        se su sus lo le y o pero que quien cual cuando donde como cuantos cuantas en a por para con
+        este ese ella yo"""
+    ),
     words("no nunca jamas ningun ninguna ninguno nada nadie ni sin tampoco"),
     counting("cero uno dos tres cuatro cinco seis siete ocho nueve diez once doce trece catorce quince")
     | counting("veinte treinta cuarenta cincuenta sesenta setenta ochenta noventa cien/ciento", 20, 10)
     | {"mil": 10**3, "millon": 10**6, "millones": 10**6},
 )
 ITALIAN = Language(
-    words("""il lo la i gli le un uno una di del della dello dei degli delle e sono era erano fu stato stata ha
-    hanno si suo sua ed o ma che chi quale qual quando dove come quanti in nel nella a al alla da dal dalla su sul
-    per con questo questa"""),
+    words(
+        """il lo la i gli le un uno una di del della dello dei degli delle e sono era erano fu stato stata
+        ha hanno si suo sua ed o ma che chi quale qual quando dove come quanti in nel nella a al alla
+        da dal dalla su sul per con questo questa"""
+    ),
     words("non no mai nessun nessuno nessuna niente senza"),
     counting("zero - due tre quattro cinque sei sette otto nove dieci undici dodici")
     | counting("venti trenta quaranta cinquanta sessanta settanta ottanta novanta cento", 20, 10)
@@ -84,37 +100,49 @@ ITALIAN = Language(
     },
 )
 PORTUGUESE = Language(
-    words("""o a os as um uma de do da dos das e sao era eram foi foram esta estao tem se seu sua ele ela eu ou mas
-    que quem qual quando onde como quantos em no na nos nas ao por pelo pela para com este isso"""),
+    words(
+        """o a os as um uma de do da dos das e sao era eram foi foram esta estao tem se seu sua ele ela eu
+        ou mas que quem qual quando onde como quantos em no na nos nas ao por pelo pela para com este
+        isso"""
+    ),
     words("nao nunca jamais nenhum nenhuma nada ninguem nem sem"),
     counting("zero - dois/duas tres quatro cinco seis sete oito nove dez onze doze")
     | counting("vinte trinta quarenta cinquenta sessenta setenta oitenta noventa cem", 20, 10)
     | {"mil": 10**3, "milhao": 10**6, "milhoes": 10**6, "bilhao": 10**9, "bilhoes": 10**9},
 )
 DUTCH = Language(
-    words("""de het een is zijn was waren werd werden wordt heeft hebben had hij zij ze ik wij en of maar dat die
-    dit deze van in op aan te met voor door uit bij naar als ook er wie wat waar wanneer welke hoe hoeveel"""),
+    words(
+        """de het een is zijn was waren werd werden wordt heeft hebben had hij zij ze ik wij en of maar
+        dat die dit deze van in op aan te met voor door uit bij naar als ook er wie wat waar wanneer
+        welke hoe hoeveel"""
+    ),
     words("niet geen nooit niets niemand nee zonder"),
     counting("nul - twee drie vier vijf zes zeven acht negen tien elf twaalf")
     | {"honderd": 100, "duizend": 10**3, "miljoen": 10**6, "miljard": 10**9},
 )
 SWEDISH = Language(
-    words("""en ett den det de ar var blev har hade han hon jag vi och eller men att som av i pa till med for fran
-    om vad vem vilken nar hur"""),
+    words(
+        """en ett den det de ar var blev har hade han hon jag vi och eller men att som av i pa till med
+        for fran om vad vem vilken nar hur"""
+    ),
     words("inte ej ikke aldrig ingen inget inga nej utan"),
     counting("noll - tva tre fyra fem sex sju atta nio tio")
     | {"hundra": 100, "tusen": 10**3, "miljon": 10**6, "miljoner": 10**6, "miljarder": 10**9},
 )
 POLISH = Language(
-    words("""jest sa byl byla bylo byly zostal zostala sie to ten ta on ona i a oraz lub ale ze w we z na do od po
-    przez dla o co kto ktory ktora jaka jaki kiedy gdzie ile czy"""),
+    words(
+        """jest sa byl byla bylo byly zostal zostala sie to ten ta on ona i a oraz lub ale ze w we z na do
+        od po przez dla o co kto ktory ktora jaka jaki kiedy gdzie ile czy"""
+    ),
     words("nie nigdy zaden zadna nic nikt bez"),
     counting("zero jeden dwa/dwie trzy cztery piec szesc siedem osiem dziewiec dziesiec")
     | {"sto": 100, "tysiac": 10**3, "tysiace": 10**3, "tysiecy": 10**3, "milion": 10**6, "milionow": 10**6},
 )
 RUSSIAN = Language(
-    words("""и а но или что это этот эта он она оно они я мы вы его ее их в во на с со к по из от до у о об за для
-    был была было были есть является как кто где когда какои какая сколько ли же бы также"""),
+    words(
+        """и а но или что это этот эта он она оно они я мы вы его ее их в во на с со к по из от до у о об
+        за для был была было были есть является как кто где когда какои какая сколько ли же бы также"""
+    ),
     words("не нет ни никогда никто ничего без"),
     counting("ноль один/одна два/две три четыре пять шесть семь восемь девять десять")
     | counting("двадцать тридцать сорок пятьдесят шестьдесят семьдесят восемьдесят девяносто сто", 20, 10)
@@ -126,11 +154,13 @@ FOREIGN = (GERMAN, FRENCH, SPANISH, ITALIAN, PORTUGUESE, DUTCH, SWEDISH, POLISH,
 
 # Listed above for another language, but also English words or common parts of names. They are no sign
 # of that language, and have its meaning only in a text that shows other signs of it.
-LOOKALIKES = words("""die war hat den des am um im son sa ce et en ha era hay con lo yo al come dove stato ed dal
-    nos tem door met op van hon men till om ten ta co ale sin non sans pas ni mai nada nee utan sem nic null elf
-    sept seize cent cents neuf once dos mil due sei otto mila sex fem atta tre uno negen twee nul millions cinque
-    de la le el los las del della di da du y e o w z er ella mas fu pour par comment com na se si su ou aux
-    chi ma po ar var han pa det fran""")
+LOOKALIKES = words(
+    """die war hat den des am um im son sa ce et en ha era hay con lo yo al come dove stato ed dal nos tem
+    door met op van hon men till om ten ta co ale sin non sans pas ni mai nada nee utan sem nic null
+    elf sept seize cent cents neuf once dos mil due sei otto mila sex fem atta tre uno negen twee nul
+    millions cinque de la le el los las del della di da du y e o w z er ella mas fu pour par comment
+    com na se si su ou aux chi ma po ar var han pa det fran"""
+)
 
 # Negations of languages that have no list of their own.
 OTHER_NEGATIONS = words("δεν οχι नहीं لا ليس ليست لم לא אין degil hayir tidak bukan khong neni nincs")

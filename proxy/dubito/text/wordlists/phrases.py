@@ -1,12 +1,14 @@
 """Patterns for clauses that assert nothing. Each must match a whole clause, in lower case."""
 # ruff: noqa: E501
 
+from dubito.text.wordlists.languages import words
+
 # What a refusal or an offer is about. It stops at any word that could bring in an assertion.
 _TOPIC = (
     r"(?:(?! (?:but|because|since|although|though|however|except|other than|beyond|besides|apart from|which|whose"
-    r"|as (?:it|he|she|they|there)|and (?:it|he|she|they|there|the \w+ (?:is|was)))\b).)*"
+    r"|as\b.* (?:is|was|are|were|has|had|\w+ed)|that \w*(?:is|was|ed)|and (?:it|he|she|they|there|the \w+ (?:is|was)))\b).)*"
 )
-_I = r"(?:i|we)"
+_I = r"(?:(?:i'm afraid )?i|we)"
 _I_AM = r"(?:i'm|i am|we're|we are)(?: (?:really|very|so|truly|just|still|also|currently|terribly))?"
 _CANNOT = rf"(?:{_I}(?: \w+ly)? (?:can't|cannot|can not|couldn't|could not|won't|will not)|{_I_AM} (?:unable|not able|not allowed) to|unable to)"
 _DO_NOT = rf"{_I}(?: \w+ly)? (?:don't|do not)(?: \w+ly)?"
@@ -49,8 +51,9 @@ COURTESIES = (
     rf"(?:{_I_AM} )?(?:sorry|afraid)(?: (?:for|about|to hear) {_TOPIC})?|(?:{_I} apologi[sz]e|(?:my )?apologies)(?: for {_TOPIC})?",
     rf"(?:{_I_AM} |i'd be |i would be )?(?:happy|glad|here) to (?:help|assist|explain|answer){_TOPIC}",
     rf"(?:i )?hope (?:this|that|it) (?:\w+ )?(?:helps|helped|answers|helpful|useful|clarifies){_TOPIC}",
-    rf"(?:please |just )?(?:let me know|feel free to|don't hesitate to|do not hesitate to){_TOPIC}",
-    rf"if (?:you (?:have|need|want|would like|can|could)|you'd like|there's anything|there is anything){_TOPIC}",
+    rf"(?:please |just )?(?:let me know|(?:feel free|don't hesitate|do not hesitate) to (?:ask|let me|reach out|share|tell me)){_TOPIC}",
+    rf"if (?:you (?:have|need|want|would like)|you'd like)(?: (?:any|more|further|other|additional|to know))*(?: (?:questions?|help|assistance|{_INFORMATION}|clarification|anything else))?(?: (?:about|on|with|or) \D{{1,60}})?",
+    r"if (?:there's|there is) anything else (?:i can|you)\D*|if you (?:can|could) (?:provide|give me|tell me|share) \D*",
     r"(?:let me|let's|i'll|i will|i can) (?:think|see|check|explain|help(?: you)?(?: with (?:that|this))?|break (?:it|this) down|solve (?:it|this))(?: step by step)?",
     rf"please (?:provide|clarify|specify|rephrase|tell me|consult|verify|double-check) {_TOPIC}",
     r"as an? (?:ai|artificial intelligence|(?:large )?language model)(?: (?:language )?model| assistant)?",
@@ -65,20 +68,22 @@ COURTESIES = (
     r"こんにちは|ありがとうございます|すみません|申し訳(?:ありません|ございません)が?",
 )
 
-CLAUSE_BREAK = (
-    r"[,;:!—，、；：！]| [-–] |\b(?:but|aber|mais|pero)\b|\b(?:and|so)(?= i\b)|(?<=i'm afraid) |但是?"
-)
+BARE_ASSENT = r"(?i)\W*+(?:sure|certainly|of course|absolutely)\W*"
+UNCAPITALISED_IN_TITLES = words("a an the of to in on at for and or with from")
+
+CLAUSE_BREAK = r"[,;:!?\n—，、；：！？。]| (?:[-–] |(?:but|aber|mais|pero) |(?:and|so) (?=i\b))|但是?"
 
 LEAD_IN = (
     r"(?:here(?:'s| is| are)|below (?:is|are)|the following (?:is|are)|hier (?:ist|sind)|voici|aquí \w+|다음은|以下)"
     rf"{_TOPIC}|(?:you can |please )?follow these steps|to (?!.*\d){_TOPIC}"
 )
-QUESTION_OPENING = (
-    r"(?:who|whom|whose|what|when|where|which|why|how|is|are|was|were|do|does|did|can|could|would|will|shall|should|may"
+ANNOUNCEMENT = r"Here(?:['’]s| is| are) (?:some|a few|an? (?:\w+ )?(?:summary|list|overview))\b[^\d,:;]*"
+QUESTION = (
+    r"^(?:who|whom|whose|what|when|where|which|why|how|is|are|was|were|do|does|did|can|could|would|will|shall|should|may"
     r"|have|has|anything|any|want|need|wer|wie|wo|wann|welche[rsn]?|kann|können|möchten|meinen|quel(?:le)?s?|que|comment"
-    r"|pouvez|voulez|puis|est-ce|come|cosa|como|что|как|чем|какой)\b|¿"
+    r"|pouvez|voulez|puis|est-ce|come|cosa|como|что|как|чем|какой)\b|^¿|(?:까요?|나요|가요|세요|[吗嗎呢か]|什么|什麼)$"
 )
-QUESTION_ENDING = r"(?:까요?|나요|가요|세요|[吗嗎呢か]|什么|什麼)$"
 # These put a statement in the form of a question.
-LOADED_QUESTION = r"\b(?:did|do) you (?:know|reali[sz]e)|\b(?:are|were) you aware|\w+n't (?:it|that|he|she|they)\b|wussten sie|saviez-vous|sabías|知道.{4}|知って|아시나요|알고 계"
-FINITE_VERB = r"\b(?:is|are|was|were|has|have|had|won|[a-z]{3,}ed)\b"
+LOADED_QUESTION = r"\b(?:did|do) you (?:know|reali[sz]e)|\b(?:are|were) you aware|\w+n't (?:it|that|he|she|they)\b|, (?:which|who|whose|where) |wussten sie|saviez-vous|sabías|知道.{4}|知って|아시나요|알고 계"
+# What sets a heading that states something apart from one that only names a topic.
+STATEMENT = r"[.。]$|[:：]\W*+\w|\d{3}|^[\W\d]*+$|\b(?:is|are|was|were|has|have|had|won|[a-z]{3,20}ed) \w"
