@@ -5,8 +5,13 @@ activations. Here each token has its own scale, and each block of features is fi
 weights alike, which leaves their product as it was and spreads a huge value over its block.
 """
 
+import os
+
 import torch
 from torch import Tensor
+
+# oneDNN keeps about 0.6 MB of compiled code for each shape, and nearly every batch has a new one.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 
 _BLOCK = 16
 _WEIGHT_LEVELS = 127
