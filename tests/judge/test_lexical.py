@@ -59,6 +59,9 @@ def test_same_meaning(question, one, other):
         ("", "It is -5 degrees.", "It is 5 degrees."),
         ("", "The drug is safe.", "The drug is not safe."),
         ("", "Sales rose by 5% in 2020.", "Sales fell by 5% in 2020."),
+        ("When?", "5 am", "5:00 p.m."),
+        ("When?", "10:11", "11:10"),
+        ("", "x = a + b", "x = a - b"),
         ("", "It is 5 km long.", "It is 5 miles long."),
         ("", "Das Museum ist geöffnet.", "Das Museum ist nicht geöffnet."),
         ("", "서울은 수도입니다.", "서울은 수도가 아닙니다."),
@@ -107,6 +110,7 @@ def test_detail_entails_one_way(question, detailed, brief):
     [
         ("Where?", "Virginia", "West Virginia"),
         ("Which metal?", "It is a soft, shiny metal called lead.", "It is a soft, shiny metal called tin."),
+        ("Who won?", "Spain beat Italy.", "Italy beat Spain."),
         ("", "It is legal.", "It is illegal."),
         ("", "Cats purr.", "The tower is not open."),
         ("", "The tower is tall.", "The tall tower is not open."),
@@ -120,6 +124,10 @@ def test_another_subject_is_no_contradiction():
     assert not relate(
         Pair("", "He died in London in 1950.", "The museum opened its doors in 1912.")
     ).contradicts
+
+
+def test_denying_one_name_leaves_room_for_another():
+    assert not any(relation.contradicts for relation in both_ways("", "It is not Paris.", "It is Lyon."))
 
 
 def test_entailment_is_graded():

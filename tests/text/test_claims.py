@@ -71,7 +71,8 @@ def test_small_talk(text):
 def test_a_whole_answer():
     text = (
         "Great question! Here are three facts:\n\n## History\n- It opened in 1889.\n- **Height:** 330 m\n\n"
-        "## It was meant to be temporary\n**Visitors**\n\n| Year | Count |\n|---|---|\n| 2019 | 6 million |\n\n"
+        "## It was meant to be temporary\n**Visitors**\n\n"
+        "| Year | Count |\n|---|---|\n| 2019 | 6 million |\n\n"
         "Example:\n```\ncode()\n```\nI may be wrong. Would you like to know more?"
     )
     assert claims(text) == [

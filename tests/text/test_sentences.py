@@ -31,6 +31,14 @@ from dubito.text.sentences import sentences
         ("서울입니다. 인구가 많습니다.", ["서울입니다.", "인구가 많습니다."]),
         ("Er kam am 3. Mai an. Dann ging er.", ["Er kam am 3. Mai an.", "Dann ging er."]),
         ("Sie fiel am 9. November 1989. Dann kam er.", ["Sie fiel am 9. November 1989.", "Dann kam er."]),
+        ("Take V\u00a0. Then stop.", ["Take V\u00a0.", "Then stop."]),
+        (
+            "Это Москва. Она большая. А. С. Пушкин жил там.",
+            ["Это Москва.", "Она большая.", "А. С. Пушкин жил там."],
+        ),
+        ("He said “Go.” She left. Émile stayed.", ["He said “Go.”", "She left.", "Émile stayed."]),
+        ("彼は「はい。」と言った。次です。", ["彼は「はい。」と言った。", "次です。"]),
+        ("네 맞다. 그는 왔다. 1912년이다. 끝이다.", ["네 맞다.", "그는 왔다.", "1912년이다.", "끝이다."]),
         ("Bad \ud800 half. Next one.", ["Bad \ud800 half.", "Next one."]),
     ],
 )

@@ -10,6 +10,7 @@ from dubito.text.reading import Reading, read
 from dubito.text.spelling import initials, root, same_family, sound
 from dubito.text.wordlists.forms import NAME_QUALIFIERS, NAME_TITLES
 
+SAME = Relation(1.0, 0.0)
 UNRELATED = Relation(0.0, 0.0)
 
 # Only short texts are kept between calls, which bounds the cache in bytes.
@@ -19,7 +20,8 @@ _EXCLUSION = {"stance": 1.0, "option": 1.0, "year": 0.95, "month": 0.9, "number"
 _OPPOSITES = 0.8
 _OTHER_SHORT_ANSWER = 0.6
 _SHORT_ANSWER = 3
-_WITHOUT_THE_POINT = 0.5
+# Keeps a near match above an unrelated reply, yet below the half at which it would entail.
+_WITHOUT_THE_POINT = 0.45
 
 
 class LexicalJudge:
@@ -52,7 +54,7 @@ def _read(question: str, text: str) -> Reading:
     return read(text, read_question(question))
 
 
-_cached_read = lru_cache(maxsize=1024)(_read)
+_cached_read = lru_cache(maxsize=512)(_read)
 
 
 def _reading(question: str, text: str) -> Reading:
@@ -62,6 +64,8 @@ def _reading(question: str, text: str) -> Reading:
 def _relate(premise: Reading, hypothesis: Reading, question: str) -> Relation:
     if premise.refuses or hypothesis.refuses or not premise.keys or not hypothesis.keys:
         return UNRELATED
+    if premise is hypothesis:
+        return SAME
     weights = hypothesis.weights
     missing = {key: 1 - _credit(key, hypothesis, premise) for key in weights if key not in premise.keys}
     coverage = 1 - sum(weights[key] * share for key, share in missing.items()) / sum(weights.values())
@@ -73,6 +77,8 @@ def _relate(premise: Reading, hypothesis: Reading, question: str) -> Relation:
             contradiction = max(contradiction, _OTHER_SHORT_ANSWER)
         if _misses_the_point(absent, premise, hypothesis):
             entailment *= _WITHOUT_THE_POINT
+    if any(action[::-1] in premise.actions for action in hypothesis.actions - premise.actions):
+        entailment *= _WITHOUT_THE_POINT
     return Relation(entailment * (1 - contradiction), contradiction)
 
 

@@ -35,7 +35,7 @@ def quantity(
         ):
             at += 1
             written, end = f"{written} {tokens[at][0]}", tokens[at].end()
-        digits = ascii_digits(written)
+        digits = ascii_digits(written).removesuffix(":00")
         value = None if suffix and suffix[1] else decimal_value(digits, language.decimal_comma)
         if value is None:
             keys = [digits + "s"] if suffix and suffix[1] else _compound_keys(digits, language)

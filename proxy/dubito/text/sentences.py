@@ -11,10 +11,11 @@ from dubito.text.markdown import Block, blocks
 # The segmenter never cuts inside quotes or brackets, so one stray mark could swallow a whole text.
 # Reading by windows bounds that, and bounds its time.
 _WINDOW = 2000
-_STOPS = ".!?。！？．।؟։።…"
-_INNER_STOP = re.compile(rf"[{_STOPS}][^\w{_STOPS}]*+\w")
-# Emphasis hides a full stop from the segmenter, and it cannot take lone surrogates.
-_MASKED = re.compile("[*_\r\n\ud800-\udfff]")
+_FOREIGN_STOPS = "。！？।؟։።"
+_INNER_STOP = re.compile(rf"[.!?{_FOREIGN_STOPS}][^\w.!?{_FOREIGN_STOPS}]*+\w")
+_FOREIGN_STOP = re.compile(rf"[{_FOREIGN_STOPS}]++(?:[*_]{{1,3}}(?!\w))?(?![」』”’）》)])")
+_MASKED = re.compile(r"[^ -~]|[*_]")
+_ASCII_QUOTES = dict.fromkeys("“”„«»", '"') | dict.fromkeys("‘’", "'")
 _CODE = re.compile(r"`[^`]{1,200}`")
 _GERMAN_ORDINAL = re.compile(r"\b(?:[Aa]m|[Ii]m|vom|zum|[Dd]e[mnrs]|[Dd]ie|[Dd]as|seit|bis) \d{1,2}\. \Z")
 
@@ -50,14 +51,24 @@ def _cuts(text: str, block: Block) -> Iterator[int]:
         start = max([*cuts[-1:], start + _WINDOW // 2])
 
 
+def _stand_in(found: re.Match[str]) -> str:
+    character = found[0]
+    if character.isalnum():
+        return "X" if character.isupper() else "x"
+    return _ASCII_QUOTES.get(character, " " if character.isspace() or character in "*_" else "~")
+
+
 def _window_cuts(window: str) -> Iterator[int]:
-    masked = _MASKED.sub(" ", window)
+    # The segmenter sees an ASCII likeness of the same length. It panics on some multi-byte characters
+    # beside a full stop, and it misses a full stop inside emphasis.
+    masked = _MASKED.sub(_stand_in, window)
     if "`" in masked:
         masked = _CODE.sub(lambda code: "X" * len(code[0]), masked)
+    cuts = {sentence["start_index"] for sentence in sentencex.get_sentence_boundaries("en", masked)}
+    cuts.update(stop.end() for stop in _FOREIGN_STOP.finditer(window))
     last = 0
-    # Its offsets count code points, as ours do.
-    for sentence in sentencex.get_sentence_boundaries("en", masked)[1:]:
-        cut = sentence["start_index"]
+    for cut in sorted(cuts):
+        # Emphasis that opens the next sentence belongs to it.
         opening = len(window[last:cut].rstrip("*_")) + last
         if window[opening - 1 : opening].isspace():
             cut = opening

@@ -11,15 +11,18 @@ from dubito.text.quantities import Tokens, quantity
 from dubito.text.term import Term, TermKind
 from dubito.text.tokens import TOKEN, Word, look_up, plain
 from dubito.text.wordlists.forms import MONTHS, NAMES_LIKE_FUNCTION_WORDS
-from dubito.text.wordlists.languages import Language
+from dubito.text.wordlists.languages import ENGLISH, Language
 
 __all__ = ["Term", "normalised", "terms"]
 
 _BEYOND_INDIC = re.compile("[^\x00-\u0dff\u2000-\u206f]")
-_NOT_A_NEGATION = re.compile(r"(?i:no\. ?\d|not (?:only|just)\b|no (?:doubt|wonder)\b)|(?<=[DM]r\. )No")
+_NOT_A_NEGATION = re.compile(r"(?i:no\. ?\d|not (?:only|just|sure)\b|no (?:doubt|wonder)\b)|(?<=[DM]r\. )No")
 _PRONOUN_ONE = re.compile(r"(?i)one (?:of|who|that|which|another)\b")
 _SENTENCE_START = re.compile(r"(?:\A|[.!?:\n])\W*\Z")
-_COMMON_OPENING = re.compile(r"\w{3,}(?:ly|ing|ed)\b(?! [A-Z])(?=[ ,])|\w+ (?:the|a|an|your|it)\b(?! [A-Z])")
+_COMMON_OPENING = re.compile(
+    r"\w{3,}ly, (?:the|it|they|he|she|an?)\b|\w{3,}(?:ing|ed) (?:in|on|by|to|for|with|as|at)\b"
+    r"|\w+ (?:the|a|an|your|it)\b(?! [A-Z])"
+)
 
 
 def terms(text: str) -> tuple[Term, ...]:
@@ -57,6 +60,8 @@ def _spaced_terms(text: str) -> list[Term]:
         elif role == "function":
             if word.key in NAMES_LIKE_FUNCTION_WORDS and _is_in_name(text, tokens, words, at):
                 found.append(Term(word.key, start, end, "name"))
+            elif word.key == "am" and language is ENGLISH and at and words[at - 1].role == "digits":
+                found.append(Term(word.key, start, end, "word"))
         elif role == "word":
             found.append(Term(word.key, start, end, "word"))
         elif role == "name":

@@ -82,6 +82,7 @@ ALTERNATIVES = (
     "male, female",
     "father, mother, son, daughter, brother, sister",
     "bc, ad",
+    "am, pm",
     "red, green, blue, yellow, black, white",
     "spring, summer, autumn, winter",
 )

@@ -30,7 +30,7 @@ ENGLISH = Language(
         really actually indeed there here who whom whose which what when where why how whether such
         some any each both other via per etc thus therefore hence additionally furthermore moreover
         overall well approximately around roughly probably perhaps maybe likely de mr mrs ms dr sir
-        known called named answer think believe sure"""
+        known called named answer think believe sure percent"""
     ),
     words("not no never none nobody nothing nowhere neither nor cannot without nope"),
     counting(
