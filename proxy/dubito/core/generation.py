@@ -8,6 +8,8 @@ from dubito.core.errors import Skipped
 
 Kind = Literal["factual", "structured", "tool_call", "refusal", "creative", "no_claims"]
 
+QUESTION_CHARACTERS = 2000
+
 
 class Span(Struct, frozen=True, order=True, gc=False):
     """A slice of a text, in code points."""
@@ -22,6 +24,25 @@ class Span(Struct, frozen=True, order=True, gc=False):
 class Turn(Struct, frozen=True):
     role: str
     text: str
+
+
+class Prompt(Struct, frozen=True):
+    model: str
+    turns: tuple[Turn, ...]
+    wants_json: bool = False
+
+    @property
+    def request(self) -> str:
+        """The last user turn."""
+        return next((turn.text for turn in reversed(self.turns) if turn.role == "user"), "")
+
+    @property
+    def question(self) -> str:
+        """What judges see: the last user turn, after the exchange before it, which it may refer to."""
+        spoken = [turn for turn in self.turns if turn.role in ("user", "assistant") and turn.text]
+        while spoken and spoken[-1].role != "user":
+            spoken.pop()
+        return "\n".join(turn.text for turn in spoken[-3:])[-QUESTION_CHARACTERS:]
 
 
 class Alternative(Struct, frozen=True, gc=False):

@@ -14,6 +14,8 @@ from starlette.routing import Mount, Router
 def main(factory: str, *arguments: str) -> None:
     to_parent = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)  # What libraries print must not be taken for our one line to the parent.
+    # By default torch's idle threads spin, and take the cores that the proxy and other workers need.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
         app = pkgutil.resolve_name(factory)(*arguments)

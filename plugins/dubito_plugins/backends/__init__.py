@@ -1,0 +1,1 @@
+"""What each kind of server accepts and how it differs, as data."""

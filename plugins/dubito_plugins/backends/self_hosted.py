@@ -1,0 +1,43 @@
+"""Servers that teams run themselves. They can be at any address, so their replies give them away."""
+
+from dubito.core.backend import Backend
+
+# Left unset, these come from the model's generation_config.json, where some models have `top_k: 1`.
+_WHOLE_DISTRIBUTION = {"top_p": 1.0, "top_k": -1, "min_p": 0.0}
+
+VLLM = Backend(
+    name="vllm",
+    signature=rb'"system_fingerprint": ?"vllm-|"prompt_(?:logprobs|token_ids)": ?null',
+    sample_fields=_WHOLE_DISTRIBUTION,
+)
+
+SGLANG = Backend(
+    name="sglang",
+    signature=rb'"matched_stop":',
+    processes_logprobs=True,
+    sample_fields=_WHOLE_DISTRIBUTION,
+)
+
+TGI = Backend(
+    name="tgi",
+    signature=rb'"system_fingerprint": ?"\d+\.\d+\.\d+(?:-dev\d*)?-(?:native|sha-)',
+    refuses=frozenset({"n"}),
+    processes_logprobs=True,
+    filters_logprobs=True,
+)
+
+LLAMA_CPP = Backend(
+    name="llama.cpp",
+    signature=rb'server: llama\.cpp|"system_fingerprint": ?"b\d+-[0-9a-f]{7}',
+    refuses_logprobs_in_tool_streams=True,
+    null_logprobs=False,
+)
+
+OLLAMA = Backend(
+    name="ollama",
+    hosts=("ollama.com",),
+    signature=rb'"system_fingerprint": ?"fp_ollama"',
+    refuses=frozenset({"n"}),
+    null_logprobs=False,
+    length_field="max_tokens",
+)

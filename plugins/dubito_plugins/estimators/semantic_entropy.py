@@ -1,0 +1,39 @@
+"""Entropy over meanings rather than wordings.
+
+Kuhn, Gal and Farquhar, "Semantic Uncertainty" (ICLR 2023), with the normalised estimators of Farquhar,
+Kossen, Kuhn and Gal (Nature, 2024).
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+from dubito.core.errors import Skipped, Unavailable
+from dubito.core.evidence import Meanings, Samples
+
+
+def semantic_entropy(meanings: Meanings) -> float:
+    """The discrete form: every sample counts once, so it needs no logprobs."""
+    return _entropy(meanings, [1.0] * len(meanings.of_samples))
+
+
+def weighted_semantic_entropy(meanings: Meanings, samples: Samples) -> float:
+    """Every sample counts by its length-normalised likelihood."""
+    likelihoods = []
+    for sample in samples.items:
+        if isinstance(sample.tokens, Skipped):
+            raise Unavailable(sample.tokens.code, f"for a sample, {sample.tokens.message}")
+        likelihoods.append(fmean(token.logprob for token in sample.tokens))
+    best = max(likelihoods)
+    return _entropy(meanings, [math.exp(likelihood - best) for likelihood in likelihoods])
+
+
+def _entropy(meanings: Meanings, weights: Sequence[float]) -> float:
+    if len(weights) < 2:
+        raise Unavailable("too_few_samples", "it needs at least two samples")
+    masses: dict[int, float] = defaultdict(float)
+    for meaning, weight in zip(meanings.of_samples, weights, strict=True):
+        masses[meaning] += weight
+    total = sum(masses.values())
+    return -sum(mass / total * math.log(mass / total) for mass in masses.values() if mass)

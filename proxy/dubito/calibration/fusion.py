@@ -1,0 +1,44 @@
+"""One score from whichever signals there are: a small logistic model for each set of them."""
+
+import math
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+Target = Literal["answer", "claim"]
+
+
+class Model(Struct, frozen=True, omit_defaults=True):
+    target: Target
+    bias: float
+    weights: dict[str, float]
+    judge: str | None = None
+    """The judge whose verdicts it was fitted on, if it uses any."""
+    min_samples: int = 0
+    """Three samples that agree say less than ten, so each count has its own model."""
+
+
+class Fusion(Struct, frozen=True):
+    version: Literal[1]
+    models: tuple[Model, ...]
+    """Best informed first."""
+
+    @classmethod
+    def shipped(cls) -> "Fusion":
+        return msgspec.json.decode(files(__package__).joinpath("weights.json").read_bytes(), type=cls)
+
+    def score(self, target: Target, signals: Mapping[str, float], judge: str, samples: int) -> float | None:
+        """By the first model that has all it needs. A missing signal is never filled in."""
+        for model in self.models:
+            if (
+                model.target == target
+                and model.min_samples <= samples
+                and model.judge in (None, judge)
+                and model.weights.keys() <= signals.keys()
+            ):
+                logit = model.bias + sum(weight * signals[name] for name, weight in model.weights.items())
+                return 0.5 * (1 + math.tanh(logit / 2))
+        return None

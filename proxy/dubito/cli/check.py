@@ -1,0 +1,98 @@
+"""`dubito check`."""
+
+from typing import Annotated
+
+import typer
+
+from dubito.app import Dubito
+from dubito.cli.client import ask_proxy, key_headers, printable
+from dubito.cli.common import ConfigFlag, JudgeFlag, UpstreamFlag, private_proxy, require_upstream, run
+from dubito.config.loading import load_settings
+from dubito.config.settings import Settings
+from dubito.core.errors import SetupError
+from dubito.core.report import Report
+from dubito.upstream.models import models_of
+from dubito.upstream.upstream import Upstream, find
+
+_QUESTION = "Name one large river. Answer in one short sentence."
+_SAMPLES = 3
+_NOT_FOR_CHAT = ("embed", "whisper", "tts", "dall-e", "image", "audio", "moderation", "rerank", "realtime")
+
+
+def check(
+    upstream: UpstreamFlag = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", envvar="DUBITO_MODEL", help="A model to probe. Repeatable."),
+    ] = None,
+    judge: JudgeFlag = None,
+    config: ConfigFlag = None,
+) -> None:
+    """Validate the settings, and find out which signals each upstream supports.
+
+    It asks each upstream one short question, with three samples, and exits with 1 if one does not answer.
+    """
+    settings = load_settings({"upstream": upstream, "judge": judge}, config)
+    require_upstream(settings)
+    if not run(_check(settings, model or [])):
+        raise typer.Exit(1)
+
+
+async def _check(settings: Settings, models: list[str]) -> bool:
+    all_answered = True
+    async with private_proxy(settings) as (dubito, url):
+        print("The settings are valid.")
+        for name in models:
+            if find(dubito.upstreams, name) is None:
+                raise SetupError(f"No upstream serves the model '{name}'")
+        for upstream in dubito.upstreams:
+            named = [name for name in models if find(dubito.upstreams, name) is upstream]
+            for name in named or [await _some_model(dubito, upstream)]:
+                print(f"\n{upstream.name}: {printable(name) or 'no model is known'}")
+                try:
+                    lines = await _probe(dubito, upstream, url, name)
+                except SetupError as error:
+                    lines, all_answered = [f"failed: {error}"], False
+                print("\n".join(f"  {line}" for line in lines))
+    return all_answered
+
+
+async def _some_model(dubito: Dubito, upstream: Upstream) -> str:
+    literal = [pattern for pattern in upstream.models if not set(pattern) & set("*?[")]
+    listed = literal or await models_of(
+        upstream, [(k.encode(), v.encode()) for k, v in key_headers().items()]
+    )
+    chat = (name for name in listed if not any(word in name.lower() for word in _NOT_FOR_CHAT))
+    return next((name for name in chat if find(dubito.upstreams, name) is upstream), "")
+
+
+async def _probe(dubito: Dubito, upstream: Upstream, url: str, model: str) -> list[str]:
+    if find(dubito.upstreams, model) is not upstream:
+        raise SetupError("It lists no model that Dubito would send to it. Name one with --model")
+    samples = min(_SAMPLES, dubito.settings.max_samples)
+    options = {"profile": "thorough", "samples": samples, "signals": list(dubito.engine.registry.estimators)}
+    try:
+        _, report = await ask_proxy(url, model, _QUESTION, uncertainty=options)
+    except SetupError as error:
+        raise SetupError(f"{error}{'' if model else ' It lists no models: name one with --model.'}") from None
+    assert report
+    return [f"{label:<28}{value}" for label, value in _findings(dubito, upstream, model, report)]
+
+
+def _findings(dubito: Dubito, upstream: Upstream, model: str, report: Report) -> list[tuple[str, str]]:
+    usage, short = report.usage, report.skipped.get("samples")
+    drawn = f"{usage.samples} in {usage.calls} extra call{'s' * (usage.calls != 1)}"
+    return [
+        ("server", upstream.backend_of(model).name),
+        ("samples", f"{drawn}: {short.message}" if short else drawn),
+        ("judge", report.judge or "none, as there are no samples"),
+        *(
+            (
+                name,
+                "yes"
+                if name in report.signals
+                else f"no: {(report.skipped.get(name) or report.skipped['score']).message}",
+            )
+            for name in sorted(dubito.engine.registry.estimators, key=lambda name: name not in report.signals)
+        ),
+    ]

@@ -1,0 +1,83 @@
+"""`dubito serve`."""
+
+import asyncio
+import gc
+import signal
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from dubito.app import Dubito
+from dubito.cli.common import ConfigFlag, JudgeFlag, ProfileFlag, UpstreamFlag, require_upstream, run
+from dubito.config.loading import load_settings
+from dubito.config.settings import Settings
+from dubito.server.hosting import Server, allow_many_connections, listen, url_of
+
+
+def serve(
+    upstream: UpstreamFlag = None,
+    host: Annotated[str | None, Option(help="The address to listen on: 127.0.0.1 unless set.")] = None,
+    port: Annotated[int | None, Option(help="8080 unless set. 0 takes any free port.")] = None,
+    profile: ProfileFlag = None,
+    judge: JudgeFlag = None,
+    store: Annotated[
+        str | None, Option(metavar="FILE", help="The SQLite file for reports, or :memory:")
+    ] = None,
+    config: ConfigFlag = None,
+    demo: Annotated[
+        bool, Option("--demo", help="Once ready, ask two questions and show their scores.")
+    ] = False,
+) -> None:
+    """Run the proxy. Point an app's base_url at it."""
+    flags = {
+        "upstream": upstream,
+        "host": host,
+        "port": port,
+        "profile": profile,
+        "judge": judge,
+        "store": store,
+    }
+    settings = load_settings(flags, config)
+    require_upstream(settings)
+    allow_many_connections()
+    run(_serve(settings, demo))
+
+
+async def _serve(settings: Settings, demo: bool) -> None:
+    listener = listen(settings.host, settings.port)
+    url = f"{url_of(listener)}/v1"
+    async with Dubito(settings) as dubito:
+        server = Server(dubito.asgi, settings.shutdown_seconds)
+        loop = asyncio.get_running_loop()
+
+        def stop() -> None:
+            server.force_exit, server.should_exit = (
+                server.should_exit,
+                True,
+            )  # A second signal ends streams too.
+
+        def stop_if_failed(task: asyncio.Task[None]) -> None:
+            server.should_exit |= not task.cancelled() and task.exception() is not None
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+        # Probes are answered while the models load.
+        starting = asyncio.create_task(_start(dubito, url, demo))
+        starting.add_done_callback(stop_if_failed)
+        await server.serve([listener])
+        if starting.done():
+            starting.result()
+        starting.cancel()
+
+
+async def _start(dubito: Dubito, url: str, demo: bool) -> None:
+    await dubito.load()
+    gc.freeze()  # What start-up made lives for good, so the collector need not walk it again and again.
+    if demo:
+        from dubito.cli.demo import show_demo
+
+        await show_demo(url)
+    judge = (dubito.engine.judges.model or dubito.engine.judges.lexical).name
+    profile = dubito.settings.policy.profile
+    print(f"Dubito is ready: base_url={url} (profile {profile}, judge {judge})", file=sys.stderr, flush=True)

@@ -1,0 +1,75 @@
+"""The pieces of evidence that plugins share. A plugin asks for one by naming its type.
+
+`Prompt`, `Generation` (the served answer), `Samples` and `Judge` are given. Providers make the rest.
+"""
+
+from msgspec import Struct
+
+from dubito.core.generation import Generation, Kind, Span, Token
+from dubito.core.judging import Relation
+
+
+class Samples(Struct, frozen=True):
+    """Other answers to the same request. There is at least one, and the served answer is not among them."""
+
+    items: tuple[Generation, ...]
+
+
+class Claims(Struct, frozen=True):
+    """What kind of answer was served, and the sentences of it that assert something."""
+
+    kind: Kind
+    spans: tuple[Span, ...]
+
+
+class Tokens(Struct, frozen=True):
+    """The served answer's tokens. They can be trusted, and cover nearly all of it."""
+
+    items: tuple[Token, ...]
+
+
+class KeyWords(Struct, frozen=True):
+    """How unlikely the words were that carry one claim's information."""
+
+    nll: float
+    weakest: Span
+
+
+class ClaimTokens(Struct, frozen=True):
+    """For each claim, its key words, or None where logprobs are missing."""
+
+    items: tuple[KeyWords | None, ...]
+
+
+class Gists(Struct, frozen=True):
+    """What stands for the answer and for each sample when they are compared as wholes."""
+
+    answer: str
+    samples: tuple[str, ...]
+    are_exact: bool = False
+    """They are data, equal or not, and no judge is asked."""
+
+
+class Agreement(Struct, frozen=True):
+    """For each sample, how it bears on the served answer, and how the answer bears on it."""
+
+    on_answer: tuple[Relation, ...]
+    on_sample: tuple[Relation, ...]
+
+
+class Meanings(Struct, frozen=True):
+    """For each sample, the number of its meaning. The served answer's meaning is 0."""
+
+    of_samples: tuple[int, ...]
+
+
+class ClaimPassages(Struct, frozen=True):
+    """For each claim, what each sample that got that far says on the matter: empty if nothing."""
+
+    items: tuple[tuple[str, ...], ...]
+
+
+class ClaimSupport(Struct, frozen=True):
+    """For each claim, how each of its passages bears on it."""
+
+    items: tuple[tuple[Relation, ...], ...]

@@ -1,0 +1,13 @@
+"""Hard limits, each well above real use. docs/operations.md states them."""
+
+_MB = 1024 * 1024
+
+MAX_REQUEST_BYTES = 64 * _MB
+MAX_REPLY_BYTES = 256 * _MB
+MAX_EVENT_BYTES = 128 * _MB
+MAX_CLAIMS = 20_000
+MAX_GIVEN_SAMPLES = 128
+
+
+def megabytes(size: int) -> str:
+    return f"{size // _MB} MB"

@@ -1,0 +1,77 @@
+"""The report: the `uncertainty` field of a reply. Its names are a contract with users' programs."""
+
+import secrets
+import time
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
+
+from dubito.core.errors import Skipped
+from dubito.core.generation import Kind
+
+Status = Literal["complete", "partial", "skipped", "failed", "pending"]
+Verdict = Literal["pass", "flag", "unscored"]
+
+
+class Claim(Struct, frozen=True):
+    text: str | None
+    start: int
+    end: int
+    score: float | None
+    flagged: bool
+    reason: str | None
+
+
+class Competitor(Struct, frozen=True):
+    """One meaning among the samples."""
+
+    text: str | None
+    share: float
+    served: bool
+
+
+class Usage(Struct, frozen=True):
+    """What scoring cost on top of the client's own call."""
+
+    samples: int = 0
+    calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    id: str
+    status: Status
+    score: float | None = None
+    calibrated: bool = False
+    verdict: Verdict = "unscored"
+    threshold: float
+    action: str = "annotate"
+    kind: Kind | None = None
+    judge: str | None = None
+    signals: dict[str, float] = {}
+    skipped: dict[str, Skipped] = {}
+    claims: tuple[Claim, ...] = ()
+    alternatives: tuple[Competitor, ...] = ()
+    usage: Usage = Usage()
+    choices: tuple["Report", ...] | UnsetType = UNSET
+
+    def worst(self) -> "Report":
+        """The choice to worry about most. One that was not checked is worse than one that passed."""
+        order = {"pass": 0, "unscored": 1, "flag": 2}
+        return max(self.choices or [self], key=lambda report: (order[report.verdict], report.score or 0))
+
+    def without_text(self) -> "Report":
+        """Scores and offsets only. Reasons go too, because they quote the samples."""
+        return replace(
+            self,
+            claims=tuple(replace(claim, text=None, reason=None) for claim in self.claims),
+            alternatives=tuple(replace(alternative, text=None) for alternative in self.alternatives),
+            choices=tuple(choice.without_text() for choice in self.choices) if self.choices else UNSET,
+        )
+
+
+def new_report_id() -> str:
+    # Time first, so that the store appends to its index instead of writing all over it.
+    return f"unc_{time.time_ns() // 1_000_000:011x}{secrets.token_hex(8)}"

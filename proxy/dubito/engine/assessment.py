@@ -1,0 +1,130 @@
+"""From evidence to the report on one answer. All of it is pure."""
+
+from collections import Counter
+
+from dubito.calibration.fusion import Fusion
+from dubito.core.errors import Skipped
+from dubito.core.evidence import Claims, ClaimSupport, ClaimTokens, Gists, Meanings, Samples
+from dubito.core.generation import Generation
+from dubito.core.report import Claim, Competitor, Report, Status, Verdict
+from dubito.engine.claims import score_claims
+from dubito.engine.gather import Evidence, estimate
+from dubito.engine.registry import Registry
+from dubito.policy.plan import Plan
+
+# What a report is made of, beside the signals.
+FROM_LOGPROBS: tuple[type, ...] = (Claims, ClaimTokens)
+FROM_SAMPLES: tuple[type, ...] = (*FROM_LOGPROBS, Meanings, ClaimSupport)
+
+ASSERT_NOTHING = {
+    "refusal": Skipped("asserts_nothing", "the model declined to answer"),
+    "creative": Skipped("asserts_nothing", "the answer is creative writing, which is meant to vary"),
+    "no_claims": Skipped("asserts_nothing", "the answer makes no claim that could be checked"),
+}
+_FAULTS = frozenset({"upstream_error", "deadline", "plugin_failed"})
+_SHOWN_CHARACTERS = 500
+
+
+def assess(
+    report_id: str,
+    answer: Generation,
+    evidence: Evidence,
+    plan: Plan,
+    judge: str,
+    shortfalls: dict[str, Skipped],
+    registry: Registry,
+    fusion: Fusion,
+) -> Report:
+    """`shortfalls` says what the plan asked for and did not get."""
+    signals, skipped = estimate((registry.estimators[name] for name in plan.signals), evidence)
+    found, samples = evidence.find(Claims), evidence.find(Samples)
+    sample_count = len(samples.items) if samples else 0
+    score, claims = None, tuple[Claim, ...]()
+    if found is None:
+        gap = evidence.why_absent(Claims)
+    elif found.kind in ASSERT_NOTHING:
+        gap = ASSERT_NOTHING[found.kind]
+    elif found.kind != "factual":
+        # Under a grammar logprobs look surer than the model is, so they alone never pass data.
+        score = fusion.score("answer", signals, judge, sample_count) if samples else None
+        gap = _lack(evidence, "structured output is scored from samples")
+    else:
+        whole = fusion.score("answer", signals, judge, sample_count)
+        claims = score_claims(answer.text, evidence, fusion, judge, plan.threshold, whole)
+        score, gap = _worst(claims), _unchecked(claims, evidence)
+
+    skipped |= shortfalls
+    if score is None and gap:
+        skipped["score"] = gap
+    has_gaps = bool(shortfalls) or any(claim.score is None for claim in claims)
+    return Report(
+        id=report_id,
+        status=_status(score, gap, has_gaps or any(why.code in _FAULTS for why in skipped.values())),
+        score=None if score is None else round(score, 4),
+        verdict=_verdict(score, plan.threshold),
+        threshold=plan.threshold,
+        kind=found.kind if found else None,
+        judge=judge if samples else None,
+        signals={name: round(value, 6) for name, value in signals.items()},
+        skipped=skipped,
+        claims=claims,
+        alternatives=_competitors(evidence),
+    )
+
+
+def _worst(claims: tuple[Claim, ...]) -> float | None:
+    """One flagged claim flags the answer, but only claims that were all checked can pass it."""
+    scores = [claim.score for claim in claims if claim.score is not None]
+    is_decided = len(scores) == len(claims) or any(claim.flagged for claim in claims)
+    return max(scores) if scores and is_decided else None
+
+
+def _unchecked(claims: tuple[Claim, ...], evidence: Evidence) -> Skipped | None:
+    count = sum(claim.score is None for claim in claims)
+    if not count:
+        return None
+    absent = evidence.why_absent(ClaimTokens)
+    return _lack(evidence, absent.message if absent else f"{count} of {len(claims)} claims lack logprobs")
+
+
+def _lack(evidence: Evidence, first: str) -> Skipped:
+    absent = evidence.why_absent(Samples, Meanings, ClaimSupport)
+    second = absent.message if absent else "the samples end too early"
+    return Skipped(
+        absent.code if absent and absent.code in _FAULTS else "no_evidence", f"{first}, and {second}"
+    )
+
+
+def _status(score: float | None, gap: Skipped | None, has_gaps: bool) -> Status:
+    if score is not None:
+        return "partial" if has_gaps else "complete"
+    if gap and gap.code == "deadline":
+        return "partial"
+    return "failed" if gap and gap.code in _FAULTS else "skipped"
+
+
+def _verdict(score: float | None, threshold: float) -> Verdict:
+    if score is None:
+        return "unscored"
+    return "flag" if round(score, 4) >= threshold else "pass"
+
+
+def _competitors(evidence: Evidence) -> tuple[Competitor, ...]:
+    gists, meanings = evidence.find(Gists), evidence.find(Meanings)
+    if gists is None or meanings is None:
+        return ()
+    labels = meanings.of_samples
+    counts = Counter({0: 0})
+    counts.update(labels)
+    return tuple(
+        Competitor(
+            _shortened(gists.samples[labels.index(meaning)] if meaning else gists.answer),
+            round(count / len(labels), 4),
+            served=meaning == 0,
+        )
+        for meaning, count in counts.most_common()
+    )
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…"

@@ -1,0 +1,168 @@
+"""Score one request: draw samples beside the client's call, then gather evidence under the deadline."""
+
+import asyncio
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Self
+
+from msgspec import UNSET, Struct
+from msgspec.structs import replace
+
+from dubito.calibration.fusion import Fusion
+from dubito.core.errors import Skipped, Unavailable
+from dubito.core.evidence import Samples
+from dubito.core.generation import Generation, Prompt
+from dubito.core.judging import Judge
+from dubito.core.offload import offload
+from dubito.core.report import Report, Status, new_report_id
+from dubito.core.sampling import Sampler
+from dubito.engine.assessment import ASSERT_NOTHING, FROM_LOGPROBS, FROM_SAMPLES, assess
+from dubito.engine.gather import Evidence, gather, log_failure
+from dubito.engine.judging import Judges, WatchedJudge
+from dubito.engine.registry import Registry
+from dubito.policy.plan import Plan
+
+NONE_PLANNED = Skipped("not_requested", "no samples were asked for")
+SHED = Skipped("overloaded", "Dubito is overloaded, so this was shed")
+_LATE_SAMPLES = Skipped("deadline", "the deadline passed before all samples came")
+_NO_ANSWER = Skipped("no_answer", "the upstream's reply holds no answer")
+
+# Samples may use up the deadline. What has come by then is still worth this much pure work.
+_GRACE_SECONDS = 1.0
+_GRACE_SECONDS_PER_CHARACTER = 1e-5
+# More samples seldom move a score from outside this band to the other side of a threshold inside it.
+_SETTLED_BELOW, _SETTLED_ABOVE = 0.3, 0.85
+
+
+class Engine(Struct, frozen=True):
+    registry: Registry
+    fusion: Fusion
+    judges: Judges
+
+
+class Scoring:
+    """Entering starts the first samples, and leaving cancels whatever is still under way."""
+
+    def __init__(
+        self, engine: Engine, prompt: Prompt, plan: Plan, sampler: Sampler, shed: frozenset[str] = frozenset()
+    ) -> None:
+        """`shed` names what there is no capacity for: `judge`, `samples`."""
+        self.id = new_report_id()
+        self._engine = engine
+        self._prompt = prompt
+        self._plan = plan
+        self._sampler = sampler
+        self._shed = shed
+        self._drawing: asyncio.Task[None] | None = None
+        self._shortfall: Skipped | None = None
+
+    def __enter__(self) -> Self:
+        if self._plan.max_samples and "samples" in self._shed:
+            self._shortfall = SHED
+        elif self._plan.first_samples:
+            self._drawing = asyncio.create_task(self._draw(self._plan.first_samples))
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        if self._drawing:
+            self._drawing.cancel()
+
+    async def report(self, answers: Sequence[Generation]) -> Report:
+        """Call it when the client's own call has ended. It never fails: the answer must go out regardless."""
+        if not answers:
+            return self.unscored("skipped", _NO_ANSWER)
+        deadline = asyncio.get_running_loop().time() + self._plan.deadline_seconds
+        try:
+            if self._plan.max_samples and not self._shortfall:
+                await self._finish_sampling(answers, deadline)
+            reports = [await self._judged(answer, deadline) for answer in answers]
+        except Exception as error:  # noqa: BLE001 - a fault in scoring must not cost the client its answer
+            log_failure("Scoring", error)
+            return self.unscored("failed", Skipped("internal_error", "scoring failed: see Dubito's log"))
+        choices = tuple(reports) if len(reports) > 1 else UNSET
+        return replace(reports[0], usage=self._sampler.usage, choices=choices)
+
+    def unscored(self, status: Status, why: Skipped | None = None) -> Report:
+        skipped = {"score": why} if why else {}
+        usage = self._sampler.usage
+        return Report(id=self.id, status=status, threshold=self._plan.threshold, skipped=skipped, usage=usage)
+
+    async def _draw(self, count: int) -> None:
+        try:
+            await self._sampler.draw(count)
+            self._shortfall = None
+        except Unavailable as error:
+            self._shortfall = error.skipped
+
+    async def _finish_sampling(self, answers: Sequence[Generation], deadline: float) -> None:
+        try:
+            async with asyncio.timeout_at(deadline):
+                if self._drawing and not self._drawing.done():
+                    if not await self._assert_anything(answers, deadline):
+                        return
+                    await self._drawing
+                if await self._wants_more(answers, deadline):
+                    await self._draw(self._plan.max_samples - len(self._sampler.samples))
+        except TimeoutError:
+            self._shortfall = _LATE_SAMPLES
+
+    async def _assert_anything(self, answers: Sequence[Generation], deadline: float) -> bool:
+        """There is no point in waiting for samples of a refusal or a poem."""
+        bare = replace(self._plan, signals=(), max_samples=0)
+        reports = [
+            await self._assess(answer, self._engine.judges.lexical, deadline, bare) for answer in answers
+        ]
+        return any(report.kind not in ASSERT_NOTHING for report in reports)
+
+    async def _wants_more(self, answers: Sequence[Generation], deadline: float) -> bool:
+        if self._shortfall:  # The answer's length is known now, so samples that were cut short get more room.
+            return self._shortfall.code == "truncated"
+        if len(self._sampler.samples) >= self._plan.max_samples:
+            return False
+        low, high = min(_SETTLED_BELOW, self._plan.threshold), max(_SETTLED_ABOVE, self._plan.threshold)
+        for answer in answers:
+            so_far = await self._assess(answer, self._engine.judges.lexical, deadline, self._plan)
+            if so_far.kind not in ASSERT_NOTHING and (so_far.score is None or low <= so_far.score < high):
+                return True
+        return False
+
+    async def _judged(self, answer: Generation, deadline: float) -> Report:
+        lexical = self._engine.judges.lexical
+        if not self._sampler.samples:
+            return await self._assess(answer, lexical, deadline, self._plan)
+        judge, failure = self._engine.judges.choose(self._prompt.question, answer.text)
+        if judge is not lexical and "judge" in self._shed:
+            failure = SHED
+        elif judge is not lexical:
+            watched = WatchedJudge(judge)
+            report = await self._assess(answer, watched, deadline, self._plan)
+            if not (failure := watched.failure):
+                return report
+        return await self._assess(answer, lexical, deadline, self._plan, failure)
+
+    async def _assess(
+        self,
+        answer: Generation,
+        judge: Judge,
+        deadline: float,
+        plan: Plan,
+        judge_failure: Skipped | None = None,
+    ) -> Report:
+        engine, samples = self._engine, tuple(self._sampler.samples) if plan.max_samples else ()
+        drawn = Samples(samples) if samples else self._shortfall or NONE_PLANNED
+        given = Evidence({Prompt: self._prompt, Generation: answer, Samples: drawn, Judge: judge})
+        characters = len(answer.text) + sum(len(sample.text) for sample in samples)
+        if judge is engine.judges.lexical:
+            grace = _GRACE_SECONDS + characters * _GRACE_SECONDS_PER_CHARACTER
+            deadline = max(deadline, asyncio.get_running_loop().time() + grace)
+        providers = engine.registry.providers_for(plan.signals, FROM_SAMPLES if samples else FROM_LOGPROBS)
+        evidence = await gather(providers, given, deadline, characters)
+        shortfalls = {
+            name: why for name, why in (("samples", self._shortfall), ("judge", judge_failure)) if why
+        }
+        return await offload(
+            characters,
+            lambda: assess(
+                self.id, answer, evidence, plan, judge.name, shortfalls, engine.registry, engine.fusion
+            ),
+        )

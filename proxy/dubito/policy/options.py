@@ -1,0 +1,57 @@
+"""What a caller may ask for, in the `uncertainty` object of a request."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Annotated, Literal, get_args
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from dubito.core.errors import ApiError
+
+Profile = Literal["off", "fast", "balanced", "thorough"]
+PROFILES: tuple[Profile, ...] = get_args(Profile)
+
+
+class Options(Struct, frozen=True):
+    profile: Profile | None = None
+    samples: Annotated[int, Meta(ge=0)] | None = None
+    signals: tuple[str, ...] | None = None
+
+
+NO_OPTIONS = Options()
+
+
+def read_options(data: Raw | None, profile_header: str) -> Options:
+    """The body's profile beats the header's."""
+    if data is None and not profile_header:
+        return NO_OPTIONS
+    try:
+        given = msgspec.json.decode(data or b"null", type=dict[str, object] | None) or {}
+    except (msgspec.DecodeError, UnicodeError):
+        raise invalid_option("", "must be an object of options") from None
+    for name in given:
+        if name not in Options.__struct_fields__:
+            raise invalid_option(name, f"is not an option. {suggest(name, Options.__struct_fields__)}")
+    if given.get("profile") is None:
+        given["profile"] = profile_header.strip().lower() or None
+    if given["profile"] not in (None, *PROFILES):
+        raise invalid_option("profile", f"must be one of {', '.join(PROFILES)}")
+    try:
+        return msgspec.convert(given, Options)
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).partition(" - at `$.")
+        raise invalid_option(path.rstrip("`"), f"is invalid. {problem}") from None
+
+
+def invalid_option(name: str, problem: str) -> ApiError:
+    param = f"uncertainty.{name[:100]}".rstrip(".")
+    return ApiError(
+        400, "invalid_option", f"'{param}' {problem}" + ("" if problem.endswith("?") else "."), param
+    )
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    known = sorted(known)
+    close = difflib.get_close_matches(name[:100], known, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(known)}"

@@ -1,0 +1,96 @@
+"""From a policy and a caller's options to what will be done for one request."""
+
+from collections.abc import Collection
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dubito.policy.options import Options, Profile, invalid_option, suggest
+from dubito.policy.policy import Policy
+
+LOGPROB_SIGNALS = ("sequence_nll", "mean_nll", "max_token_nll", "key_nll", "token_entropy")
+SAMPLE_SIGNALS = (
+    "disagreement",
+    "contradiction",
+    "word_disagreement",
+    "word_dispersion",
+    "semantic_entropy",
+    "weighted_semantic_entropy",
+)
+
+
+class Plan(Struct, frozen=True):
+    profile: Profile
+    signals: tuple[str, ...]
+    first_samples: int
+    """These start beside the client's own call."""
+    max_samples: int
+    """The rest are drawn only if the first leave the score in doubt."""
+    deadline_seconds: float
+    max_extra_tokens: int
+    sample_temperature: float
+    threshold: float
+
+    def with_samples(self, count: int) -> "Plan":
+        """For samples that exist already: all of them are used, as they cost nothing."""
+        signals = tuple(dict.fromkeys((*self.signals, *(SAMPLE_SIGNALS if count else ()))))
+        return replace(self, signals=signals, first_samples=count, max_samples=count)
+
+
+class _Defaults(Struct, frozen=True):
+    first_samples: int
+    max_samples: int
+    deadline_ms: int
+
+
+_PROFILES: dict[Profile, _Defaults] = {
+    "off": _Defaults(0, 0, 10_000),
+    "fast": _Defaults(0, 0, 10_000),
+    "balanced": _Defaults(3, 5, 10_000),
+    "thorough": _Defaults(10, 10, 60_000),
+}
+
+
+class Planner:
+    def __init__(self, policy: Policy, sample_cap: int, known_signals: Collection[str]) -> None:
+        self._policy = policy
+        self._sample_cap = sample_cap
+        self._known_signals = known_signals
+
+    def plan(self, options: Options) -> Plan:
+        policy = self._policy
+        self._check(options)
+        profile = options.profile or policy.profile
+        if profile == "off" and options.profile is None and (options.samples or options.signals):
+            profile = "fast"  # The caller asked for something to be measured.
+        defaults = _PROFILES[profile]
+        # A caller who names a profile means that profile's number of samples, not the policy's.
+        exactly = policy.samples if options.samples is None and options.profile is None else options.samples
+        first, most = (
+            (defaults.first_samples, defaults.max_samples) if exactly is None else (exactly, exactly)
+        )
+        most = min(most, self._sample_cap)
+        signals = (
+            *LOGPROB_SIGNALS,
+            *(SAMPLE_SIGNALS if most else ()),
+            *policy.signals,
+            *(options.signals or ()),
+        )
+        return Plan(
+            profile,
+            tuple(dict.fromkeys(signals)),
+            min(first, most),
+            most,
+            (policy.deadline_ms or defaults.deadline_ms) / 1000,
+            policy.max_extra_tokens,
+            policy.sample_temperature,
+            policy.threshold,
+        )
+
+    def _check(self, options: Options) -> None:
+        if options.samples is not None and options.samples > self._sample_cap:
+            raise invalid_option("samples", f"is over this server's cap of {self._sample_cap} (max_samples)")
+        for name in options.signals or ():
+            if name not in self._known_signals:
+                problem = f"names the unknown signal {name[:100]!r}. {suggest(name, self._known_signals)}"
+                raise invalid_option("signals", problem)

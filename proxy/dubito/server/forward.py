@@ -1,0 +1,97 @@
+"""Routes that Dubito does not score: the request and the reply pass untouched."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Sequence
+
+from starlette.types import Message
+
+from dubito.core.limits import MAX_REQUEST_BYTES
+from dubito.server.client import JSON, Client
+from dubito.server.services import Services
+from dubito.upstream.headers import end_to_end, for_rewritten_request
+from dubito.upstream.models import list_models
+from dubito.upstream.transport import Call, Headers, header
+from dubito.upstream.upstream import Upstream, choose
+from dubito.wire.objects import TEXT, MalformedJson, encode, members, read
+from dubito.worker.disconnect import unless_disconnected
+
+_HELD_BYTES = 1024 * 1024
+_MODEL_IN_PATH = re.compile(r"/(?:deployments/([^/]+)|models/(.+))")
+_MODEL_IN_FORM = re.compile(rb'; name="model"\r\n(?:[^\r\n]+\r\n)*\r\n([^\r\n]{1,256})\r\n')
+
+
+async def forward(services: Services, client: Client) -> None:
+    upstreams, method = services.upstreams, client.scope["method"]
+    is_chunked = bool(header(client.headers, b"transfer-encoding"))
+    # Uploads are streamed, so that they have no limit. With several upstreams, the body says where they go.
+    if is_chunked or (client.declared_size or 0) > (
+        _HELD_BYTES if len(upstreams) == 1 else MAX_REQUEST_BYTES
+    ):
+        return await _forward_upload(client, _upstream_for(upstreams, client, b""))
+    body = await client.body()
+    if len(upstreams) > 1 and (method, client.scope["path"]) == ("GET", "/v1/models"):
+        models = await list_models(upstreams, for_rewritten_request(client.headers))
+        return await client.reply(200, [JSON], encode({"object": "list", "data": models}))
+    upstream = _upstream_for(upstreams, client, body)
+    call = Call(method, client.target, upstream.headers_for(client.headers), body, is_opaque=True)
+    return await unless_disconnected(client.receive, relay(client, upstream, call))
+
+
+async def relay(client: Client, upstream: Upstream, call: Call, added_headers: Headers = ()) -> None:
+    reply = await upstream.transport.send(call)
+    try:
+        headers = [*end_to_end(reply.headers), *added_headers]
+        if b"event-stream" in header(headers, b"content-type"):
+            headers = unbuffered(headers)
+        await client.begin_reply(reply.status, headers)
+        while part := await reply.read_some():
+            await client.send(part)
+        await client.send(b"", is_last=True)
+    finally:
+        reply.close()
+
+
+def unbuffered(headers: Headers) -> list[tuple[bytes, bytes]]:
+    """By default nginx would collect a stream's events before it passes them on."""
+    return [*(pair for pair in headers if pair[0] != b"x-accel-buffering"), (b"x-accel-buffering", b"no")]
+
+
+def model_in_path(path: str) -> str | None:
+    match = _MODEL_IN_PATH.search(path)
+    return match and (match[1] or match[2])
+
+
+async def _forward_upload(client: Client, upstream: Upstream) -> None:
+    uploaded = asyncio.Event()
+
+    async def parts() -> AsyncIterator[bytes]:
+        async for part in client.body_parts():
+            yield part
+        uploaded.set()
+
+    async def receive_after_upload() -> Message:
+        await uploaded.wait()
+        return await client.receive()
+
+    headers = upstream.headers_for(client.headers)
+    call = Call(client.scope["method"], client.target, headers, parts(), is_opaque=True)
+    await unless_disconnected(receive_after_upload, relay(client, upstream, call))
+
+
+def _upstream_for(upstreams: Sequence[Upstream], client: Client, body: bytes) -> Upstream:
+    """By the model that the request names. One that names none goes to the first upstream."""
+    if len(upstreams) == 1 and "*" in upstreams[0].models:
+        return upstreams[0]
+    model = _model_in_body(body) or model_in_path(client.scope["path"])
+    return choose(upstreams, model) if model else upstreams[0]
+
+
+def _model_in_body(body: bytes) -> str | None:
+    if body.startswith(b"--"):
+        match = _MODEL_IN_FORM.search(body)
+        return match[1].decode(errors="replace") if match else None
+    try:
+        return read(members(body).get("model"), TEXT)
+    except MalformedJson:
+        return None

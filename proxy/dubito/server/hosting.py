@@ -1,0 +1,69 @@
+"""Listen on a port, and run an ASGI app there under uvicorn."""
+
+import contextlib
+import errno
+import socket
+import sys
+from collections.abc import Iterator
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from dubito.core.errors import SetupError
+
+_BACKLOG = 4096
+# Longer than the minute after which load balancers drop an idle connection, so that they drop it first.
+_KEEP_ALIVE_SECONDS = 75
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address, family=family, backlog=_BACKLOG)
+    except (OSError, UnicodeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise SetupError(f"Port {port} is in use on {host}. Choose another with --port") from None
+        reason = getattr(error, "strerror", None) or error
+        raise SetupError(f"Cannot listen on {host} port {port}: {reason}") from None
+    # Only with its protocol named does asyncio turn off Nagle's algorithm, which would delay each reply.
+    return socket.socket(family, kind, protocol, listener.detach())
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def allow_many_connections() -> None:
+    """Each request holds several sockets, and the usual soft limit is 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (10_240 if hard < 0 else hard, hard))
+
+
+class Server(uvicorn.Server):
+    """Set `should_exit` to stop it: it takes no new connections, and lets running replies finish."""
+
+    def __init__(self, app: ASGIApp, shutdown_seconds: int) -> None:
+        config = uvicorn.Config(
+            app,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,  # The upstream's own pass through.
+            date_header=False,
+            backlog=_BACKLOG,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=shutdown_seconds,
+        )
+        super().__init__(config)
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn would raise the signal again on its way out, before the store is written and closed."""
+        yield

@@ -1,0 +1,76 @@
+"""`/v1/uncertainty`: score an answer that the caller has, and read a report back."""
+
+import math
+from urllib.parse import parse_qs
+
+from dubito.core.errors import ApiError, Skipped
+from dubito.core.offload import offload
+from dubito.core.sampling import GivenSamples, Sampler
+from dubito.engine.scoring import Scoring
+from dubito.server.client import JSON, Client
+from dubito.server.generate import plan_for
+from dubito.server.report_headers import report_headers
+from dubito.server.services import Services
+from dubito.upstream.exchange import Exchange
+from dubito.upstream.headers import caller_of, for_rewritten_request
+from dubito.upstream.sampler import UpstreamSampler
+from dubito.upstream.upstream import choose
+from dubito.wire.api import Output, work_in
+from dubito.wire.chat import CHAT
+from dubito.wire.given import read_given
+from dubito.wire.objects import encode
+from dubito.worker.disconnect import unless_disconnected
+
+_MAX_WAIT_SECONDS = 300
+# What shapes an answer goes into the samples' request. Anything else in the body is the caller's own.
+_FOR_SAMPLES = (
+    *("model", "messages", "tools", "tool_choice", "response_format", "reasoning_effort", "stop", "seed"),
+    *("max_tokens", "max_completion_tokens"),
+)
+_OFF = Skipped("not_requested", "the profile is off")
+
+
+async def score_given(services: Services, client: Client) -> None:
+    with services.load as shed:
+        data, body = await client.json()
+        plan, caller = plan_for(services, client, body), caller_of(client.headers)
+        given = await offload(work_in(data), lambda: read_given(data))
+        request = CHAT.read_request({name: body[name] for name in _FOR_SAMPLES if name in body}, given.model)
+        sampler: Sampler = GivenSamples(given.samples or ())
+        if given.samples is not None:
+            plan, shed = plan.with_samples(len(given.samples)), shed - {"samples"}
+        elif plan.max_samples:
+            if not given.model:
+                raise ApiError(400, "invalid_request", "`model` is needed to draw samples from.", "model")
+            upstream = choose(services.upstreams, given.model)
+            headers = for_rewritten_request(upstream.headers_for(client.headers))
+            exchange = Exchange(upstream, request, "/v1" + CHAT.path, headers, caller)
+            exchange.conclude(Output([given.answer], None))
+            sampler = UpstreamSampler(exchange, plan.max_extra_tokens, plan.sample_temperature)
+
+        with Scoring(services.engine, request.prompt, plan, sampler, shed) as scoring:
+            if plan.profile == "off":
+                report = scoring.unscored("skipped", _OFF)
+            else:
+                report = await unless_disconnected(client.receive, scoring.report([given.answer]))
+        services.store.put(caller, report)
+        await client.reply(200, [JSON, *report_headers(report)], encode(report))
+
+
+async def read_report(services: Services, client: Client) -> None:
+    report_id = client.scope["path_params"]["id"]
+    finding = services.store.get(report_id, caller_of(client.headers), _wait_seconds(client))
+    if (report := await unless_disconnected(client.receive, finding)) is None:
+        message = "There is no such report. It may have expired, or have been made with another API key."
+        raise ApiError(404, "report_not_found", message)
+    await client.reply(200, [JSON], report)
+
+
+def _wait_seconds(client: Client) -> float:
+    try:
+        seconds = float(parse_qs(client.scope["query_string"]).get(b"wait", [b"0"])[-1])
+    except ValueError:
+        seconds = math.nan
+    if not seconds >= 0:
+        raise ApiError(400, "invalid_request", "`wait` must be a number of seconds, 0 or more.", "wait")
+    return min(seconds, _MAX_WAIT_SECONDS)

@@ -1,0 +1,98 @@
+"""Which handler serves which path, and how failures reach the client."""
+
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from starlette.requests import ClientDisconnect
+from starlette.routing import Route, Router
+from starlette.types import Receive, Scope, Send
+
+from dubito.core.errors import ApiError
+from dubito.engine.gather import log_failure
+from dubito.server.client import JSON, Client
+from dubito.server.forward import forward
+from dubito.server.generate import generate
+from dubito.server.reports import read_report, score_given
+from dubito.server.services import Services
+from dubito.wire.chat import CHAT
+from dubito.wire.completions import COMPLETIONS
+from dubito.wire.errors import error_body
+from dubito.wire.responses import RESPONSES
+
+Handler = Callable[[Services, Client], Awaitable[None]]
+log = logging.getLogger(__name__)
+
+# OpenAI's, then Azure's three, then Azure's with a base URL that ends in /v1.
+_PREFIXES = ("/v1", "/openai/deployments/{name}", "/openai/v1", "/openai", "/v1/deployments/{name}")
+# An upstream would resolve these, and serve a route outside its API, which its key may not guard.
+_CLIMBS = re.compile(r"[/\\](?:\.|%2e){2}(?:$|[/\\;?#]|%2f|%5c)", re.IGNORECASE)
+_INTERNAL = ApiError(500, "internal_error", "Dubito failed on this request. Its log has the details.")
+
+
+class Endpoint:
+    def __init__(self, services: Services, handler: Handler) -> None:
+        self._services = services
+        self._handler = handler
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        client = Client(scope, receive, send)
+        try:
+            handler = _not_found if _CLIMBS.search(scope["path"]) else self._handler
+            await handler(self._services, client)
+        except ClientDisconnect:
+            pass
+        except ApiError as error:
+            await _fail(client, error)
+        except Exception as error:  # noqa: BLE001 - the last resort, so that no traceback reaches a client
+            log_failure("A request", error)
+            await _fail(client, _INTERNAL)
+
+
+def create_router(services: Services) -> Router:
+    def route(path: str, handler: Handler, *methods: str) -> Route:
+        return Route(path, Endpoint(services, handler), methods=list(methods) or None)
+
+    return Router(
+        [
+            *(
+                route(prefix + api.path, partial(generate, api), "POST")
+                for prefix in _PREFIXES
+                for api in (CHAT, RESPONSES, COMPLETIONS)
+            ),
+            route("/v1/uncertainty", score_given, "POST"),
+            route("/v1/uncertainty/{id}", read_report, "GET"),
+            route("/v1/uncertainty{rest:path}", _not_found),
+            route("/v1/{rest:path}", forward),
+            route("/openai/{rest:path}", forward),
+            route("/healthz", _healthy),
+            route("/readyz", _ready),
+            route("/{rest:path}", _not_found),
+        ],
+        redirect_slashes=False,
+    )
+
+
+async def _fail(client: Client, error: ApiError) -> None:
+    if client.has_reply_begun:  # Returning now drops the connection, so half a reply cannot pass for a whole.
+        log.warning("%s", error.message)
+        return
+    headers = [JSON, (b"retry-after", b"1")] if error.status == 503 else [JSON]
+    await client.reply(error.status, headers, error_body(error))
+
+
+async def _healthy(services: Services, client: Client) -> None:
+    await client.reply(200, [JSON], b'{"status":"ok"}')
+
+
+async def _ready(services: Services, client: Client) -> None:
+    if not services.is_ready():
+        raise ApiError(503, "starting", "Dubito is still loading its models.")
+    await client.reply(200, [JSON], b'{"status":"ready"}')
+
+
+async def _not_found(services: Services, client: Client) -> None:
+    asked = f"{client.scope['method']} {client.scope['path'][:200]}"
+    hint = "" if client.scope["path"].startswith("/v1/") else " Its API is under /v1: end base_url with that."
+    raise ApiError(404, "unknown_route", f"Dubito has no route {asked}.{hint}")

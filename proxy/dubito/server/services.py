@@ -1,0 +1,20 @@
+"""What the routes work with."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from dubito.engine.scoring import Engine
+from dubito.policy.plan import Planner
+from dubito.server.load import Load
+from dubito.store.reports import ReportStore
+from dubito.upstream.upstream import Upstream
+
+
+class Services(Struct, frozen=True):
+    upstreams: Sequence[Upstream]
+    engine: Engine
+    planner: Planner
+    store: ReportStore
+    load: Load
+    is_ready: Callable[[], bool]

@@ -1,0 +1,43 @@
+"""The tokens that one request's extra calls may spend."""
+
+from dubito.core.errors import Unavailable
+from dubito.wire.api import TokenCount
+
+# Most answers fit, and most context windows have room for it.
+_USUAL_LENGTH = 1024
+_REASONING_LENGTH = 8192
+# A sample cut shorter than this says too little to be worth its prompt.
+_LEAST_LENGTH = 256
+
+
+class Budget:
+    """Reserved before each call, and settled when the call's real cost is known."""
+
+    def __init__(self, tokens: int) -> None:
+        self._total = self._left = tokens
+        self.spent = TokenCount(0, 0)
+
+    def fit(self, count: int, prompt: int, length: int, in_one_call: bool) -> tuple[int, int]:
+        """How many of `count` samples can be paid for, and how long each may be."""
+        for affordable in range(count, 0, -1):
+            room = (self._left - prompt * (1 if in_one_call else affordable)) // affordable
+            if room >= min(length, _LEAST_LENGTH):
+                return affordable, min(length, room)
+        raise self.shortage()
+
+    def reserve(self, tokens: int) -> None:
+        if tokens > self._left:
+            raise self.shortage()
+        self._left -= tokens
+
+    def settle(self, reserved: int, cost: TokenCount) -> None:
+        self._left += reserved - cost.prompt - cost.completion
+        self.spent = TokenCount(self.spent.prompt + cost.prompt, self.spent.completion + cost.completion)
+
+    def shortage(self) -> Unavailable:
+        return Unavailable("budget", f"more samples would pass max_extra_tokens ({self._total:,})")
+
+
+def wanted_length(client_cap: int | None, is_reasoning: bool, answer: TokenCount | None) -> int:
+    length = max(_REASONING_LENGTH if is_reasoning else _USUAL_LENGTH, 2 * answer.completion if answer else 0)
+    return min(length, client_cap) if client_cap and client_cap > 0 else length

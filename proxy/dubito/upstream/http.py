@@ -1,0 +1,164 @@
+"""The transport for anything that speaks HTTP: a remote server, or a worker process."""
+
+import os
+import urllib.request
+from collections.abc import Callable
+
+import aiohttp
+
+from dubito.core.errors import ApiError
+from dubito.upstream.address import Address
+from dubito.upstream.transport import Call, Headers
+from dubito.worker.process import Worker
+
+EXTRA_CONNECTIONS = 1024
+
+# How long to wait for an answer is the client's business: it can leave, and that cancels the call.
+_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
+# vLLM drops an idle connection after five seconds. Reusing one just then would fail a good request.
+_IDLE_SECONDS = 4
+_MAX_HEADER_BYTES = 64 * 1024
+
+
+class HttpTransport:
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._proxy = _proxy_for(address)
+        self._pools = _Pools(f"The upstream at {address.origin}")
+
+    @property
+    def is_busy(self) -> bool:
+        return self._pools.is_busy
+
+    async def send(self, call: Call) -> "HttpReply":
+        return await self._pools.send(call, self._address, self._proxy)
+
+    async def start(self) -> None:
+        """Nothing to do: Dubito makes no call until a client does."""
+
+    async def close(self) -> None:
+        await self._pools.close()
+
+
+class WorkerTransport:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._pools = _Pools(worker.name)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._pools.is_busy
+
+    async def send(self, call: Call) -> "HttpReply":
+        return await self._pools.send(call, Address(await self._worker.url()), None)
+
+    async def start(self) -> None:
+        await self._worker.start()
+
+    async def close(self) -> None:
+        await self._pools.close()
+        await self._worker.close()
+
+
+class HttpReply:
+    def __init__(self, response: aiohttp.ClientResponse, on_close: Callable[[], None] | None) -> None:
+        self.status = response.status
+        self.headers: Headers = [(name.lower(), value) for name, value in response.raw_headers]
+        self._response = response
+        self._on_close = on_close
+
+    async def read_some(self) -> bytes:
+        try:
+            return await self._response.content.readany()
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+            raise ApiError(502, "upstream_interrupted", "The upstream's reply broke off.") from None
+
+    def close(self) -> None:
+        # A connection with an unread body is closed, which is how the upstream learns to stop generating.
+        self._response.release()
+        if self._on_close:
+            self._on_close()
+            self._on_close = None
+
+
+class _Pools:
+    """Clients' calls and extra calls use separate connections, so that samples cannot starve answers."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
+        self._extra_calls = 0
+
+    @property
+    def is_busy(self) -> bool:
+        return self._extra_calls >= EXTRA_CONNECTIONS
+
+    async def send(self, call: Call, address: Address, proxy: str | None) -> HttpReply:
+        if (session := self._sessions.get(call.is_extra)) is None:
+            session = self._sessions[call.is_extra] = _session(EXTRA_CONNECTIONS if call.is_extra else 0)
+        self._extra_calls += call.is_extra
+        reply = None
+        try:
+            response = await session.request(
+                call.method,
+                address.url_of(call.target),
+                headers=[(name.decode("latin-1"), _header_text(value)) for name, value in call.headers],
+                data=call.body or None,
+                proxy=proxy,
+                allow_redirects=False,
+                auto_decompress=not call.is_opaque,
+            )
+            reply = HttpReply(response, self._end_extra_call if call.is_extra else None)
+            return reply
+        except (aiohttp.ClientError, OSError) as error:
+            raise ApiError(502, "upstream_unreachable", f"{self._name} {_what_happened(error)}.") from None
+        finally:
+            if reply is None and call.is_extra:
+                self._end_extra_call()
+
+    async def close(self) -> None:
+        for session in self._sessions.values():
+            await session.close()
+
+    def _end_extra_call(self) -> None:
+        self._extra_calls -= 1
+
+
+def _session(limit: int) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=limit, keepalive_timeout=_IDLE_SECONDS),
+        timeout=_TIMEOUT,
+        cookie_jar=aiohttp.DummyCookieJar(),  # Callers must not share cookies.
+        skip_auto_headers=("accept-encoding", "content-type", "user-agent", "accept"),
+        max_line_size=_MAX_HEADER_BYTES,
+        max_field_size=_MAX_HEADER_BYTES,
+    )
+
+
+def _header_text(value: bytes) -> str:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value.decode("latin-1")
+
+
+def _proxy_for(address: Address) -> str | None:
+    """What `HTTPS_PROXY` and `NO_PROXY` say, as SDKs obey them. aiohttp would look again on every call."""
+    if address.host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(address.host):
+        return None
+    return urllib.request.getproxies().get(address.origin.partition(":")[0])
+
+
+def _what_happened(error: Exception) -> str:
+    """The cause in our own words: aiohttp's messages can hold the URL, and with it a secret."""
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "failed the TLS handshake: check its certificate, and that it speaks https"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "is unreachable: its host name is unknown"
+    if isinstance(error, TimeoutError):
+        return "is unreachable: connecting timed out"
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return (
+            f"is unreachable: {os.strerror(error.errno).lower() if error.errno else 'it refused to connect'}"
+        )
+    return "closed the connection without a valid reply"

@@ -1,0 +1,57 @@
+"""What an upstream has refused, so that one failed attempt is the whole price."""
+
+import time
+from collections.abc import Callable, Hashable
+
+from dubito.upstream.memory import Memory
+from dubito.wire.api import Request
+
+LESSON_SECONDS = 600
+_STRIKES = 3
+_STRIKE_SECONDS = 60
+_NOTHING: frozenset[str] = frozenset()
+
+
+def shape_of(request: Request) -> Hashable:
+    """Servers refuse combinations, such as logprobs with tools in a stream, rather than single fields."""
+    effort = request.body.get("reasoning_effort") or request.body.get("reasoning") or b""
+    fields = frozenset(request.body)
+    return (
+        request.prompt.model,
+        request.api.path,
+        fields,
+        request.stream,
+        bytes(effort),
+        request.max_tokens == 1,
+    )
+
+
+class Lessons:
+    """A lesson is learned only when a call succeeds without the field that it failed with.
+
+    It holds for everyone only if the server named the field and did not blame the key. Otherwise it holds for
+    that caller alone, so that nobody's odd request or restricted key can switch scoring off for others.
+    """
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._refused: Memory[frozenset[str]] = Memory(clock)
+        self._strikes: Memory[int] = Memory(clock)
+
+    def refused(self, shape: Hashable, caller: str) -> frozenset[str]:
+        return (self._refused.get((shape, None)) or _NOTHING) | (
+            self._refused.get((shape, caller)) or _NOTHING
+        )
+
+    def learn(self, shape: Hashable, caller: str | None, field: str, seconds: float = LESSON_SECONDS) -> None:
+        known = self._refused.get((shape, caller)) or _NOTHING
+        self._refused.put((shape, caller), known | {field}, seconds)
+
+    def suspect(self, shape: Hashable, caller: str, field: str) -> None:
+        """A bare 500 may be chance. Several in a row, each cured by leaving the field out, are not."""
+        strikes = (self._strikes.get((shape, caller)) or 0) + 1
+        self._strikes.put((shape, caller), strikes, LESSON_SECONDS)
+        if strikes >= _STRIKES:
+            self.learn(shape, caller, field, _STRIKE_SECONDS)
+
+    def acquit(self, shape: Hashable, caller: str) -> None:
+        self._strikes.forget((shape, caller))

@@ -1,0 +1,52 @@
+"""Read a failed call: could something that Dubito added be to blame?"""
+
+from msgspec import Struct
+
+from dubito.wire.errors import complaint_words
+
+# A 403 is how OpenAI refuses logprobs on reasoning models. 200 is an error inside a reply or a stream.
+_REFUSALS = frozenset({200, 400, 403, 422, 501})
+_OF_LOGPROBS = frozenset(
+    {"logprobs", "logprob", "top_logprobs", "top_n_tokens", "n_probs", "responselogprobs"}
+)
+_NAMES = {
+    "logprobs": _OF_LOGPROBS,
+    "seed": frozenset({"seed", "random_seed"}),
+    "temperature": frozenset({"temperature"}),
+    "n": frozenset({"n", "n_cmpl", "candidatecount", "candidate_count", "candidates"}),
+    "length": frozenset({"max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens"}),
+}
+_OF_ROOM = frozenset({"context", "max_new_tokens", "large", "exceeds", "exceed"})
+
+
+class Refusal(Struct, frozen=True):
+    status: int
+    words: frozenset[str]
+
+    @classmethod
+    def of(cls, status: int, body: bytes) -> "Refusal":
+        return cls(status, complaint_words(body))
+
+    @property
+    def is_deliberate(self) -> bool:
+        """The server turned the request down, and did none of its work."""
+        if self.status == 404:  # OpenRouter, when no provider takes all parameters.
+            return "parameters" in self.words
+        if self.status == 200:
+            return "validation" in self.words or any(self.names(field) for field in _NAMES)
+        return self.status in _REFUSALS or (self.status == 500 and self.names("logprobs"))
+
+    @property
+    def is_unexplained_crash(self) -> bool:
+        return self.status in (200, 500) and not self.is_deliberate and "rate" not in self.words
+
+    @property
+    def is_out_of_room(self) -> bool:
+        """The prompt and the length cap together don't fit the model's context."""
+        return bool(self.words & _OF_ROOM)
+
+    def names(self, field: str) -> bool:
+        return bool(self.words & _NAMES[field])
+
+    def holds_for_everyone(self, field: str) -> bool:
+        return self.names(field) and self.status != 403

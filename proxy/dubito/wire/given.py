@@ -1,0 +1,58 @@
+"""An answer that the caller has already, with the logprobs and samples that it may come with."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from dubito.core.errors import ApiError
+from dubito.core.generation import Generation
+from dubito.core.limits import MAX_GIVEN_SAMPLES
+from dubito.wire.logprobs import read_entries
+from dubito.wire.objects import NULL, is_object, is_set, mended
+from dubito.wire.tokens import trusted_tokens
+
+
+class _Message(Struct):
+    role: str
+    content: str | list[dict[str, Any]] | None = None
+
+
+class _Sample(Struct):
+    text: str
+    logprobs: Raw = NULL
+
+
+class _Body(Struct):
+    messages: Annotated[list[_Message], Meta(min_length=1)]
+    answer: str
+    model: str = ""
+    logprobs: Raw = NULL
+    samples: Annotated[list[_Sample], Meta(max_length=MAX_GIVEN_SAMPLES)] | None = None
+
+
+class Given(Struct, frozen=True):
+    model: str
+    answer: Generation
+    samples: list[Generation] | None
+
+
+def read_given(data: bytes) -> Given:
+    """`data` is known to be a JSON object."""
+    try:
+        try:
+            body = msgspec.json.decode(data, type=_Body)
+        except (msgspec.DecodeError, UnicodeError):
+            body = msgspec.json.decode(mended(data), type=_Body)
+    except msgspec.ValidationError as error:
+        raise ApiError(400, "invalid_request", f"{str(error).replace('`$.', '`')}.") from None
+    samples = None if body.samples is None else [_generation(s.text, s.logprobs) for s in body.samples]
+    return Given(body.model, _generation(body.answer, body.logprobs), samples)
+
+
+def _generation(text: str, logprobs: Raw) -> Generation:
+    entries = read_entries(logprobs)
+    if is_set(logprobs) and not entries and not is_object(logprobs):
+        message = "`logprobs` must be a list of {token, logprob} objects, or a choice's `logprobs` object."
+        raise ApiError(400, "invalid_request", message, "logprobs")
+    return Generation(text, trusted_tokens(entries, text, filtered=False))

@@ -1,0 +1,103 @@
+"""JSON objects whose members stay raw, so that what Dubito does not touch passes byte for byte."""
+
+import json
+import re
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+from msgspec.json import Decoder
+
+T = TypeVar("T")
+Members = dict[str, Raw]
+
+NULL = Raw(b"null")
+TRUE = Raw(b"true")
+# What OpenAI writes for a logprob that it did not measure.
+SENTINEL = -9999.0
+
+encode = msgspec.json.Encoder().encode
+
+TEXT = Decoder(str)
+INTEGER = Decoder(int, strict=False)
+NUMBER = Decoder(float, strict=False)
+FLAG = Decoder(bool, strict=False)
+ANYTHING: Decoder[Any] = Decoder()
+OBJECT = Decoder(Members)
+
+_OBJECTS = Decoder(list[Members])
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class MalformedJson(ValueError):
+    pass
+
+
+def raw(value: object) -> Raw:
+    return Raw(encode(value))
+
+
+def members(data: bytes | Raw) -> Members:
+    """Split an object. What only lenient parsers take (NaN, half an emoji, a BOM) is taken too."""
+    try:
+        try:
+            return OBJECT.decode(data)
+        except (msgspec.DecodeError, UnicodeError):
+            return _split(_load_leniently(data))
+    except RecursionError:
+        raise MalformedJson("it is nested deeper than Dubito's limit of about 900 levels") from None
+
+
+def each_members(data: Raw | None) -> list[Members]:
+    """Split each object of an array. Anything else gives none."""
+    if data is None:
+        return []
+    try:
+        return _OBJECTS.decode(data)
+    except msgspec.ValidationError:
+        return []
+    except (msgspec.DecodeError, UnicodeError):
+        items = _load_leniently(data)
+        return [_split(item) for item in items] if isinstance(items, list) else []
+
+
+def read(data: Raw | None, decoder: Decoder[T]) -> T | None:
+    """The value, or None if it is absent or of another type: judging that is the upstream's business."""
+    if data is None:
+        return None
+    try:
+        try:
+            return decoder.decode(data)
+        except msgspec.ValidationError:
+            raise
+        except (msgspec.DecodeError, UnicodeError):
+            return decoder.decode(mended(data))
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return None
+
+
+def mended(data: bytes | Raw) -> bytes:
+    """Strict JSON with the same offsets: each half of a character becomes one replacement character."""
+    return _SURROGATE.sub("\ufffd", json.dumps(_load_leniently(data), ensure_ascii=False)).encode()
+
+
+def is_set(data: Raw | None) -> bool:
+    return data is not None and (len(data) > 5 or bytes(data) not in (b"null", b"false", b"[]", b'""'))
+
+
+def is_object(data: Raw) -> bool:
+    return bytes(memoryview(data)[:1]) == b"{"
+
+
+def _load_leniently(data: bytes | Raw) -> object:
+    try:
+        text = bytes(data).decode("utf-8-sig", "replace")
+        return json.loads(text, strict=False, parse_constant=lambda c: SENTINEL if c[0] == "-" else None)
+    except ValueError as error:
+        raise MalformedJson(str(error)) from None
+
+
+def _split(value: object) -> Members:
+    if not isinstance(value, dict):
+        raise MalformedJson("it is not a JSON object")
+    return {_SURROGATE.sub("\ufffd", key): Raw(json.dumps(item).encode()) for key, item in value.items()}

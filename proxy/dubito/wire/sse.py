@@ -1,0 +1,75 @@
+"""Server-sent events, split at their boundaries however the bytes arrive."""
+
+import re
+
+from msgspec import Struct
+
+from dubito.core.errors import ApiError
+from dubito.core.limits import MAX_EVENT_BYTES, megabytes
+from dubito.wire.objects import MalformedJson, members
+
+DONE = b"[DONE]"
+KEEP_ALIVE = b": scoring\n\n"
+
+# A blank line, with any mix of line ends. A CR that a LF follows is half of one line end, not a whole one.
+_BOUNDARY = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n|\n|\r)")
+_BOM = b"\xef\xbb\xbf"
+
+
+class Event(Struct, frozen=True, gc=False):
+    raw: bytes
+    """Exactly as received, so that an event we don't change is relayed byte for byte."""
+    data: bytes | None
+    """None for a comment."""
+
+    def with_data(self, data: bytes) -> bytes:
+        """The same event (name, id, comments) around another payload."""
+        others = [line + b"\n" for line in _lines(self.raw) if line and not line.startswith(b"data:")]
+        return b"".join(others) + data_event(data)
+
+
+def data_event(payload: bytes) -> bytes:
+    return b"data: " + payload.replace(b"\n", b"\ndata: ") + b"\n\n"
+
+
+class EventParser:
+    def __init__(self) -> None:
+        self._pending = bytearray()
+
+    def feed(self, received: bytes) -> list[Event]:
+        pending = self._pending
+        searched = max(0, len(pending) - 3)  # Searching a long event from its start would be quadratic.
+        pending += received
+        events, start = [], 0
+        for boundary in _BOUNDARY.finditer(pending, searched):
+            events.append(_event(bytes(pending[start : boundary.end()])))
+            start = boundary.end()
+        del pending[:start]
+        if len(pending) > MAX_EVENT_BYTES:
+            message = f"The upstream sent an event over Dubito's limit of {megabytes(MAX_EVENT_BYTES)}."
+            raise ApiError(502, "event_too_large", message)
+        return events
+
+    def finish(self) -> list[Event]:
+        """What follows the last blank line, if it is whole: some servers end their last event with none."""
+        last = _event(bytes(self._pending).rstrip() + b"\n\n")
+        self._pending.clear()
+        return [last] if last.data and (last.data == DONE or _is_json(last.data)) else []
+
+
+def _is_json(data: bytes) -> bool:
+    try:
+        members(data)
+    except MalformedJson:
+        return False
+    return True
+
+
+def _event(raw: bytes) -> Event:
+    data = [line[5:].removeprefix(b" ") for line in _lines(raw) if line.startswith(b"data:")]
+    return Event(raw, b"\n".join(data) if data else None)
+
+
+def _lines(raw: bytes) -> list[bytes]:
+    # Split as bytes: as text, U+2028 and its kin inside JSON strings would count as line ends.
+    return raw.removeprefix(_BOM).splitlines()
