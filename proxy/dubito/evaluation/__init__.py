@@ -1,0 +1,1 @@
+"""Measuring how well the scores detect wrong answers, on files of labelled answers."""
