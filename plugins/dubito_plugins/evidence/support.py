@@ -1,8 +1,9 @@
 """Each claim of a longer answer, tested against the few sentences of each sample that bear on it."""
 
-from dubito.core.evidence import ClaimPassages, Claims, ClaimSupport, Samples
+from dubito.core.evidence import Claims, Samples
 from dubito.core.generation import Generation, Prompt, Span
 from dubito.core.judging import Judge, Pair, Relation
+from dubito.core.support import ClaimPassages, ClaimSupport
 from dubito.text.search import SentenceIndex
 
 _SENTENCES_PER_PASSAGE = 2

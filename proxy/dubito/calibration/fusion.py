@@ -8,7 +8,9 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-Target = Literal["answer", "claim"]
+Target = Literal["answer", "claim", "field"]
+
+_SHIPPED = ("answer_weights.json", "claim_weights.json", "field_weights.json")
 
 
 class Model(Struct, frozen=True, omit_defaults=True):
@@ -28,7 +30,8 @@ class Fusion(Struct, frozen=True):
 
     @classmethod
     def shipped(cls) -> "Fusion":
-        return msgspec.json.decode(files(__package__).joinpath("weights.json").read_bytes(), type=cls)
+        texts = (files(__package__).joinpath(name).read_bytes() for name in _SHIPPED)
+        return cls(1, tuple(model for text in texts for model in msgspec.json.decode(text, type=cls).models))
 
     def score(self, target: Target, signals: Mapping[str, float], judge: str, samples: int) -> float | None:
         """By the first model that has all it needs. A missing signal is never filled in."""

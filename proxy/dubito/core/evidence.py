@@ -1,6 +1,7 @@
 """The pieces of evidence that plugins share. A plugin asks for one by naming its type.
 
-`Prompt`, `Generation` (the served answer), `Samples` and `Judge` are given. Providers make the rest.
+`Prompt`, `Generation` (the served answer), `Samples`, `Context` and `Judge` are given, and providers make the
+rest. A plugin that can do without a piece annotates it as `Piece | None`.
 """
 
 from msgspec import Struct
@@ -13,6 +14,12 @@ class Samples(Struct, frozen=True):
     """Other answers to the same request. There is at least one, and the served answer is not among them."""
 
     items: tuple[Generation, ...]
+
+
+class Context(Struct, frozen=True):
+    """The passages that the answer must rest on."""
+
+    passages: tuple[str, ...]
 
 
 class Claims(Struct, frozen=True):
@@ -48,6 +55,8 @@ class Gists(Struct, frozen=True):
     samples: tuple[str, ...]
     are_exact: bool = False
     """They are data, equal or not, and no judge is asked."""
+    conclusion: Span | None = None
+    """Where the final answer of worked reasoning stands, if the gists are such final answers."""
 
 
 class Agreement(Struct, frozen=True):
@@ -61,15 +70,3 @@ class Meanings(Struct, frozen=True):
     """For each sample, the number of its meaning. The served answer's meaning is 0."""
 
     of_samples: tuple[int, ...]
-
-
-class ClaimPassages(Struct, frozen=True):
-    """For each claim, what each sample that got that far says on the matter: empty if nothing."""
-
-    items: tuple[tuple[str, ...], ...]
-
-
-class ClaimSupport(Struct, frozen=True):
-    """For each claim, how each of its passages bears on it."""
-
-    items: tuple[tuple[Relation, ...], ...]

@@ -37,6 +37,11 @@ class Prompt(Struct, frozen=True):
         return next((turn.text for turn in reversed(self.turns) if turn.role == "user"), "")
 
     @property
+    def sources(self) -> tuple[str, ...]:
+        """What an answer may rest on: never the model's own earlier words."""
+        return tuple(turn.text for turn in self.turns if turn.role != "assistant" and turn.text)
+
+    @property
     def question(self) -> str:
         """What judges see: the last user turn, after the exchange before it, which it may refer to."""
         spoken = [turn for turn in self.turns if turn.role in ("user", "assistant") and turn.text]
@@ -79,3 +84,7 @@ class Generation(Struct, frozen=True):
     tool_calls: tuple[ToolCall, ...] = ()
     refused: bool = False
     truncated: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(self.text) + sum(len(call.arguments) for call in self.tool_calls)

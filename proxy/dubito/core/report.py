@@ -23,6 +23,13 @@ class Claim(Struct, frozen=True):
     reason: str | None
 
 
+class Field(Struct, frozen=True, omit_defaults=True):
+    path: str
+    score: float | None
+    flagged: bool
+    tool_call_id: str | None = None
+
+
 class Competitor(Struct, frozen=True):
     """One meaning among the samples."""
 
@@ -55,6 +62,7 @@ class Report(Struct, frozen=True, kw_only=True):
     claims: tuple[Claim, ...] = ()
     alternatives: tuple[Competitor, ...] = ()
     usage: Usage = Usage()
+    fields: tuple[Field, ...] | UnsetType = UNSET
     choices: tuple["Report", ...] | UnsetType = UNSET
 
     def worst(self) -> "Report":

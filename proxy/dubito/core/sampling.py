@@ -16,12 +16,18 @@ class Sampler(Protocol):
     @property
     def usage(self) -> Usage: ...
 
+    @property
+    def is_round_costly(self) -> bool:
+        """Whether paying for the prompt a second time would cost more than stopping early saves."""
+
     async def draw(self, count: int) -> None:
         """Add `count` samples, or add what can be had and raise `Unavailable`."""
 
 
 class GivenSamples:
     """Samples that exist already, handed out as if they were drawn."""
+
+    is_round_costly = False
 
     def __init__(self, given: Sequence[Generation] = ()) -> None:
         self._given = given

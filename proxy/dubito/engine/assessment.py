@@ -2,19 +2,20 @@
 
 from collections import Counter
 
+from msgspec import UNSET
+
 from dubito.calibration.fusion import Fusion
 from dubito.core.errors import Skipped
-from dubito.core.evidence import Claims, ClaimSupport, ClaimTokens, Gists, Meanings, Samples
+from dubito.core.evidence import Claims, ClaimTokens, Context, Gists, Meanings, Samples
+from dubito.core.fields import Fields
 from dubito.core.generation import Generation
-from dubito.core.report import Claim, Competitor, Report, Status, Verdict
+from dubito.core.report import Claim, Competitor, Field, Report, Status, Verdict
+from dubito.core.support import ClaimSupport
 from dubito.engine.claims import score_claims
+from dubito.engine.fields import score_fields
 from dubito.engine.gather import Evidence, estimate
 from dubito.engine.registry import Registry
 from dubito.policy.plan import Plan
-
-# What a report is made of, beside the signals.
-FROM_LOGPROBS: tuple[type, ...] = (Claims, ClaimTokens)
-FROM_SAMPLES: tuple[type, ...] = (*FROM_LOGPROBS, Meanings, ClaimSupport)
 
 ASSERT_NOTHING = {
     "refusal": Skipped("asserts_nothing", "the model declined to answer"),
@@ -23,6 +24,11 @@ ASSERT_NOTHING = {
 }
 _FAULTS = frozenset({"upstream_error", "deadline", "plugin_failed"})
 _SHOWN_CHARACTERS = 500
+
+
+def report_needs(plan: Plan, has_samples: bool) -> tuple[type, ...]:
+    """What a report is made of, beside the signals."""
+    return (Claims, ClaimTokens, Fields, *((Meanings, ClaimSupport) if has_samples else ()))
 
 
 def assess(
@@ -39,15 +45,16 @@ def assess(
     signals, skipped = estimate((registry.estimators[name] for name in plan.signals), evidence)
     found, samples = evidence.find(Claims), evidence.find(Samples)
     sample_count = len(samples.items) if samples else 0
-    score, claims = None, tuple[Claim, ...]()
+    score, claims, fields = None, tuple[Claim, ...](), tuple[Field, ...]()
     if found is None:
         gap = evidence.why_absent(Claims)
     elif found.kind in ASSERT_NOTHING:
         gap = ASSERT_NOTHING[found.kind]
     elif found.kind != "factual":
-        # Under a grammar logprobs look surer than the model is, so they alone never pass data.
-        score = fusion.score("answer", signals, judge, sample_count) if samples else None
-        gap = _lack(evidence, "structured output is scored from samples")
+        data = evidence.find(Fields)
+        fields = score_fields(data, fusion, plan.threshold) if data else ()
+        score = _worst(fields)
+        gap = evidence.why_absent(Fields) or _lack(evidence, "logprobs alone never pass a field")
     else:
         whole = fusion.score("answer", signals, judge, sample_count)
         claims = score_claims(answer.text, evidence, fusion, judge, plan.threshold, whole)
@@ -56,7 +63,7 @@ def assess(
     skipped |= shortfalls
     if score is None and gap:
         skipped["score"] = gap
-    has_gaps = bool(shortfalls) or any(claim.score is None for claim in claims)
+    has_gaps = bool(shortfalls) or any(part.score is None for part in claims or fields)
     return Report(
         id=report_id,
         status=_status(score, gap, has_gaps or any(why.code in _FAULTS for why in skipped.values())),
@@ -64,15 +71,16 @@ def assess(
         verdict=_verdict(score, plan.threshold),
         threshold=plan.threshold,
         kind=found.kind if found else None,
-        judge=judge if samples else None,
+        judge=judge if samples or evidence.find(Context) else None,
         signals={name: round(value, 6) for name, value in signals.items()},
         skipped=skipped,
         claims=claims,
+        fields=fields or UNSET,
         alternatives=_competitors(evidence),
     )
 
 
-def _worst(claims: tuple[Claim, ...]) -> float | None:
+def _worst(claims: tuple[Claim | Field, ...]) -> float | None:
     """One flagged claim flags the answer, but only claims that were all checked can pass it."""
     scores = [claim.score for claim in claims if claim.score is not None]
     is_decided = len(scores) == len(claims) or any(claim.flagged for claim in claims)

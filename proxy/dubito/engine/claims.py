@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from dubito.calibration.fusion import Fusion
-from dubito.core.evidence import Agreement, Claims, ClaimSupport, ClaimTokens, KeyWords
+from dubito.core.evidence import Agreement, Claims, ClaimTokens, KeyWords
 from dubito.core.generation import Span
 from dubito.core.judging import Relation
 from dubito.core.report import Claim
+from dubito.core.support import ClaimSupport
 from dubito.engine.gather import Evidence
 
 _NOT_CHECKED = "it has neither logprobs nor samples to be checked against"

@@ -6,7 +6,7 @@ import math
 import traceback
 from collections.abc import Iterable
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from dubito.core.errors import Skipped, Unavailable
 from dubito.core.offload import offload
@@ -24,7 +24,7 @@ class Evidence(dict[type, object]):
 
     def find(self, kind: type[T]) -> T | None:
         found = self.get(kind)
-        return found if isinstance(found, kind) else None
+        return None if isinstance(found, Skipped) else cast("T | None", found)
 
     def why_absent(self, *kinds: type) -> Skipped | None:
         for kind in kinds:
@@ -38,10 +38,10 @@ async def gather(providers: Iterable[Plugin], given: Evidence, deadline: float, 
     evidence = Evidence(given)
     for provider in providers:
         try:
-            if skipped := evidence.why_absent(*provider.needs):
+            if skipped := evidence.why_absent(*provider.required):
                 evidence[provider.gives] = skipped
                 continue
-            call = partial(provider.function, *(evidence[need] for need in provider.needs))
+            call = partial(provider.function, *map(evidence.find, provider.needs))
             if provider.is_async:
                 async with asyncio.timeout_at(deadline):
                     evidence[provider.gives] = await call()
@@ -57,11 +57,11 @@ async def gather(providers: Iterable[Plugin], given: Evidence, deadline: float, 
 def estimate(estimators: Iterable[Plugin], evidence: Evidence) -> tuple[dict[str, float], dict[str, Skipped]]:
     signals, skipped = {}, {}
     for estimator in estimators:
-        if absent := evidence.why_absent(*estimator.needs):
+        if absent := evidence.why_absent(*estimator.required):
             skipped[estimator.name] = absent
             continue
         try:
-            value = float(estimator.function(*(evidence[need] for need in estimator.needs)))
+            value = float(estimator.function(*map(evidence.find, estimator.needs)))
             if not math.isfinite(value):
                 raise Unavailable("undefined", "it has no finite value for this answer")
             signals[estimator.name] = value + 0.0  # Never -0.0.

@@ -6,22 +6,25 @@ import typing
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from importlib.metadata import entry_points
+from types import NoneType
 from typing import Any
 
 from msgspec import Struct
 
 from dubito.core.errors import SetupError
-from dubito.core.evidence import Samples
+from dubito.core.evidence import Context, Samples
 from dubito.core.generation import Generation, Prompt
 from dubito.core.judging import Judge
 
-GIVEN: frozenset[type] = frozenset({Prompt, Generation, Samples, Judge})
+GIVEN: frozenset[type] = frozenset({Prompt, Generation, Samples, Context, Judge})
 
 
 class Plugin(Struct, frozen=True):
     name: str
     function: Callable[..., Any]
     needs: tuple[type, ...]
+    required: tuple[type, ...]
+    """The needs that are not annotated `| None`."""
     gives: type
     is_async: bool
 
@@ -31,8 +34,14 @@ class Plugin(Struct, frozen=True):
         parameters = inspect.signature(function).parameters
         if missing := [parameter for parameter in (*parameters, "return") if parameter not in hints]:
             raise SetupError(f"The plugin '{name}' needs a type annotation for: {', '.join(missing)}")
-        needs = tuple(hints[parameter] for parameter in parameters)
-        return cls(name, function, needs, hints["return"], inspect.iscoroutinefunction(function))
+        needs = tuple(_without_none(hints[parameter]) for parameter in parameters)
+        required = tuple(need for need, name in zip(needs, parameters, strict=True) if need == hints[name])
+        return cls(name, function, needs, required, hints["return"], inspect.iscoroutinefunction(function))
+
+
+def _without_none(hint: Any) -> Any:
+    options = set(typing.get_args(hint))
+    return (options - {NoneType}).pop() if len(options) == 2 and NoneType in options else hint
 
 
 class Registry:

@@ -10,19 +10,21 @@ from msgspec.structs import replace
 
 from dubito.calibration.fusion import Fusion
 from dubito.core.errors import Skipped, Unavailable
-from dubito.core.evidence import Samples
+from dubito.core.evidence import Context, Samples
 from dubito.core.generation import Generation, Prompt
 from dubito.core.judging import Judge
 from dubito.core.offload import offload
 from dubito.core.report import Report, Status, new_report_id
 from dubito.core.sampling import Sampler
-from dubito.engine.assessment import ASSERT_NOTHING, FROM_LOGPROBS, FROM_SAMPLES, assess
+from dubito.engine.assessment import ASSERT_NOTHING, assess, report_needs
 from dubito.engine.gather import Evidence, gather, log_failure
 from dubito.engine.judging import Judges, WatchedJudge
 from dubito.engine.registry import Registry
+from dubito.engine.stopping import samples_to_add
 from dubito.policy.plan import Plan
 
 NONE_PLANNED = Skipped("not_requested", "no samples were asked for")
+NO_CONTEXT = Skipped("not_requested", "no context was given")
 SHED = Skipped("overloaded", "Dubito is overloaded, so this was shed")
 _LATE_SAMPLES = Skipped("deadline", "the deadline passed before all samples came")
 _NO_ANSWER = Skipped("no_answer", "the upstream's reply holds no answer")
@@ -30,8 +32,6 @@ _NO_ANSWER = Skipped("no_answer", "the upstream's reply holds no answer")
 # Samples may use up the deadline. What has come by then is still worth this much pure work.
 _GRACE_SECONDS = 1.0
 _GRACE_SECONDS_PER_CHARACTER = 1e-5
-# More samples seldom move a score from outside this band to the other side of a threshold inside it.
-_SETTLED_BELOW, _SETTLED_ABOVE = 0.3, 0.85
 
 
 class Engine(Struct, frozen=True):
@@ -59,8 +59,9 @@ class Scoring:
     def __enter__(self) -> Self:
         if self._plan.max_samples and "samples" in self._shed:
             self._shortfall = SHED
-        elif self._plan.first_samples:
-            self._drawing = asyncio.create_task(self._draw(self._plan.first_samples))
+        elif self._plan.max_samples and not self._plan.samples_wait:
+            count = self._plan.max_samples if self._sampler.is_round_costly else self._plan.first_samples
+            self._drawing = asyncio.create_task(self._draw(count))
         return self
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
@@ -101,34 +102,37 @@ class Scoring:
                     if not await self._assert_anything(answers, deadline):
                         return
                     await self._drawing
-                if await self._wants_more(answers, deadline):
-                    await self._draw(self._plan.max_samples - len(self._sampler.samples))
+                if self._shortfall and self._shortfall.code == "truncated":
+                    # The answer's length is known now, so samples that were cut short get more room.
+                    await self._draw(self._plan.first_samples - len(self._sampler.samples))
+                while not self._shortfall and (count := await self._samples_to_add(answers, deadline)) > 0:
+                    await self._draw(count)
         except TimeoutError:
             self._shortfall = _LATE_SAMPLES
 
     async def _assert_anything(self, answers: Sequence[Generation], deadline: float) -> bool:
         """There is no point in waiting for samples of a refusal or a poem."""
-        bare = replace(self._plan, signals=(), max_samples=0)
+        bare = replace(self._plan, signals=(), max_samples=0, context=False)
         reports = [
             await self._assess(answer, self._engine.judges.lexical, deadline, bare) for answer in answers
         ]
         return any(report.kind not in ASSERT_NOTHING for report in reports)
 
-    async def _wants_more(self, answers: Sequence[Generation], deadline: float) -> bool:
-        if self._shortfall:  # The answer's length is known now, so samples that were cut short get more room.
-            return self._shortfall.code == "truncated"
-        if len(self._sampler.samples) >= self._plan.max_samples:
-            return False
-        low, high = min(_SETTLED_BELOW, self._plan.threshold), max(_SETTLED_ABOVE, self._plan.threshold)
-        for answer in answers:
-            so_far = await self._assess(answer, self._engine.judges.lexical, deadline, self._plan)
-            if so_far.kind not in ASSERT_NOTHING and (so_far.score is None or low <= so_far.score < high):
-                return True
-        return False
+    async def _samples_to_add(self, answers: Sequence[Generation], deadline: float) -> int:
+        plan, drawn = self._plan, len(self._sampler.samples)
+        if drawn >= plan.max_samples:
+            return 0
+        reports = [
+            await self._assess(answer, self._engine.judges.lexical, deadline, plan) for answer in answers
+        ]
+        count = max(
+            (samples_to_add(plan, r, drawn) for r in reports if r.kind not in ASSERT_NOTHING), default=0
+        )
+        return plan.max_samples - drawn if count and self._sampler.is_round_costly else count
 
     async def _judged(self, answer: Generation, deadline: float) -> Report:
         lexical = self._engine.judges.lexical
-        if not self._sampler.samples:
+        if not self._sampler.samples and self._plan.context is False:
             return await self._assess(answer, lexical, deadline, self._plan)
         judge, failure = self._engine.judges.choose(self._prompt.question, answer.text)
         if judge is not lexical and "judge" in self._shed:
@@ -150,12 +154,16 @@ class Scoring:
     ) -> Report:
         engine, samples = self._engine, tuple(self._sampler.samples) if plan.max_samples else ()
         drawn = Samples(samples) if samples else self._shortfall or NONE_PLANNED
-        given = Evidence({Prompt: self._prompt, Generation: answer, Samples: drawn, Judge: judge})
-        characters = len(answer.text) + sum(len(sample.text) for sample in samples)
+        passages = self._prompt.sources if plan.context is True else plan.context or ()
+        context = NO_CONTEXT if plan.context is False else Context(passages)
+        given = Evidence(
+            {Prompt: self._prompt, Generation: answer, Samples: drawn, Context: context, Judge: judge}
+        )
+        characters = sum(generation.size for generation in (answer, *samples)) + sum(map(len, passages))
         if judge is engine.judges.lexical:
             grace = _GRACE_SECONDS + characters * _GRACE_SECONDS_PER_CHARACTER
             deadline = max(deadline, asyncio.get_running_loop().time() + grace)
-        providers = engine.registry.providers_for(plan.signals, FROM_SAMPLES if samples else FROM_LOGPROBS)
+        providers = engine.registry.providers_for(plan.signals, report_needs(plan, bool(samples)))
         evidence = await gather(providers, given, deadline, characters)
         shortfalls = {
             name: why for name, why in (("samples", self._shortfall), ("judge", judge_failure)) if why

@@ -17,6 +17,7 @@ class Options(Struct, frozen=True):
     profile: Profile | None = None
     samples: Annotated[int, Meta(ge=0)] | None = None
     signals: tuple[str, ...] | None = None
+    context: bool | str | tuple[str, ...] | None = None
 
 
 NO_OPTIONS = Options()

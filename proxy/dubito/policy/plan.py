@@ -23,9 +23,13 @@ class Plan(Struct, frozen=True):
     profile: Profile
     signals: tuple[str, ...]
     first_samples: int
-    """These start beside the client's own call."""
+    """These start beside the client's own call, unless `samples_wait`."""
     max_samples: int
     """The rest are drawn only if the first leave the score in doubt."""
+    samples_wait: bool
+    """Even the first are drawn only if the answer's logprobs leave the score in doubt."""
+    context: bool | tuple[str, ...]
+    """The passages, or True for the request's own messages."""
     deadline_seconds: float
     max_extra_tokens: int
     sample_temperature: float
@@ -34,7 +38,7 @@ class Plan(Struct, frozen=True):
     def with_samples(self, count: int) -> "Plan":
         """For samples that exist already: all of them are used, as they cost nothing."""
         signals = tuple(dict.fromkeys((*self.signals, *(SAMPLE_SIGNALS if count else ()))))
-        return replace(self, signals=signals, first_samples=count, max_samples=count)
+        return replace(self, signals=signals, first_samples=count, max_samples=count, samples_wait=False)
 
 
 class _Defaults(Struct, frozen=True):
@@ -61,7 +65,11 @@ class Planner:
         policy = self._policy
         self._check(options)
         profile = options.profile or policy.profile
-        if profile == "off" and options.profile is None and (options.samples or options.signals):
+        if (
+            profile == "off"
+            and options.profile is None
+            and (options.samples or options.signals or options.context)
+        ):
             profile = "fast"  # The caller asked for something to be measured.
         defaults = _PROFILES[profile]
         # A caller who names a profile means that profile's number of samples, not the policy's.
@@ -70,6 +78,7 @@ class Planner:
             (defaults.first_samples, defaults.max_samples) if exactly is None else (exactly, exactly)
         )
         most = min(most, self._sample_cap)
+        context = policy.context if options.context is None else options.context
         signals = (
             *LOGPROB_SIGNALS,
             *(SAMPLE_SIGNALS if most else ()),
@@ -81,6 +90,8 @@ class Planner:
             tuple(dict.fromkeys(signals)),
             min(first, most),
             most,
+            policy.sampling == "after" and exactly is None,
+            (context,) if isinstance(context, str) else context,
             (policy.deadline_ms or defaults.deadline_ms) / 1000,
             policy.max_extra_tokens,
             policy.sample_temperature,

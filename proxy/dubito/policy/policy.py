@@ -13,6 +13,8 @@ class Policy(BaseModel):
     profile: Profile = "balanced"
     samples: int | None = Field(default=None, ge=0)
     signals: tuple[str, ...] = ()
+    context: bool | tuple[str, ...] = False
+    sampling: Literal["parallel", "after"] = "parallel"
     threshold: float = Field(default=0.5, ge=0, le=1)
     action: Literal["annotate"] = "annotate"
     deadline_ms: int | None = Field(default=None, gt=0)

@@ -8,6 +8,7 @@ _USUAL_LENGTH = 1024
 _REASONING_LENGTH = 8192
 # A sample cut shorter than this says too little to be worth its prompt.
 _LEAST_LENGTH = 256
+_TYPICAL_ANSWER = 150
 
 
 class Budget:
@@ -41,3 +42,12 @@ class Budget:
 def wanted_length(client_cap: int | None, is_reasoning: bool, answer: TokenCount | None) -> int:
     length = max(_REASONING_LENGTH if is_reasoning else _USUAL_LENGTH, 2 * answer.completion if answer else 0)
     return min(length, client_cap) if client_cap and client_cap > 0 else length
+
+
+def is_long_prompt(prompt: int, client_cap: int | None) -> bool:
+    """Whether all samples in one call cost less than some now and perhaps the rest later.
+
+    With a prompt of P tokens and answers of C, five at once cost P + 5C. Three, and two more for about four
+    requests in ten, cost P + 3C + 0.4 (P + 2C). That is more once P is over 3C.
+    """
+    return prompt > 3 * min(client_cap or _TYPICAL_ANSWER, _TYPICAL_ANSWER)

@@ -9,7 +9,7 @@ from dubito.core.errors import ApiError, Unavailable
 from dubito.core.generation import Generation
 from dubito.core.offload import offload
 from dubito.core.report import Usage
-from dubito.upstream.budget import Budget, wanted_length
+from dubito.upstream.budget import Budget, is_long_prompt, wanted_length
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.headers import for_extra_call
 from dubito.upstream.refusal import Refusal
@@ -46,6 +46,12 @@ class UpstreamSampler:
     def usage(self) -> Usage:
         spent = self._budget.spent
         return Usage(len(self.samples), self._exchange.extra_calls, spent.prompt, spent.completion)
+
+    @property
+    def is_round_costly(self) -> bool:
+        request = self._exchange.request
+        is_long = is_long_prompt(request.prompt_tokens or 0, request.max_tokens)
+        return is_long and "n" not in self._exchange.refused_fields()
 
     async def draw(self, count: int) -> None:
         request = self._exchange.request

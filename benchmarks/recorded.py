@@ -1,0 +1,110 @@
+"""Recorded answers for the detection benchmarks, and a judge that remembers its verdicts on disk."""
+
+import contextlib
+import hashlib
+import json
+import sqlite3
+from dataclasses import dataclass
+from pathlib import Path
+
+from dubito.calibration.fusion import Fusion
+from dubito.core.generation import Generation, Prompt, Turn
+from dubito.core.judging import Relation
+from dubito.core.sampling import GivenSamples
+from dubito.engine.judging import Judges
+from dubito.engine.registry import Registry
+from dubito.engine.scoring import Engine, Scoring
+from dubito.judge.lexical import LexicalJudge
+from dubito.judge.nli import DEFAULT_MODEL, NliJudge
+from dubito.policy.options import Options
+from dubito.policy.plan import Planner
+from dubito.policy.policy import Policy
+from dubito.wire.given import read_given
+
+CACHE = Path(__file__).parent / ".cache"
+
+
+@dataclass(frozen=True)
+class Row:
+    fields: dict
+    prompt: Prompt
+    answer: Generation
+    samples: list[Generation]
+
+    @property
+    def is_wrong(self):
+        return not self.fields["correct"]
+
+
+def is_held_out(fields):
+    """Files share questions, so the split is by question. Nothing is fitted or tuned on the odd ones."""
+    return int(fields["id"], 16) % 2 == 1
+
+
+def read_rows(data_dir, name, held_out, limit=None):
+    lines = (Path(data_dir) / "recorded" / f"{name}.jsonl").read_bytes().splitlines()
+    parsed = sorted(((json.loads(line), line) for line in lines), key=lambda pair: pair[0]["id"])
+    return [_row(fields, line) for fields, line in parsed if is_held_out(fields) == held_out][:limit]
+
+
+def _row(fields, line):
+    given = read_given(line)
+    turns = tuple(Turn(message["role"], message["content"]) for message in fields["messages"])
+    return Row(fields, Prompt(given.model, turns), given.answer, given.samples or [])
+
+
+class RememberingJudge:
+    """For accuracy only: timings must use the real judge. Delete the cache when the model changes."""
+
+    name = "nli"
+
+    def __init__(self, judge):
+        CACHE.mkdir(exist_ok=True)
+        self._judge = judge
+        self._db = sqlite3.connect(
+            CACHE / f"{DEFAULT_MODEL.rpartition('/')[2]}.db", timeout=60, isolation_level=None
+        )
+        self._db.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"
+            "CREATE TABLE IF NOT EXISTS pairs (key BLOB PRIMARY KEY, entailment REAL, contradiction REAL)"
+        )
+
+    async def compare(self, pairs):
+        if new := [pair for pair in dict.fromkeys(pairs) if self._recall(pair) is None]:
+            if not self._judge.is_up:
+                await self._judge.start()
+            judged = zip(new, await self._judge.compare(new), strict=True)
+            rows = [(_key(pair), relation.entailment, relation.contradiction) for pair, relation in judged]
+            self._db.executemany("INSERT OR REPLACE INTO pairs VALUES (?, ?, ?)", rows)
+        return [Relation(*self._recall(pair)) for pair in pairs]
+
+    def _recall(self, pair):
+        return self._db.execute(
+            "SELECT entailment, contradiction FROM pairs WHERE key = ?", [_key(pair)]
+        ).fetchone()
+
+
+def _key(pair):
+    return hashlib.blake2b(
+        json.dumps([pair.question, pair.premise, pair.hypothesis]).encode(), digest_size=16
+    ).digest()
+
+
+@contextlib.asynccontextmanager
+async def engine_with(judge):
+    """The proxy's engine, with the `lexical` or the `nli` judge."""
+    nli = NliJudge() if judge == "nli" else None
+    try:
+        yield Engine(
+            Registry.installed(), Fusion.shipped(), Judges(LexicalJudge(), nli and RememberingJudge(nli))
+        )
+    finally:
+        if nli:
+            await nli.close()
+
+
+async def score(engine, row, policy=None, **options):
+    """The report that the proxy would give, had the upstream said what was recorded."""
+    planner = Planner(Policy(deadline_ms=3_600_000, **policy or {}), 20, engine.registry.estimators)
+    with Scoring(engine, row.prompt, planner.plan(Options(**options)), GivenSamples(row.samples)) as scoring:
+        return await scoring.report([row.answer])
