@@ -21,7 +21,7 @@ ENGINES: dict[str, Callable[[Any, int], Forward]] = {
     "transformers": lambda network, _: lambda **inputs: network(**inputs).logits,
 }
 
-# Rounding to int8 moves a probability by about 0.003. A broken kernel moves it by far more than this.
+# Rounding to int8 moves a probability by about 0.01. A broken kernel moves it by far more than this.
 _TOLERANCE = 0.1
 
 
