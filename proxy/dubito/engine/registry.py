@@ -15,8 +15,9 @@ from dubito.core.errors import SetupError
 from dubito.core.evidence import Context, Samples
 from dubito.core.generation import Generation, Prompt
 from dubito.core.judging import Judge
+from dubito.policy.plan import Plan
 
-GIVEN: frozenset[type] = frozenset({Prompt, Generation, Samples, Context, Judge})
+GIVEN: frozenset[type] = frozenset({Prompt, Generation, Samples, Context, Judge, Plan})
 
 
 class Plugin(Struct, frozen=True):

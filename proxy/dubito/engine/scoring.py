@@ -157,7 +157,14 @@ class Scoring:
         passages = self._prompt.sources if plan.context is True else plan.context or ()
         context = NO_CONTEXT if plan.context is False else Context(passages)
         given = Evidence(
-            {Prompt: self._prompt, Generation: answer, Samples: drawn, Context: context, Judge: judge}
+            {
+                Prompt: self._prompt,
+                Generation: answer,
+                Samples: drawn,
+                Context: context,
+                Judge: judge,
+                Plan: plan,
+            }
         )
         characters = sum(generation.size for generation in (answer, *samples)) + sum(map(len, passages))
         if judge is engine.judges.lexical:

@@ -5,6 +5,7 @@ differ by server, and sometimes go missing.
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
@@ -48,7 +49,9 @@ def _answer_range(pieces: Sequence[str], text: str) -> tuple[int, int]:
     if not hidden:
         return 0, last
     cut = max(spelled.rindex(marker) + len(marker) for marker in hidden)
-    return sum(end <= cut for end in accumulate(map(len, pieces[:last]))), last
+    starts = list(accumulate(map(len, pieces[:last]), initial=0))
+    first = bisect_left(starts, cut)
+    return first - (starts[first] > cut), last  # A piece that runs past the marker is the answer's.
 
 
 def _is_end_marker(piece: str, text: str) -> bool:

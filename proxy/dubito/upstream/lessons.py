@@ -8,7 +8,7 @@ from dubito.wire.api import Request
 
 LESSON_SECONDS = 600
 _STRIKES = 3
-_STRIKE_SECONDS = 60
+SUSPICION_SECONDS = 60
 _NOTHING: frozenset[str] = frozenset()
 
 
@@ -51,7 +51,7 @@ class Lessons:
         strikes = (self._strikes.get((shape, caller)) or 0) + 1
         self._strikes.put((shape, caller), strikes, LESSON_SECONDS)
         if strikes >= _STRIKES:
-            self.learn(shape, caller, field, _STRIKE_SECONDS)
+            self.learn(shape, caller, field, SUSPICION_SECONDS)
 
     def acquit(self, shape: Hashable, caller: str) -> None:
         self._strikes.forget((shape, caller))

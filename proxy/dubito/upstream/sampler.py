@@ -3,35 +3,20 @@
 import asyncio
 import random
 
-from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random_exponential
-
-from dubito.core.errors import ApiError, Unavailable
+from dubito.core.errors import Unavailable
 from dubito.core.generation import Generation
-from dubito.core.offload import offload
 from dubito.core.report import Usage
 from dubito.upstream.budget import Budget, is_long_prompt, wanted_length
 from dubito.upstream.exchange import Exchange
-from dubito.upstream.headers import for_extra_call
+from dubito.upstream.extra_calls import ExtraCalls, Failed
+from dubito.upstream.lessons import LESSON_SECONDS, SUSPICION_SECONDS
 from dubito.upstream.refusal import Refusal
 from dubito.upstream.sample_body import SampleSettings, sample_body
-from dubito.upstream.transport import Call, read_all
-from dubito.wire.api import Output, Reading, TokenCount, estimate_tokens, work_in
-from dubito.wire.objects import INTEGER, MalformedJson, encode, members, read
+from dubito.wire.api import TokenCount
+from dubito.wire.objects import INTEGER, read
 
-_ATTEMPTS = 3
 # What to give up when the server does not say what it minds, cheapest loss first.
 _DISPENSABLE = ("n", "logprobs", "tuning", "seed", "temperature")
-_RATE_LIMITED = ("rate_limited", "the upstream is rate limiting, so samples are paused")
-
-
-class _Passing(Unavailable):
-    """A failure that another attempt may not meet."""
-
-
-class _Refused(Unavailable):
-    def __init__(self, refusal: Refusal) -> None:
-        super().__init__("upstream_error", f"the upstream answered a call for samples with {refusal.status}")
-        self.refusal = refusal
 
 
 class UpstreamSampler:
@@ -39,6 +24,7 @@ class UpstreamSampler:
         self.samples: list[Generation] = []
         self._exchange = exchange
         self._budget = Budget(max_extra_tokens)
+        self._calls = ExtraCalls(exchange, self._budget)
         self._temperature = temperature
         self._next_seed: int | None = None
 
@@ -82,76 +68,35 @@ class UpstreamSampler:
     async def _draw_in_one_call(
         self, count: int, length: int, refused: frozenset[str], given_up: dict[str, Refusal]
     ) -> None:
-        exchange = self._exchange
+        exchange, request = self._exchange, self._exchange.request
+        settings = SampleSettings(count, self._temperature, self._seed(count), length)
+        body = sample_body(request, exchange.backend, settings, refused)
+        most = TokenCount(self._prompt_tokens(), count * length)
         try:
-            output = await self._call(
-                SampleSettings(count, self._temperature, self._seed(count), length), refused
-            )
-        except _Refused as error:
+            output = await self._calls.call(request.api, exchange.target, body, most)
+        except Failed as error:
             field = await self._field_to_give_up(error.refusal, refused if count > 1 else refused | {"n"})
             if field is None:
                 raise
             await self._draw(count, {**given_up, field: error.refusal})
             return
 
-        self._learn(given_up)
         generations = output.generations[:count]
+        if count == 1 and not generations:
+            raise Unavailable("upstream_error", "the upstream answered a call for a sample with no choice")
+        self._learn(given_up)
         self.samples += [g for g in generations if g.text or g.tool_calls or not g.truncated]
         if len(generations) < count:  # `n` was ignored.
             exchange.upstream.lessons.learn(exchange.shape, None, "n")
             await self._draw(count - len(generations), given_up)
 
-    @retry(
-        retry=retry_if_exception_type(_Passing),
-        stop=stop_after_attempt(_ATTEMPTS),
-        wait=wait_random_exponential(0.2, min=0.1),
-        reraise=True,
-    )
-    async def _call(self, settings: SampleSettings, refused: frozenset[str]) -> Output:
-        exchange = self._exchange
-        if exchange.upstream.are_samples_paused(exchange.request.prompt.model, exchange.caller):
-            raise Unavailable(*_RATE_LIMITED)
-        if exchange.upstream.transport.is_busy:
-            raise Unavailable("overloaded", "too many samples are under way, so these were shed")
-        prompt = self._prompt_tokens()
-        reserved, cost = prompt + settings.count * settings.length, TokenCount(0, 0)
-        self._budget.reserve(reserved)
-        exchange.extra_calls += 1
-        try:
-            output = await self._send(
-                encode(sample_body(exchange.request, exchange.backend, settings, refused))
-            )
-            cost = output.tokens or TokenCount(prompt, estimate_tokens(*(g.text for g in output.generations)))
-        finally:
-            self._budget.settle(reserved, cost)
-        if not output.generations and settings.count == 1:
-            raise _Passing("upstream_error", "the upstream answered a call for a sample with no choices")
-        return output
-
-    async def _send(self, body: bytes) -> Output:
-        exchange, upstream = self._exchange, self._exchange.upstream
-        call = Call("POST", exchange.target, for_extra_call(exchange.headers), body, is_extra=True)
-        try:
-            reply = await upstream.transport.send(call)
-            received = await read_all(reply)
-            parsed = members(received) if reply.status == 200 else {}
-        except (ApiError, MalformedJson):
-            raise _Passing("upstream_error", "a call for samples got no readable reply") from None
-        if "choices" in parsed or "output" in parsed:
-            return await offload(
-                work_in(received), lambda: exchange.request.api.read_reply(parsed, Reading())[1]
-            )
-        if reply.status == 429:
-            upstream.pause_samples(exchange.request.prompt.model, exchange.caller, reply.headers)
-            raise Unavailable(*_RATE_LIMITED)
-        error = _Refused(Refusal.of(reply.status, received))
-        if error.refusal.is_deliberate:
-            raise error
-        may_pass = reply.status >= 500 or reply.status in (200, 408, 409, 424)
-        raise (_Passing if may_pass else Unavailable)(error.skipped.code, error.skipped.message)
-
     async def _field_to_give_up(self, refusal: Refusal, refused: frozenset[str]) -> str | None:
         left = [field for field in _DISPENSABLE if field not in refused]
+        if not refusal.is_deliberate:
+            if not refusal.is_unexplained_crash or "n" in refused:
+                return None
+            await self._exchange.accepted.wait()
+            return "n"  # The server is up, and yet crashed on every attempt at several choices.
         if named := next(
             (field for field in reversed(left) if field != "tuning" and refusal.names(field)), None
         ):
@@ -173,7 +118,10 @@ class UpstreamSampler:
             is_named = field not in ("room", "tuning") and refusal.holds_for_everyone(field)
             # Of fields given up by guessing, only the last is known to have been in the way.
             if is_named or (field != "room" and field == next(reversed(given_up))):
-                exchange.upstream.lessons.learn(exchange.shape, None if is_named else exchange.caller, field)
+                seconds = LESSON_SECONDS if is_named or refusal.is_deliberate else SUSPICION_SECONDS
+                exchange.upstream.lessons.learn(
+                    exchange.shape, None if is_named else exchange.caller, field, seconds
+                )
 
     def _prompt_tokens(self) -> int:
         measured, estimated = self._exchange.answer_tokens, self._exchange.request.prompt_tokens

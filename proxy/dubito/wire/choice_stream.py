@@ -7,7 +7,17 @@ from msgspec import Raw
 from dubito.core.report import Report
 from dubito.wire.api import Output, Reading, TokenCount, read_token_count
 from dubito.wire.choices import Draft, choice_index, without_logprobs
-from dubito.wire.objects import NULL, MalformedJson, Members, each_members, encode, is_set, members, raw
+from dubito.wire.objects import (
+    NULL,
+    MalformedJson,
+    Members,
+    each_members,
+    encode,
+    is_set,
+    may_be_lenient,
+    members,
+    raw,
+)
 from dubito.wire.sse import DONE, Event, data_event
 
 
@@ -44,7 +54,7 @@ class ChoiceStream:
             self._tokens = read_token_count(chunk["usage"])
         choices = each_members(chunk.get("choices"))
         has_content = self._collect(choices)
-        relayed = event.raw
+        relayed = event.with_data(encode(chunk)) if may_be_lenient(event.data) else event.raw
         if self._reading.hide_logprobs and any(is_set(choice.get("logprobs")) for choice in choices):
             choices = [without_logprobs(choice, self._reading) for choice in choices]
             chunk["choices"] = raw(choices)

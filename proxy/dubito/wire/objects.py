@@ -81,6 +81,11 @@ def mended(data: bytes | Raw) -> bytes:
     return _SURROGATE.sub("\ufffd", json.dumps(_load_leniently(data), ensure_ascii=False)).encode()
 
 
+def may_be_lenient(data: bytes) -> bool:
+    """Whether it may hold a number that strict parsers refuse, which `members` would mend."""
+    return b"NaN" in data or b"Infinity" in data
+
+
 def is_set(data: Raw | None) -> bool:
     return data is not None and (len(data) > 5 or bytes(data) not in (b"null", b"false", b"[]", b'""'))
 

@@ -3,7 +3,18 @@
 from dubito.core.report import Report
 from dubito.wire.api import Output, Reading
 from dubito.wire.logprobs import Entry, read_entries
-from dubito.wire.objects import INTEGER, TEXT, MalformedJson, Members, encode, is_set, members, raw, read
+from dubito.wire.objects import (
+    INTEGER,
+    TEXT,
+    MalformedJson,
+    Members,
+    encode,
+    is_set,
+    may_be_lenient,
+    members,
+    raw,
+    read,
+)
 from dubito.wire.response_output import read_output, without_logprobs
 from dubito.wire.sse import Event, data_event
 
@@ -39,7 +50,8 @@ class ResponseStream:
             self._response, self._terminal = members(received["response"]), (event, payload)
             self.is_complete = True
             return b""
-        return event.raw if payload == received else event.with_data(encode(payload))
+        is_unchanged = payload == received and not may_be_lenient(event.data)
+        return event.raw if is_unchanged else event.with_data(encode(payload))
 
     def output(self) -> Output:
         return read_output(self._response, self._reading.filtered, self._entries)

@@ -1,0 +1,86 @@
+"""Dubito's own calls: paid for beforehand, counted, and retried after a passing fault."""
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
+
+from dubito.core.errors import ApiError, Unavailable
+from dubito.core.offload import offload
+from dubito.upstream.budget import Budget
+from dubito.upstream.exchange import Exchange
+from dubito.upstream.headers import for_extra_call
+from dubito.upstream.refusal import Refusal
+from dubito.upstream.transport import Call, read_all
+from dubito.wire.api import Api, Output, Reading, TokenCount, estimate_tokens, work_in
+from dubito.wire.objects import MalformedJson, Members, encode, members
+
+_ATTEMPTS_PER_CALL = 3
+# Shared by a request's calls, so that an outage is not met with many times the usual load.
+_RETRIES_PER_REQUEST = 5
+_RATE_LIMITED = ("rate_limited", "the upstream is rate limiting, so extra calls are paused")
+
+
+class Failed(Unavailable):
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__("upstream_error", f"an extra call to the upstream failed with {refusal.status}")
+        self.refusal = refusal
+
+
+class _Passing(Failed):
+    """A failure that another attempt may not meet."""
+
+
+class ExtraCalls:
+    def __init__(self, exchange: Exchange, budget: Budget) -> None:
+        self._exchange = exchange
+        self._budget = budget
+        self._retries = 0
+
+    async def call(self, api: Api, target: str, body: Members, most: TokenCount) -> Output:
+        """`most` is what it may cost. Raises `Unavailable`, and `Failed` if the upstream is the cause."""
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(_Passing),
+            stop=self._should_stop,
+            wait=wait_random_exponential(0.2, min=0.1),
+            reraise=True,
+        )
+        call = Call("POST", target, for_extra_call(self._exchange.headers), encode(body), is_extra=True)
+        return await retrying(self._attempt, api, call, most)
+
+    def _should_stop(self, state: RetryCallState) -> bool:
+        if state.attempt_number >= _ATTEMPTS_PER_CALL or self._retries >= _RETRIES_PER_REQUEST:
+            return True
+        self._retries += 1
+        return False
+
+    async def _attempt(self, api: Api, call: Call, most: TokenCount) -> Output:
+        exchange = self._exchange
+        if exchange.upstream.are_samples_paused(exchange.request.prompt.model, exchange.caller):
+            raise Unavailable(*_RATE_LIMITED)
+        if exchange.upstream.transport.is_busy:
+            raise Unavailable("overloaded", "too many extra calls are under way, so this one was shed")
+        reserved, cost = most.prompt + most.completion, TokenCount(0, 0)
+        self._budget.reserve(reserved)
+        exchange.extra_calls += 1
+        try:
+            output = await self._send(api, call)
+            texts = (generation.text for generation in output.generations)
+            cost = output.tokens or TokenCount(most.prompt, estimate_tokens(*texts))
+            return output
+        finally:
+            self._budget.settle(reserved, cost)
+
+    async def _send(self, api: Api, call: Call) -> Output:
+        exchange = self._exchange
+        try:
+            reply = await exchange.upstream.transport.send(call)
+            received = await read_all(reply)
+            body = members(received) if reply.status == 200 else {}
+        except (ApiError, MalformedJson):
+            raise _Passing(Refusal.of(502, b"")) from None
+        if "choices" in body or "output" in body:
+            return await offload(work_in(received), lambda: api.read_reply(body, Reading())[1])
+        if reply.status == 429:
+            exchange.upstream.pause_samples(exchange.request.prompt.model, exchange.caller, reply.headers)
+            raise Unavailable(*_RATE_LIMITED)
+        refusal = Refusal.of(reply.status, received)
+        may_pass = reply.status >= 500 or reply.status in (200, 408, 409, 424)
+        raise _Passing(refusal) if may_pass and not refusal.is_deliberate else Failed(refusal)
