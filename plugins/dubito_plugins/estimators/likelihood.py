@@ -1,9 +1,10 @@
 """Signals from the served answer's own logprobs. They cost no extra call."""
 
 import math
+from collections.abc import Sequence
 
-from dubito.core.errors import Unavailable
-from dubito.core.evidence import ClaimTokens, Tokens
+from dubito.core.errors import Skipped, Unavailable
+from dubito.core.evidence import ClaimTokens, Gists, Samples, Tokens
 from dubito.core.generation import Token
 
 
@@ -12,7 +13,7 @@ def sequence_nll(tokens: Tokens) -> float:
 
 
 def mean_nll(tokens: Tokens) -> float:
-    return sequence_nll(tokens) / len(tokens.items)
+    return -mean_logprob(tokens.items)
 
 
 def max_token_nll(tokens: Tokens) -> float:
@@ -29,12 +30,33 @@ def key_nll(claims: ClaimTokens) -> float:
     return max(key_words.nll for key_words in claims.items if key_words)
 
 
+def key_doubt(claims: ClaimTokens, gists: Gists | None) -> float:
+    """One minus the probability of those words. It is bounded, so odd wording cannot outweigh the samples."""
+    if gists and gists.conclusion:
+        raise Unavailable("worked_reasoning", "steps can be put in many ways, and only their result counts")
+    return -math.expm1(-key_nll(claims))
+
+
 def token_entropy(tokens: Tokens) -> float:
     """The mean over positions. All mass beyond the listed alternatives counts as one: a lower bound."""
     listed = [token for token in tokens.items if token.alternatives]
     if not listed:
         raise Unavailable("unsupported", "the upstream returned no top logprobs")
     return sum(map(_entropy, listed)) / len(listed)
+
+
+def mean_logprob(tokens: Sequence[Token]) -> float:
+    return sum(token.logprob for token in tokens) / len(tokens)
+
+
+def sample_tokens(samples: Samples, gists: Gists) -> list[tuple[Token, ...]]:
+    """The tokens of each sample that has a gist, for the estimators that weigh samples by likelihood."""
+    found = []
+    for sample in (sample for at, sample in enumerate(samples.items) if at not in gists.left_out):
+        if isinstance(sample.tokens, Skipped):
+            raise Unavailable(sample.tokens.code, f"for a sample, {sample.tokens.message}")
+        found.append(sample.tokens)
+    return found
 
 
 def _entropy(token: Token) -> float:

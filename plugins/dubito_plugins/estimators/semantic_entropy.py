@@ -7,10 +7,10 @@ Kossen, Kuhn and Gal (Nature, 2024).
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from statistics import fmean
 
-from dubito.core.errors import Skipped, Unavailable
-from dubito.core.evidence import Meanings, Samples
+from dubito.core.errors import Unavailable
+from dubito.core.evidence import Gists, Meanings, Samples
+from dubito_plugins.estimators.likelihood import mean_logprob, sample_tokens
 
 
 def semantic_entropy(meanings: Meanings) -> float:
@@ -18,13 +18,9 @@ def semantic_entropy(meanings: Meanings) -> float:
     return _entropy(meanings, [1.0] * len(meanings.of_samples))
 
 
-def weighted_semantic_entropy(meanings: Meanings, samples: Samples) -> float:
+def weighted_semantic_entropy(meanings: Meanings, samples: Samples, gists: Gists) -> float:
     """Every sample counts by its length-normalised likelihood."""
-    likelihoods = []
-    for sample in samples.items:
-        if isinstance(sample.tokens, Skipped):
-            raise Unavailable(sample.tokens.code, f"for a sample, {sample.tokens.message}")
-        likelihoods.append(fmean(token.logprob for token in sample.tokens))
+    likelihoods = [mean_logprob(tokens) for tokens in sample_tokens(samples, gists)]
     best = max(likelihoods)
     return _entropy(meanings, [math.exp(likelihood - best) for likelihood in likelihoods])
 

@@ -1,77 +1,105 @@
-"""The answer and its samples compared as wholes, and sorted into meanings."""
+"""The answer and its samples compared as wholes. A model is asked only what their words cannot settle."""
 
 from collections.abc import Sequence
+from itertools import product
 
-from dubito.core.evidence import Agreement, Claims, Gists, Meanings, Samples
-from dubito.core.generation import Generation, Prompt
+from dubito.core.evidence import Agreement, Converse, Gists, Meanings, Overlaps, Relations
+from dubito.core.generation import Prompt
 from dubito.core.judging import Judge, Pair, Relation
-from dubito.judge.lexical import LexicalJudge
+from dubito.judge.lexical import SAME, UNRELATED, LexicalJudge, relate_all
 from dubito.text.terms import normalised
-from dubito_plugins.evidence.data import canonical
 
-_SAME, _OTHER, _SILENT = Relation(1.0, 0.0), Relation(0.0, 1.0), Relation(0.0, 0.0)
+Cell = tuple[int, int]
+"""A premise and a hypothesis, by their positions in `Overlaps`."""
+
+_OTHER = Relation(0.0, 1.0)
 # NLI models are trained on sentences. Whole passages cost much more, and their claims are judged one by one.
 _LONGEST_FOR_A_MODEL = 600
-_LEXICAL = LexicalJudge()
+# The lexical judge is this sure only of the same words, or of another number, date, option, yes or no.
+_SURE = 0.9
+# Two rivals of the answer that overlap less than this are taken to differ.
+_NEAR = 0.3
 
 
-def gists(answer: Generation, claims: Claims, samples: Samples) -> Gists:
-    if claims.kind in ("structured", "tool_call"):
-        return Gists(canonical(answer), tuple(map(canonical, samples.items)), are_exact=True)
-    return Gists(
-        answer.text.strip(), tuple(sample.text.strip() or canonical(sample) for sample in samples.items)
+def overlaps(prompt: Prompt, gists: Gists) -> Overlaps:
+    texts = (gists.answer, *gists.samples)
+    keys = {text: text if gists.are_exact or _is_long(text) else normalised(text) for text in set(texts)}
+    question = prompt.question
+    unequal = [(a, b) for a, b in product(keys, keys) if keys[a] != keys[b]]
+    judged = (
+        [_OTHER if a and b else UNRELATED for a, b in unequal]
+        if gists.are_exact
+        else relate_all([Pair(question, a, b) for a, b in unequal])
     )
+    table = dict(zip(unequal, judged, strict=True))
+    return Overlaps(tuple(tuple(table.get((a, b), SAME) for b in texts) for a in texts))
 
 
-async def agreement(prompt: Prompt, gists: Gists, judge: Judge) -> Agreement:
-    forward = [(sample, gists.answer) for sample in gists.samples]
-    relations = await _compare(forward + [(b, a) for a, b in forward], prompt, gists, judge)
-    return Agreement(tuple(relations[: len(forward)]), tuple(relations[len(forward) :]))
+async def agreement(prompt: Prompt, gists: Gists, overlaps: Overlaps, judge: Judge) -> Agreement:
+    cells = [(at, 0) for at in range(1, len(overlaps.rows))]
+    return Agreement(await _judged(cells, prompt, gists, overlaps, judge))
 
 
-async def meanings(prompt: Prompt, gists: Gists, agreement: Agreement, judge: Judge) -> Meanings:
+async def converse(prompt: Prompt, gists: Gists, overlaps: Overlaps, judge: Judge) -> Converse:
+    cells = [(0, at) for at in range(1, len(overlaps.rows))]
+    return Converse(await _judged(cells, prompt, gists, overlaps, judge))
+
+
+async def relations(prompt: Prompt, gists: Gists, overlaps: Overlaps, judge: Judge) -> Relations:
+    size = len(overlaps.rows)
+    found = await _judged(list(product(range(size), repeat=2)), prompt, gists, overlaps, judge)
+    return Relations(tuple(found[start : start + size] for start in range(0, len(found), size)))
+
+
+async def meanings(
+    prompt: Prompt, gists: Gists, overlaps: Overlaps, agreement: Agreement, judge: Judge
+) -> Meanings:
     """Kuhn, Gal and Farquhar's clustering: join the first meaning whose first member entails both ways.
 
     It goes meaning by meaning rather than sample by sample, which gives the same clusters in fewer batches.
     """
-    pairs = zip(agreement.on_answer, agreement.on_sample, strict=True)
-    meaning_of = {
-        text: 0 for text, (a, b) in zip(gists.samples, pairs, strict=True) if a.entails and b.entails
-    }
-    left = [text for text in dict.fromkeys(gists.samples) if text not in meaning_of]
-    meaning = 0
-    while left:
+
+    async def entailing(cells: list[Cell]) -> list[Cell]:
+        found = await _judged(cells, prompt, gists, overlaps, judge)
+        return [cell for cell, relation in zip(cells, found, strict=True) if relation.entails]
+
+    rows, samples = overlaps.rows, range(1, len(overlaps.rows))
+    served = await entailing([(0, at) for at in samples if agreement.on_answer[at - 1].entails])
+    meaning_of, meaning = {at: 0 for _, at in served}, 0
+    while left := [at for at in samples if at not in meaning_of]:
         meaning, (first, *rest) = meaning + 1, left
-        forward = await _compare([(first, text) for text in rest], prompt, gists, judge)
-        implied = [text for text, relation in zip(rest, forward, strict=True) if relation.entails]
-        backward = await _compare([(text, first) for text in implied], prompt, gists, judge)
-        same = [text for text, relation in zip(implied, backward, strict=True) if relation.entails]
-        meaning_of |= dict.fromkeys([first, *same], meaning)
-        left = [text for text in rest if text not in meaning_of]
-    return Meanings(tuple(meaning_of[text] for text in gists.samples))
+        near = [at for at in rest if min(rows[at][first].entailment, rows[first][at].entailment) >= _NEAR]
+        implied = await entailing([(first, at) for at in near])
+        same = await entailing([(at, first) for _, at in implied])
+        meaning_of |= dict.fromkeys([first, *(at for at, _ in same)], meaning)
+    return Meanings(tuple(meaning_of[at] for at in samples))
 
 
-async def _compare(
-    texts: Sequence[tuple[str, str]], prompt: Prompt, gists: Gists, judge: Judge
-) -> list[Relation]:
-    """The judge is asked only what string rules cannot settle."""
-    relations = {pair: _by_rule(*pair, gists.are_exact) for pair in texts}
-    unsettled = [pair for pair, relation in relations.items() if relation is None]
-    if unsettled:
-        judge = judge if len(gists.answer) <= _LONGEST_FOR_A_MODEL else _LEXICAL
-        question = prompt.question
-        relations.update(
-            zip(unsettled, await judge.compare([Pair(question, *p) for p in unsettled]), strict=True)
-        )
-    return [relations[pair] or _SILENT for pair in texts]
+async def _judged(
+    cells: Sequence[Cell], prompt: Prompt, gists: Gists, overlaps: Overlaps, judge: Judge
+) -> tuple[Relation, ...]:
+    texts, rows = (gists.answer, *gists.samples), overlaps.rows
+    if judge.name == LexicalJudge.name or gists.are_exact or _is_long(gists.answer):
+        return tuple(rows[a][b] for a, b in cells)
+    question, spoken_for = prompt.question, _representatives(texts, overlaps)
+    unsettled = {
+        (a, b): Pair(question, spoken_for[a], spoken_for[b])
+        for a, b in cells
+        if texts[a] and texts[b] and max(rows[a][b].entailment, rows[a][b].contradiction) < _SURE
+    }
+    pairs = list(dict.fromkeys(unsettled.values()))
+    verdicts = dict(zip(pairs, await judge.compare(pairs) if pairs else (), strict=True))
+    return tuple(verdicts[unsettled[a, b]] if (a, b) in unsettled else rows[a][b] for a, b in cells)
 
 
-def _by_rule(premise: str, hypothesis: str, are_exact: bool) -> Relation | None:
-    if premise == hypothesis:
-        return _SAME
-    if are_exact:
-        return _OTHER
-    if not premise or not hypothesis:
-        return _SILENT
-    is_short = max(len(premise), len(hypothesis)) <= _LONGEST_FOR_A_MODEL
-    return _SAME if is_short and normalised(premise) == normalised(hypothesis) else None
+def _representatives(texts: Sequence[str], overlaps: Overlaps) -> list[str]:
+    """For each text, the first that is surely the same."""
+    rows, every = overlaps.rows, range(len(texts))
+    return [
+        next(texts[b] for b in every if min(rows[a][b].entailment, rows[b][a].entailment) >= _SURE)
+        for a in every
+    ]
+
+
+def _is_long(text: str) -> bool:
+    return len(text) > _LONGEST_FOR_A_MODEL

@@ -57,12 +57,31 @@ class Gists(Struct, frozen=True):
     """They are data, equal or not, and no judge is asked."""
     conclusion: Span | None = None
     """Where the final answer of worked reasoning stands, if the gists are such final answers."""
+    left_out: frozenset[int] = frozenset()
+    """The positions in `Samples` of those that have no gist, as they were cut off before their conclusion."""
+
+
+class Overlaps(Struct, frozen=True):
+    """`rows[i][j]` is how gist i bears on gist j by their words alone. Gist 0 is the served answer's."""
+
+    rows: tuple[tuple[Relation, ...], ...]
+
+
+class Relations(Struct, frozen=True):
+    """The same table as the judge fills it in. A model's work grows with the square of the samples."""
+
+    rows: tuple[tuple[Relation, ...], ...]
 
 
 class Agreement(Struct, frozen=True):
-    """For each sample, how it bears on the served answer, and how the answer bears on it."""
+    """For each sample, how it bears on the served answer."""
 
     on_answer: tuple[Relation, ...]
+
+
+class Converse(Struct, frozen=True):
+    """For each sample, how the served answer bears on it."""
+
     on_sample: tuple[Relation, ...]
 
 

@@ -8,10 +8,9 @@ from msgspec.structs import replace
 from dubito.policy.options import Options, Profile, invalid_option, suggest
 from dubito.policy.policy import Policy
 
-LOGPROB_SIGNALS = ("sequence_nll", "mean_nll", "max_token_nll", "key_nll", "token_entropy")
+LOGPROB_SIGNALS = ("sequence_nll", "mean_nll", "max_token_nll", "key_nll", "key_doubt", "token_entropy")
 SAMPLE_SIGNALS = (
     "disagreement",
-    "contradiction",
     "word_disagreement",
     "word_dispersion",
     "semantic_entropy",

@@ -4,7 +4,9 @@ import re
 
 from dubito.core.generation import Span
 from dubito.text.claims import claim_spans
+from dubito.text.question import read_question
 from dubito.text.sentences import sentences
+from dubito.text.terms import terms
 
 # A conclusion comes at the end, so no more than this is read.
 _TAIL = 4000
@@ -21,6 +23,8 @@ _AMOUNT = re.compile(_NUMBER)
 _FEWEST_STEPS = 2
 # More than this after the last sum means that it was an aside in prose.
 _LONGEST_AFTERWORD = 200
+_MARKED = re.compile(r"(?im)\\boxed|\bfinal answer\b|^####|^[#*_ ]{0,8}step 2\b")
+_FORMULA = re.compile(r"\\(?!text|[$%()\[\], ])|[\^√π]|\d[xyzin]\b")
 
 
 def conclusion(text: str) -> Span | None:
@@ -29,6 +33,29 @@ def conclusion(text: str) -> Span | None:
     tail = text[offset:]
     found = _boxed(tail) or _labelled(tail) or _computed(tail)
     return Span(offset + found.start, offset + found.end) if found else None
+
+
+def is_worked(request: str, text: str) -> bool:
+    """Do the sentences before the conclusion only lead up to it? Facts that end in "the answer is" do not."""
+    tail = text[-_TAIL:]
+    if _MARKED.search(tail) or ("=" in tail and _STEP.search(tail)):
+        return True
+    question = read_question(request)
+    return bool(question.options) or len(_numbers(request[-_TAIL:])) >= _FEWEST_STEPS
+
+
+def value_of(result: str, request: str) -> str | None:
+    """The one number or formula that a conclusion comes to, as a key. None if it is words."""
+    if _FORMULA.search(result):
+        return re.sub(r"\\(?:left|right|[,;!])|[\s$]", "", result).replace("\\dfrac", "\\frac")
+    numbers = _numbers(result)
+    if len(numbers) > 1:  # "He walks 35 miles in 7 days" restates the question's 7.
+        numbers -= _numbers(request[-_TAIL:])
+    return numbers.pop() if len(numbers) == 1 else None
+
+
+def _numbers(text: str) -> set[str]:
+    return {term.key for term in terms(text) if term.kind == "number"}
 
 
 def _boxed(text: str) -> Span | None:

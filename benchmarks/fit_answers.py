@@ -1,0 +1,139 @@
+"""Fit the weights that fuse an answer's signals, and write them to calibration/answer_weights.json.
+
+    python benchmarks/fit_answers.py DATA_DIR
+
+Held-out rows and the two Mistral sets are never read. Every set counts the same, and within it right and
+wrong answers do, so that 0.5 does not rest on one set's error rate. The NLI judge's verdicts are cached in
+benchmarks/.cache, so a stopped run resumes.
+"""
+
+import argparse
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from recorded import Row, engine_with, read_rows, score
+from scipy.optimize import LinearConstraint, minimize
+
+from dubito.calibration.fusion import Fusion, Model
+from dubito.core.generation import Generation, Prompt, Turn
+
+OUTPUT = Path(__file__).parents[1] / "proxy/dubito/calibration/answer_weights.json"
+ROWS = {"triviaqa-llama2-7b": 400, "nq-llama2-7b": 250, "sentences-gpt35": 200, "triviaqa-smollm2-1.7b": 300}
+# Each model is fitted on the first of these numbers of samples, and serves them all.
+COUNTS = (range(10, 21), range(5, 10), range(3, 5), range(2, 3), range(1, 2))
+LOGPROBS = "key_doubt"
+PENALTY = 0.002
+MARGIN = 0.2
+# Grading by string match calls some right answers wrong, which flattens every slope. This changes no verdict.
+SHARPNESS = 1.5
+
+CAPITAL, OPENED = "What is the capital of France?", "When did the hotel open?"
+PARIS = "The capital of France is Paris."
+CHATTY = (
+    "The capital of France is Paris, a city on the Seine that is known for its art.",
+    "The capital of France is Paris. It lies on the Seine. Two million live there. The Louvre is famous.",
+)
+
+
+@dataclass
+class Case:
+    signals: dict[str, float]
+    is_wrong: bool
+    source: str = ""
+
+
+async def promises(engine, counts: range) -> list[Case]:
+    """Verdicts that users count on, whatever would rank the recorded rows best."""
+    found = []
+
+    async def promise(is_wrong, question, answer, probability, samples):
+        prompt = Prompt("", (Turn("user", question),))
+        row = Row({}, prompt, Generation(answer), [Generation(text) for text in samples])
+        report = await score(engine, row, samples=len(samples))
+        found.append(Case(report.signals | {LOGPROBS: 1 - probability}, is_wrong))
+
+    for count in counts:
+        most, few = count // 2 + 1, count // 5
+        await promise(False, CAPITAL, PARIS, 0.05 if count > 1 else 0.4, [PARIS] * count)
+        await promise(False, CAPITAL, PARIS, 0.3 if few else 0.5, [PARIS] * (count - few) + ["Lyon"] * few)
+        await promise(False, CAPITAL, PARIS, 0.5, (CHATTY * count)[:count])
+        await promise(True, CAPITAL, "Lyon", 1.0, ["Paris"] * most + ["Lyon"] * (count - most))
+        await promise(True, CAPITAL, "Lyon", 1.0, ["Paris"] * count)
+        await promise(
+            True, OPENED, "In 1912.", 1.0, ["It opened in 1914."] * most + ["1912"] * (count - most)
+        )
+        if engine.judges.model:
+            others = ["A physician", "A medical practitioner"] * count
+            await promise(False, "What was her job?", "A doctor", 0.7, others[:count])
+    return found
+
+
+async def recorded_cases(engine, sets: dict[str, list[Row]], count: int) -> list[Case]:
+    reports = [(name, row, await score(engine, row, samples=count)) for name in sets for row in sets[name]]
+    return [Case(r.signals, row.is_wrong, name) for name, row, r in reports if r.kind == "factual"]
+
+
+def fit(names: list[str], cases: list[Case], promised: list[Case], prior: Model | None = None) -> Model:
+    """Logistic regression with no negative weight, which keeps the promises and stays near `prior`."""
+
+    def table(rows):
+        inputs = np.array([[1, *(case.signals[name] for name in names)] for case in rows])
+        return inputs * np.array([[1 if case.is_wrong else -1] for case in rows])
+
+    cases = [case for case in cases if case.signals.keys() >= set(names)]
+    _, group, sizes = np.unique(
+        [f"{case.source} {case.is_wrong}" for case in cases], return_inverse=True, return_counts=True
+    )
+    signed, shares = table(cases), 1 / sizes[group] / len(sizes)
+    centre = np.array([prior.weights.get(name, 0) if prior else 0 for name in names]) / SHARPNESS
+    result = minimize(
+        lambda w: shares @ np.logaddexp(0, -signed @ w) + PENALTY * np.sum((w[1:] - centre) ** 2),
+        np.zeros(len(names) + 1),
+        method="SLSQP",
+        bounds=[(None, None)] + [(0, None)] * len(names),
+        constraints=[LinearConstraint(table(promised), lb=MARGIN)] if promised else [],
+    )
+    if not result.success:
+        raise SystemExit(f"No weights for {names} keep the promises: {result.message}")
+    bias, *weights = (round(SHARPNESS * float(value), 3) for value in result.x)
+    return Model("answer", bias, {name: w for name, w in zip(names, weights, strict=True) if w})
+
+
+async def judge_models(judge: str, sets: dict[str, list[Row]]) -> list[Model]:
+    models = []
+    async with engine_with(judge) as engine:
+        for counts in COUNTS:
+            cases, promised = await recorded_cases(engine, sets, counts[0]), await promises(engine, counts)
+            names = ["disagreement", "word_disagreement", *(["word_dispersion"] if counts[0] > 1 else [])]
+            alone = fit(names, cases, promised)
+            # Only one set has logprobs, so the samples' weights lean on what all sets showed.
+            both = fit([*names, LOGPROBS], cases, promised, prior=alone)
+            # What was fitted on the NLI model's verdicts serves every judge that reads for meaning.
+            fitted_on = {"judge": judge if judge == "lexical" else None, "min_samples": counts[0]}
+            models += [msgspec.structs.replace(model, **fitted_on) for model in (both, alone)]
+    return models
+
+
+async def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--rows", type=int, help="at most this many rows a set for the NLI judge")
+    options = parser.parse_args()
+    every = {name: read_rows(options.data, name, held_out=False) for name in ROWS}
+    some = {name: rows[: min(ROWS[name], options.rows or len(rows))] for name, rows in every.items()}
+
+    models = await judge_models("lexical", every) + await judge_models("nli", some)
+    async with engine_with("lexical") as engine:
+        models.append(fit([LOGPROBS], await recorded_cases(engine, every, 0), []))
+    lines = ",\n  ".join(msgspec.json.format(msgspec.json.encode(m), indent=0).decode() for m in models)
+    text = f'{{"version": 1, "models": [\n  {lines}\n]}}\n'
+    msgspec.json.decode(text, type=Fusion)
+    OUTPUT.write_text(text)
+    print(text)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
