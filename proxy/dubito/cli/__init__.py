@@ -7,6 +7,7 @@ import typer
 
 from dubito.cli.ask import ask
 from dubito.cli.check import check
+from dubito.cli.evaluate import evaluate
 from dubito.cli.serve import serve
 from dubito.core.errors import SetupError
 
@@ -19,6 +20,7 @@ commands = typer.Typer(
 )
 for command in (serve, ask, check):
     commands.command()(command)
+commands.command("eval")(evaluate)
 
 
 def main() -> None:

@@ -1,0 +1,127 @@
+"""Calls to the upstream, by the code that the proxy uses."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TypeVar
+
+from msgspec import Struct
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random_exponential
+
+from dubito.core.errors import ApiError, SetupError
+from dubito.core.generation import Generation
+from dubito.upstream.exchange import Exchange
+from dubito.upstream.headers import caller_of, for_rewritten_request
+from dubito.upstream.models import list_models
+from dubito.upstream.primary import Attempt, call_primary
+from dubito.upstream.transport import Headers
+from dubito.upstream.upstream import Upstream, choose
+from dubito.wire.api import Output
+from dubito.wire.chat import CHAT
+from dubito.wire.logprobs import Entry, read_entries
+from dubito.wire.objects import ANYTHING, TEXT, Members, each_members, raw, read
+
+T = TypeVar("T")
+
+_AT_ONCE = 4
+_ATTEMPTS = 5
+_ABOUT_THE_REQUEST = (400, 413, 422)
+_PASSING = (200, 408, 409, 429)
+_SHOWN_CHARACTERS = 300
+
+
+class Rejected(SetupError):
+    """The upstream will not take this request, but may take others."""
+
+
+class Passing(SetupError):
+    """A failure that a later attempt may not meet."""
+
+
+patiently = retry(
+    retry=retry_if_exception_type(Passing),
+    stop=stop_after_attempt(_ATTEMPTS),
+    wait=wait_random_exponential(1, min=0.5),
+    reraise=True,
+)
+
+
+class Answered(Struct, frozen=True):
+    generation: Generation
+    logprobs: list[Entry]
+    """As they were sent, or none if they are not to be trusted."""
+
+
+class Asker(Struct, frozen=True):
+    upstreams: Sequence[Upstream]
+    headers: Headers = ()
+
+    async def only_model(self) -> str:
+        names = [
+            read(model.get("id"), TEXT) or "" for model in await list_models(self.upstreams, self.headers)
+        ]
+        if not names:
+            raise SetupError("The upstream is out of reach or lists no models. Check it, or give --model")
+        if len(names) > 1:
+            some = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
+            raise SetupError(f"The upstream has {len(names)} models. Name one with --model: {some}")
+        return names[0]
+
+    def exchange(self, model: str, body: Members) -> Exchange:
+        try:
+            upstream = choose(self.upstreams, model)
+        except ApiError as error:
+            raise SetupError(error.message) from None
+        request = CHAT.read_request({**body, "model": raw(model)}, model)
+        headers = for_rewritten_request(upstream.headers_for(self.headers))
+        return Exchange(upstream, request, "/v1" + CHAT.path, headers, caller_of(self.headers))
+
+
+@patiently
+async def ask(exchange: Exchange) -> Answered:
+    try:
+        attempt, reading = await call_primary(exchange)
+    except ApiError as error:
+        raise Passing(error.message) from None
+    attempt.reply.close()
+    if attempt.has_failed:
+        raise _failure(attempt)
+    body = attempt.body or {}
+    output: Output = CHAT.read_reply(body, reading)[1]
+    if not output.generations:
+        raise SetupError("The reply is not a chat completion. Is the upstream's base URL right?")
+    generation = exchange.conclude(output)[0]
+    sent = read_entries(each_members(body["choices"])[0].get("logprobs"))
+    return Answered(generation, sent if isinstance(generation.tokens, tuple) else [])
+
+
+async def a_few_at_a_time(work: Callable[[T], Awaitable[None]], items: Iterable[T]) -> None:
+    """After a failure nothing more is started, but calls under way are paid for, so they may finish."""
+    waiting = iter(items)
+    failures: list[Exception] = []
+
+    async def worker() -> None:
+        for item in waiting:
+            if failures:
+                return
+            try:
+                await work(item)
+            except (SetupError, OSError) as error:
+                failures.append(error)
+
+    async with asyncio.TaskGroup() as group:
+        for _ in range(_AT_ONCE):
+            group.create_task(worker())
+    if failures:
+        raise failures[0]
+
+
+def _failure(attempt: Attempt) -> SetupError:
+    status = attempt.reply.status
+    error = read((attempt.body or {}).get("error"), ANYTHING) or attempt.received.decode(errors="replace")
+    said = " ".join(str(error.get("message", error) if isinstance(error, dict) else error).split())
+    message = f"The upstream answered {status}: {said[:_SHOWN_CHARACTERS].rstrip('.')}."
+    if status in _ABOUT_THE_REQUEST:
+        return Rejected(message)
+    if status in _PASSING or status >= 500:
+        return Passing(message)
+    return SetupError(message + (" Set OPENAI_API_KEY to a key that it takes." if status == 401 else ""))

@@ -1,0 +1,92 @@
+"""Score recorded answers as the proxy would have, and keep the outcomes so that a run can resume."""
+
+import asyncio
+import sys
+import time
+from collections.abc import Sequence
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from msgspec import Struct
+
+from dubito.core.errors import Skipped
+from dubito.core.generation import Generation, Span
+from dubito.core.sampling import GivenSamples
+from dubito.engine.scoring import Engine, Scoring
+from dubito.evaluation.journal import Journal
+from dubito.evaluation.progress import progress
+from dubito.evaluation.record import Record, digest
+from dubito.policy.plan import Plan
+from dubito.upstream.budget import is_long_prompt
+
+FAULTS = frozenset({"deadline", "plugin_failed", "internal_error", "upstream_error"})
+
+
+class ScoredClaim(Struct, frozen=True):
+    span: Span
+    score: float | None
+
+
+class Outcome(Struct, frozen=True):
+    """What is measured of a report."""
+
+    key: str
+    score: float | None
+    signals: dict[str, float]
+    skipped: dict[str, Skipped]
+    claims: tuple[ScoredClaim, ...]
+    judge: str | None
+    samples: int
+    seconds: float
+
+    @property
+    def is_repeatable(self) -> bool:
+        """A judge that fell back, or a deadline that passed, may not do so next time."""
+        return "judge" not in self.skipped and not any(why.code in FAULTS for why in self.skipped.values())
+
+
+async def score_all(
+    records: Sequence[Record], engine: Engine, plan: Plan, settings: str, journal: Journal[Outcome]
+) -> list[Outcome]:
+    """One at a time, so that each is timed alone. `settings` stands for whatever else shapes a score."""
+    judge = engine.judges.model or engine.judges.lexical
+    scorer = digest(plan, judge.name, settings, _code_version())
+    outcomes = []
+    with progress(f"Scoring {plan.profile}", len(records)) as advance:
+        for record in records:
+            key = digest(scorer, record.model, record.body, record.answer, record.samples)
+            if (outcome := journal.get(key)) is None:
+                outcome = await score(record, engine, plan, key)
+                if outcome.is_repeatable:
+                    journal.add(outcome)
+            outcomes.append(outcome)
+            advance()
+            await asyncio.sleep(0)  # Scoring may never wait for anything, and Ctrl-C must get through.
+    return outcomes
+
+
+async def score(record: Record, engine: Engine, plan: Plan, key: str = "") -> Outcome:
+    request = record.request
+    sampler = GivenSamples(record.samples)
+    # As with a live upstream, a long prompt gets all its samples in one round.
+    sampler.is_round_costly = is_long_prompt(request.prompt_tokens or 0, request.max_tokens)
+    started = time.perf_counter()
+    with Scoring(engine, request.prompt, plan, sampler) as scoring:
+        report = await scoring.report([record.answer or Generation("")])
+    seconds = time.perf_counter() - started
+    claims = tuple(ScoredClaim(Span(claim.start, claim.end), claim.score) for claim in report.claims)
+    return Outcome(
+        key, report.score, report.signals, report.skipped, claims, report.judge, report.usage.samples, seconds
+    )
+
+
+def _code_version() -> str:
+    """It changes with any edit to Dubito, its weights or a plugin, which a version number would not."""
+    plugins = [*entry_points(group="dubito.evidence"), *entry_points(group="dubito.estimators")]
+    files: list[Path] = []
+    for name in {"dubito", *(plugin.module.partition(".")[0] for plugin in plugins)} & sys.modules.keys():
+        module = sys.modules[name]
+        files += [Path(module.__file__)] if module.__file__ else []
+        files += [file for folder in getattr(module, "__path__", ()) for file in Path(folder).rglob("*")]
+    stats = {str(file): file.stat() for file in files if file.suffix in (".py", ".json")}
+    return digest({name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()})

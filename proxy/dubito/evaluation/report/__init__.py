@@ -1,0 +1,1 @@
+"""Results for people: the same tables in the terminal and on a page."""

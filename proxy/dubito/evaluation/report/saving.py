@@ -1,0 +1,22 @@
+"""Write the results where they can be opened."""
+
+from pathlib import Path
+
+import msgspec
+
+from dubito.evaluation.report.page import page
+from dubito.evaluation.results import Results
+
+JSON_NAME, PAGE_NAME = "results.json", "results.html"
+
+
+def save(results: Results, folder: Path) -> None:
+    _replace(folder / JSON_NAME, msgspec.json.format(msgspec.json.encode(results)) + b"\n")
+    _replace(folder / PAGE_NAME, page(results).encode())
+
+
+def _replace(path: Path, data: bytes) -> None:
+    """All at once, so that a full disk leaves the last run's results whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_bytes(data)
+    partial.replace(path)
