@@ -24,14 +24,14 @@ SENTENCES = (
 def answer_tokens(seed, count):
     """Sentences with names, years and numbers that differ from one seed to the next."""
     rng, words = random.Random(seed), []
-    for template in itertools.cycle(SENTENCES):
+    templates = itertools.cycle(SENTENCES)
+    while len(words) < count:
         names = (
             "".join(rng.choice("bdklmnrstv") + rng.choice("aeiou") for _ in range(3)).title()
             for _ in range(2)
         )
-        words += template.format(*names, rng.randrange(1800, 2020), rng.randrange(2, 9000)).split()
-        if len(words) >= count:
-            return [word if not n or word in ".," else f" {word}" for n, word in enumerate(words[:count])]
+        words += next(templates).format(*names, rng.randrange(1800, 2020), rng.randrange(2, 9000)).split()
+    return [word if not n or word in ".," else f" {word}" for n, word in enumerate(words[:count])]
 
 
 def entry(token, top, rng):

@@ -113,17 +113,10 @@ def report(contenders, figures):
     ]:
         ours = figures[f"Dubito, `{profile}`"]
         later = (ours["first token"] - figures["Direct"]["first token"]) / bare
-        print(
-            f"{profile}: {ours['latency'] / figures[relay]['latency']:.2f} times the {relay.lower()}'s latency",
-            end="",
-        )
-        print(
-            f", {ours['rate'] / figures[rival]['rate']:.1f} times LiteLLM's throughput"
-            if rival in figures
-            else "",
-            end="",
-        )
-        print(f", first token {later:.2f} bare-relay latencies after direct")
+        print(f"{profile}: first token {later:.2f} bare-relay latencies after direct")
+        print(f"{profile}: latency {ours['latency'] / figures[relay]['latency']:.2f} times that of: {relay}")
+        if rival in figures:
+            print(f"{profile}: throughput {ours['rate'] / figures[rival]['rate']:.1f} times that of: {rival}")
 
 
 def main():

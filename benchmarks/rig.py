@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import platform
+import re
 import socket
 import subprocess
 import sys
@@ -55,14 +56,16 @@ def running(*command, core=None, probe="/readyz", env=None, **options):
             time.sleep(0.02)
         yield Running(port, process, time.perf_counter() - started)
     finally:
-        process.terminate()
+        if process.poll() is None:
+            process.terminate()
         process.wait()
 
 
 def dubito(upstream, store, *flags, launcher=(sys.executable, "-m", "dubito"), **options):
     flags = flags if "--judge" in flags else (*flags, "--judge", "lexical")
     options.setdefault("stderr", subprocess.DEVNULL)
-    return running(*launcher, "serve", "--upstream", upstream.url, "--store", store, *flags, **options)
+    flags = ("--upstream", upstream.url, *flags) if upstream else flags
+    return running(*launcher, "serve", "--store", store, *flags, **options)
 
 
 def canned_upstream(*flags, core=CLIENT_CORE):
@@ -77,12 +80,9 @@ def _answers(url):
 
 
 def hardware():
-    names = [
-        line.split(":")[1].strip()
-        for line in Path("/proc/cpuinfo").read_text().splitlines()
-        if "model name" in line
-    ]
-    return f"{os.cpu_count()} cores of {names[0] if names else platform.machine()}, Python {platform.python_version()}"
+    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor = named[1] if named else platform.machine()
+    return f"{os.cpu_count()} cores of {processor}, Python {platform.python_version()}"
 
 
 def request_bytes(question, **fields):

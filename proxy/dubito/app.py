@@ -18,7 +18,7 @@ from dubito.engine.registry import Registry, load_entry_points
 from dubito.engine.scoring import Engine
 from dubito.judge.lexical import LexicalJudge
 from dubito.judge.nli import NliJudge
-from dubito.policy.options import suggest
+from dubito.policy.options import Options, suggest
 from dubito.policy.plan import Planner
 from dubito.server.load import Load
 from dubito.server.routes import create_router
@@ -67,6 +67,7 @@ class Dubito:
                 self.upstreams,
                 self.engine,
                 self.planner,
+                self.planner.plan(Options()),
                 self.store,
                 self.load_shedder,
                 lambda: self.is_ready,

@@ -20,13 +20,8 @@ class Options(Struct, frozen=True):
     context: bool | str | tuple[str, ...] | None = None
 
 
-NO_OPTIONS = Options()
-
-
 def read_options(data: Raw | None, profile_header: str) -> Options:
     """The body's profile beats the header's."""
-    if data is None and not profile_header:
-        return NO_OPTIONS
     try:
         given = msgspec.json.decode(data or b"null", type=dict[str, object] | None) or {}
     except (msgspec.DecodeError, UnicodeError):

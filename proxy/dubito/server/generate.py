@@ -49,6 +49,8 @@ async def generate(api: Api, services: Services, client: Client) -> None:
 def plan_for(services: Services, client: Client, body: Members) -> Plan:
     """It takes the options out of `body`: OpenAI refuses fields that it does not know."""
     profile = header(client.headers, b"x-uncertainty-profile").decode("latin-1")
+    if not profile and "uncertainty" not in body:
+        return services.default_plan
     return services.planner.plan(read_options(body.pop("uncertainty", None), profile))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from dubito.engine.scoring import Engine
-from dubito.policy.plan import Planner
+from dubito.policy.plan import Plan, Planner
 from dubito.server.load import Load
 from dubito.store.reports import ReportStore
 from dubito.upstream.upstream import Upstream
@@ -15,6 +15,7 @@ class Services(Struct, frozen=True):
     upstreams: Sequence[Upstream]
     engine: Engine
     planner: Planner
+    default_plan: Plan
     store: ReportStore
     load: Load
     is_ready: Callable[[], bool]

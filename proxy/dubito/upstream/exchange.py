@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from msgspec import Struct
 from msgspec.json import Decoder
@@ -34,7 +34,8 @@ class Exchange:
         self.target = target
         self.headers = headers
         self.caller = caller
-        self.shape = shape_of(request)
+        self.sample_shape = shape_of(request)
+        self.shape = (self.sample_shape, "streamed") if request.stream else self.sample_shape
         self.accepted = asyncio.Event()
         """Set once the upstream has taken the client's own request, which shows that request to be sound."""
         self.answered = asyncio.Event()
@@ -54,10 +55,10 @@ class Exchange:
         pattern = self.backend.reasoning_models
         return pattern is not None and re.search(pattern, self.request.prompt.model) is not None
 
-    def refused_fields(self) -> frozenset[str]:
-        """What not to add to this request, as far as is known or was learned."""
+    def refused_fields(self, shape: Hashable) -> frozenset[str]:
+        """What not to add to a call of this shape, as far as is known or was learned."""
         backend, request = self.backend, self.request
-        refused = backend.refuses | request.api.lacks | self.upstream.lessons.refused(self.shape, self.caller)
+        refused = backend.refuses | request.api.lacks | self.upstream.lessons.refused(shape, self.caller)
         if backend.reasoning_models and self.is_reasoning:
             refused |= {"logprobs", "temperature"}
         # With `echo` they would cover the prompt too, which can exhaust a server's memory.

@@ -10,20 +10,20 @@ LESSON_SECONDS = 600
 _STRIKES = 3
 SUSPICION_SECONDS = 60
 _NOTHING: frozenset[str] = frozenset()
+# No server's support for logprobs, `n` or seeds turns on whether a request has these.
+_EVERYDAY_FIELDS = frozenset(
+    (
+        *("stream", "stream_options", "user", "safety_identifier", "prompt_cache_key", "metadata", "store"),
+        *("temperature", "top_p", "seed", "stop", "max_tokens", "max_completion_tokens", "max_output_tokens"),
+    )
+)
 
 
 def shape_of(request: Request) -> Hashable:
-    """Servers refuse combinations, such as logprobs with tools in a stream, rather than single fields."""
+    """Servers refuse combinations, such as logprobs with tools, rather than single fields."""
     effort = request.body.get("reasoning_effort") or request.body.get("reasoning") or b""
-    fields = frozenset(request.body)
-    return (
-        request.prompt.model,
-        request.api.path,
-        fields,
-        request.stream,
-        bytes(effort),
-        request.max_tokens == 1,
-    )
+    fields = frozenset(request.body) - _EVERYDAY_FIELDS
+    return request.prompt.model, request.api.path, fields, bytes(effort), request.max_tokens == 1
 
 
 class Lessons:

@@ -25,7 +25,7 @@ class Attempt(Struct, frozen=True):
     received: bytes
     """The whole body, or what has been read of a stream."""
     body: Members | None
-    """The JSON object in a whole body, or in a stream's first event."""
+    """The JSON object in a whole body, or in a stream's first event if that may be an error."""
 
     @property
     def has_failed(self) -> bool:
@@ -61,7 +61,7 @@ def _additions(exchange: Exchange) -> Members:
     is_tool_stream = request.stream and is_set(request.body.get("tools"))
     if (
         request.api.asks_for_logprobs(request.body)
-        or "logprobs" in exchange.refused_fields()
+        or "logprobs" in exchange.refused_fields(exchange.shape)
         or (is_tool_stream and backend.refuses_logprobs_in_tool_streams)
         or is_set(
             request.body.get("background")
@@ -108,7 +108,8 @@ async def _with_first_event(reply: Reply) -> Attempt:
                 parts.append(part)
                 for event in parser.feed(part):
                     if event.data is not None:
-                        return Attempt(reply, True, b"".join(parts), _object_in(event.data))
+                        error = _object_in(event.data) if b'"error"' in event.data else None
+                        return Attempt(reply, True, b"".join(parts), error)
     return Attempt(reply, True, b"".join(parts), None)
 
 

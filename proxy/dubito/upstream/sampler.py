@@ -37,7 +37,7 @@ class UpstreamSampler:
     def is_round_costly(self) -> bool:
         request = self._exchange.request
         is_long = is_long_prompt(request.prompt_tokens or 0, request.max_tokens)
-        return is_long and "n" not in self._exchange.refused_fields()
+        return is_long and "n" not in self._refused()
 
     async def draw(self, count: int) -> None:
         request = self._exchange.request
@@ -54,7 +54,7 @@ class UpstreamSampler:
 
     async def _draw(self, count: int, given_up: dict[str, Refusal]) -> None:
         exchange = self._exchange
-        refused = exchange.refused_fields().union(given_up)
+        refused = self._refused().union(given_up)
         length = wanted_length(exchange.request.max_tokens, exchange.is_reasoning, exchange.answer_tokens)
         affordable, length = self._budget.fit(count, self._prompt_tokens(), length, "n" not in refused)
         sizes = [1] * affordable if "n" in refused else [affordable]
@@ -87,7 +87,7 @@ class UpstreamSampler:
         self._learn(given_up)
         self.samples += [g for g in generations if g.text or g.tool_calls or not g.truncated]
         if len(generations) < count:  # `n` was ignored.
-            exchange.upstream.lessons.learn(exchange.shape, None, "n")
+            exchange.upstream.lessons.learn(exchange.sample_shape, None, "n")
             await self._draw(count - len(generations), given_up)
 
     async def _field_to_give_up(self, refusal: Refusal, refused: frozenset[str]) -> str | None:
@@ -120,8 +120,11 @@ class UpstreamSampler:
             if is_named or (field != "room" and field == next(reversed(given_up))):
                 seconds = LESSON_SECONDS if is_named or refusal.is_deliberate else SUSPICION_SECONDS
                 exchange.upstream.lessons.learn(
-                    exchange.shape, None if is_named else exchange.caller, field, seconds
+                    exchange.sample_shape, None if is_named else exchange.caller, field, seconds
                 )
+
+    def _refused(self) -> frozenset[str]:
+        return self._exchange.refused_fields(self._exchange.sample_shape)
 
     def _prompt_tokens(self) -> int:
         measured, estimated = self._exchange.answer_tokens, self._exchange.request.prompt_tokens

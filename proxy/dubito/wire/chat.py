@@ -9,7 +9,7 @@ from dubito.core.generation import Prompt, Turn
 from dubito.wire import choices
 from dubito.wire.api import Output, Reading, Request, Stream, estimate_tokens, read_content, size_of
 from dubito.wire.choice_stream import ChoiceStream
-from dubito.wire.objects import FLAG, INTEGER, NULL, TRUE, Members, is_set, raw, read
+from dubito.wire.objects import FLAG, INTEGER, NULL, TRUE, Members, first_set, is_set, raw, read
 from dubito.wire.tools import Format, hosted_tool
 
 # Each makes the server search or act on its own.
@@ -40,7 +40,7 @@ class Chat:
         return Request(
             self,
             body,
-            Prompt(model, turns, layout.is_json or any(is_set(body.get(name)) for name in _GRAMMARS)),
+            Prompt(model, turns, layout.is_json or first_set(body, _GRAMMARS) is not None),
             stream=bool(read(body.get("stream"), FLAG)),
             choices=read(body.get("n"), INTEGER) or 1,
             prompt_tokens=estimate_tokens(
@@ -51,7 +51,7 @@ class Chat:
             ),
             max_tokens=read(body.get("max_completion_tokens"), INTEGER)
             or read(body.get("max_tokens"), INTEGER),
-            side_effect=next((name for name in _SIDE_EFFECTS if is_set(body.get(name))), hosted_tool(body)),
+            side_effect=first_set(body, _SIDE_EFFECTS) or hosted_tool(body),
         )
 
     def asks_for_logprobs(self, body: Members) -> bool:

@@ -90,6 +90,13 @@ def is_set(data: Raw | None) -> bool:
     return data is not None and (len(data) > 5 or bytes(data) not in (b"null", b"false", b"[]", b'""'))
 
 
+def first_set(body: Members, names: tuple[str, ...]) -> str | None:
+    for name in names:
+        if name in body and is_set(body[name]):
+            return name
+    return None
+
+
 def is_object(data: Raw) -> bool:
     return bytes(memoryview(data)[:1]) == b"{"
 

@@ -7,7 +7,7 @@ from msgspec.json import Decoder
 
 from dubito.core.generation import Prompt, Turn
 from dubito.wire.api import Output, Reading, Request, Stream, estimate_tokens, read_content, size_of
-from dubito.wire.objects import FLAG, INTEGER, TEXT, Members, is_set, raw, read
+from dubito.wire.objects import FLAG, INTEGER, TEXT, Members, first_set, is_set, raw, read
 from dubito.wire.response_output import read_output, without_logprobs
 from dubito.wire.response_stream import ResponseStream
 from dubito.wire.tools import Format, hosted_tool
@@ -65,7 +65,7 @@ class Responses:
             choices=1,
             prompt_tokens=None if has_stored_part else prompt_tokens,
             max_tokens=read(body.get("max_output_tokens"), INTEGER),
-            side_effect=next((name for name in _SIDE_EFFECTS if is_set(body.get(name))), hosted_tool(body)),
+            side_effect=first_set(body, _SIDE_EFFECTS) or hosted_tool(body),
         )
 
     def asks_for_logprobs(self, body: Members) -> bool:

@@ -13,6 +13,7 @@ KEEP_ALIVE = b": scoring\n\n"
 
 # A blank line, with any mix of line ends. A CR that a LF follows is half of one line end, not a whole one.
 _BOUNDARY = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n|\n|\r)")
+_USUAL_BOUNDARY = re.compile(rb"\n\n")  # Many times faster to look for.
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -24,6 +25,8 @@ class Event(Struct, frozen=True, gc=False):
 
     def with_data(self, data: bytes) -> bytes:
         """The same event (name, id, comments) around another payload."""
+        if _is_plain(self.raw):
+            return data_event(data)
         others = [line + b"\n" for line in _lines(self.raw) if line and not line.startswith(b"data:")]
         return b"".join(others) + data_event(data)
 
@@ -41,7 +44,8 @@ class EventParser:
         searched = max(0, len(pending) - 3)  # Searching a long event from its start would be quadratic.
         pending += received
         events, start = [], 0
-        for boundary in _BOUNDARY.finditer(pending, searched):
+        boundaries = _BOUNDARY if pending.find(b"\r", searched) >= 0 else _USUAL_BOUNDARY
+        for boundary in boundaries.finditer(pending, searched):
             events.append(_event(bytes(pending[start : boundary.end()])))
             start = boundary.end()
         del pending[:start]
@@ -66,8 +70,15 @@ def _is_json(data: bytes) -> bool:
 
 
 def _event(raw: bytes) -> Event:
+    if _is_plain(raw):
+        return Event(raw, raw[6:-2])
     data = [line[5:].removeprefix(b" ") for line in _lines(raw) if line.startswith(b"data:")]
     return Event(raw, b"\n".join(data) if data else None)
+
+
+def _is_plain(raw: bytes) -> bool:
+    """Nearly every event is one line of data, and that case is worth a short cut."""
+    return raw.startswith(b"data: ") and raw.find(b"\n") == len(raw) - 2 and b"\r" not in raw
 
 
 def _lines(raw: bytes) -> list[bytes]:
