@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
 from msgspec import Struct
-from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random_exponential
+from tenacity import RetryCallState, retry, retry_if_exception_type, wait_random_exponential
 
 from dubito.core.errors import ApiError, SetupError
 from dubito.core.generation import Generation
@@ -15,7 +15,6 @@ from dubito.upstream.models import list_models
 from dubito.upstream.primary import Attempt, call_primary
 from dubito.upstream.transport import Headers
 from dubito.upstream.upstream import Upstream, choose
-from dubito.wire.api import Output
 from dubito.wire.chat import CHAT
 from dubito.wire.logprobs import Entry, read_entries
 from dubito.wire.objects import ANYTHING, TEXT, Members, each_members, raw, read
@@ -23,9 +22,8 @@ from dubito.wire.objects import ANYTHING, TEXT, Members, each_members, raw, read
 T = TypeVar("T")
 
 _AT_ONCE = 4
-_ATTEMPTS = 5
 _ABOUT_THE_REQUEST = (400, 413, 422)
-_PASSING = (200, 408, 409, 429)
+_PASSING = (200, 408, 409)
 _SHOWN_CHARACTERS = 300
 
 
@@ -36,11 +34,22 @@ class Rejected(SetupError):
 class Passing(SetupError):
     """A failure that a later attempt may not meet."""
 
+    attempts = 5
+
+
+class RateLimited(Passing):
+    attempts = 10  # Limits are mostly by the minute, and this many waits outlast one.
+
+
+def _is_hopeless(state: RetryCallState) -> bool:
+    error = state.outcome.exception() if state.outcome else None
+    return not isinstance(error, Passing) or state.attempt_number >= error.attempts
+
 
 patiently = retry(
     retry=retry_if_exception_type(Passing),
-    stop=stop_after_attempt(_ATTEMPTS),
-    wait=wait_random_exponential(1, min=0.5),
+    stop=_is_hopeless,
+    wait=wait_random_exponential(1, min=0.5, max=30),
     reraise=True,
 )
 
@@ -86,7 +95,7 @@ async def ask(exchange: Exchange) -> Answered:
     if attempt.has_failed:
         raise _failure(attempt)
     body = attempt.body or {}
-    output: Output = CHAT.read_reply(body, reading)[1]
+    output = CHAT.read_reply(body, reading)[1]
     if not output.generations:
         raise SetupError("The reply is not a chat completion. Is the upstream's base URL right?")
     generation = exchange.conclude(output)[0]
@@ -122,6 +131,8 @@ def _failure(attempt: Attempt) -> SetupError:
     message = f"The upstream answered {status}: {said[:_SHOWN_CHARACTERS].rstrip('.')}."
     if status in _ABOUT_THE_REQUEST:
         return Rejected(message)
+    if status == 429:
+        return RateLimited(message)
     if status in _PASSING or status >= 500:
         return Passing(message)
     return SetupError(message + (" Set OPENAI_API_KEY to a key that it takes." if status == 401 else ""))

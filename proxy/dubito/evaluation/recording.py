@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dubito.core.errors import SetupError, Unavailable
-from dubito.evaluation.asking import Asker, Passing, Rejected, a_few_at_a_time, ask, patiently
+from dubito.evaluation.asking import Asker, Passing, RateLimited, Rejected, a_few_at_a_time, ask, patiently
 from dubito.evaluation.journal import Journal
 from dubito.evaluation.progress import progress
 from dubito.evaluation.record import Record, digest
@@ -119,6 +119,6 @@ async def _draw(sampler: UpstreamSampler, total: int) -> None:
             await sampler.draw(total - len(sampler.samples))
     except Unavailable as error:
         if error.skipped.code in _PASSING:
-            raise Passing(f"No samples come: {error}.") from None
+            raise RateLimited(f"No samples come: {error}.") from None
         if error.skipped.code == "upstream_error":
             raise

@@ -21,6 +21,8 @@ _CONTAINERS = {
 _SAVE_AS = "Save it as CSV or JSONL in UTF-8"
 # Western text has an accent here and there. Whole words of such bytes are Korean, Chinese or Russian.
 _OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")
+# As pasted from a chat. The line breaks stay, so that line numbers do.
+_FENCED = re.compile(r"(?s)(\s*+)```\w*(\n.*)```")
 _SNIFFED_BYTES = 200
 
 
@@ -40,8 +42,11 @@ def decode(data: bytes) -> str:
             raise BadInput(problem, f"line {line}") from None
     text = re.sub(r"\r*\n|\r", "\n", text).rstrip("\x1a\0")
     if "\0" in text:
-        raise BadInput(f"the file is not text. {_SAVE_AS}")
-    return re.sub("(?m)^\ufeff+", "", text)  # Files that were joined have a mark each.
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise BadInput(f"it holds a NUL byte, which is not text. Remove it. {_SAVE_AS}", f"line {line}")
+    text = re.sub("(?m)^\ufeff+", "", text)  # Files that were joined have a mark each.
+    fenced = _FENCED.fullmatch(text.rstrip())
+    return fenced[1] + fenced[2] if fenced else text
 
 
 def _encoding(data: bytes) -> str:

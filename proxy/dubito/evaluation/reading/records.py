@@ -81,7 +81,7 @@ def _text(given: dict[str, Any], field: str) -> str:
 
 def _messages(given: dict[str, Any]) -> Any:
     if "messages" in given:
-        return values.nested("messages", given["messages"])
+        return values.messages(given["messages"])
     if not (question := _text(given, "question")):
         raise BadInput("there is no question. Add question or messages, or remove the row")
     passages = values.items([given.get("context")], is_table=False)

@@ -12,6 +12,7 @@ from dubito.evaluation.reading.rows import BadInput, shown
 _TRUE = "true t yes y 1 1.0 1,0 1.00 correct right wahr ja vrai oui verdadero sí vero waar verdadeiro истина"
 _FALSE = "false f no n 0 0.0 0,0 0.00 incorrect wrong falsch nein faux non falso onwaar ложь"
 _LABELS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 
 def label(field: str, value: Any) -> bool:
@@ -36,6 +37,21 @@ def nested(field: str, value: Any) -> Any:
     if (parsed := _literal(value)) is None:
         raise BadInput(f"{field} is {shown(value)}. Write it as JSON")
     return parsed
+
+
+def messages(value: Any) -> Any:
+    """A role that is not understood would hide the question from the judges. The rest is checked later."""
+    parsed = nested("messages", value)
+    if not isinstance(parsed, list):
+        return parsed
+    return [{**m, "role": _role(m["role"])} if isinstance(m, dict) and "role" in m else m for m in parsed]
+
+
+def _role(value: Any) -> str:
+    role = str(value).strip().casefold()
+    if role not in _ROLES:
+        raise BadInput(f"a message's role is {shown(value)}. Write one of {', '.join(_ROLES)}")
+    return role
 
 
 def items(columns: list[Any], is_table: bool) -> list[Any]:
