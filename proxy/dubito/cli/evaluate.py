@@ -1,8 +1,9 @@
 """`dubito eval`. The evaluation package is imported only when it runs, to keep numpy out of the proxy."""
 
 import contextlib
+import logging
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -64,7 +65,7 @@ def evaluate(
         records = read_records(file, limit)
         if file.resolve() == (folder / saving.JSON_NAME).resolve():
             raise SetupError(f"The results would replace {file}. Give another --out")
-        with sole_use_of(folder):
+        with sole_use_of(folder), _each_log_line_once():
             job = pipeline.Job(file, folder, plans, model, grader)
             results = run(pipeline.evaluate(job, records, _Parts(settings)))
             saving.save(results, folder)
@@ -79,6 +80,23 @@ def evaluate(
         raise Exit(_INTERRUPTED) from None
     saved = f"Saved {folder / saving.PAGE_NAME} and {folder / saving.JSON_NAME}"
     print("\n".join(map(_one_line, (*terminal.lines(results), saved))))
+
+
+@contextlib.contextmanager
+def _each_log_line_once() -> Iterator[None]:
+    """A plugin that fails does so on row after row, and the notes give the count."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(seen)
+        seen.add(record.getMessage())
+        return len(seen) > count
+
+    with contextlib.ExitStack() as stack:
+        for handler in logging.root.handlers:
+            handler.addFilter(is_new)
+            stack.callback(handler.removeFilter, is_new)
+        yield
 
 
 def _one_line(text: str) -> str:
@@ -120,10 +138,10 @@ class _Parts:
     @contextlib.asynccontextmanager
     async def engine(self, needs_judge: bool) -> AsyncIterator[Engine]:
         judge = self._settings.judge if needs_judge else "lexical"
-        upstreams = self._settings.upstreams if judge not in ("auto", "lexical", "nli") else {}
-        async with Dubito(
-            self._settings.model_copy(update={"judge": judge, "upstreams": upstreams})
-        ) as dubito:
+        settings = self._settings.model_copy(update={"judge": judge})
+        if judge in ("auto", "lexical", "nli"):  # They call no upstream, so an embedded model need not load.
+            settings = settings.model_copy(update={"upstreams": {}})
+        async with Dubito(settings) as dubito:
             wanted = dubito.engine.judges.model
             await dubito.load()
             if wanted and dubito.engine.judges.model is None:
