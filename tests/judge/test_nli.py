@@ -96,3 +96,13 @@ async def test_a_killed_worker_fails_its_requests_and_is_restarted(judge):
                 await asyncio.sleep(0.02)
     (relation,) = await judge.compare([Pair(QUESTION, "Paris", "Berlin")])
     assert relation.contradicts
+
+
+async def test_the_same_worker_embeds(judge):
+    car, automobile, soup = await judge.embed(["a car", "an automobile", "tomato soup"])
+
+    def cosine(one, other):
+        return sum(a * b for a, b in zip(one, other, strict=True))
+
+    assert cosine(car, car) == pytest.approx(1, abs=1e-4)
+    assert cosine(car, automobile) > 0.7 > cosine(car, soup)

@@ -36,6 +36,10 @@ class GatedModel:
         return [Relation(len(pair.premise) / 10, 0.0) for pair in pairs]
 
 
+def missing_embedder(texts):
+    raise OSError("not on the hub")
+
+
 def pairs(premises):
     return [Pair("", premise, "") for premise in premises]
 
@@ -50,7 +54,9 @@ async def model():
 @pytest.fixture
 async def server(model):
     listener = socket.create_server(("127.0.0.1", 0))
-    server = uvicorn.Server(uvicorn.Config(create_app(model), log_config=None, lifespan="off"))
+    server = uvicorn.Server(
+        uvicorn.Config(create_app(model, missing_embedder), log_config=None, lifespan="off")
+    )
     server.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     await asyncio.to_thread(server.config.load)
     serving = asyncio.create_task(server.serve([listener]))
@@ -150,3 +156,10 @@ async def test_errors_do_not_reveal_the_url(server, client):
             assert "secret" not in str(failure.value)
             assert "127.0.0.1" not in str(failure.value)
             assert failure.value.__cause__ is None
+
+
+async def test_an_embedding_model_that_cannot_load_leaves_the_judge_working(model, server, client):
+    with pytest.raises(Unavailable, match="could not load a model"):
+        await client.embed(server.url, ["a"])
+    model.gate.set()
+    assert await client.compare(server.url, pairs("a")) == [Relation(0.1, 0.0)]

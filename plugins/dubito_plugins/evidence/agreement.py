@@ -47,7 +47,7 @@ async def converse(prompt: Prompt, gists: Gists, overlaps: Overlaps, judge: Judg
 
 async def relations(prompt: Prompt, gists: Gists, overlaps: Overlaps, judge: Judge) -> Relations:
     size = len(overlaps.rows)
-    found = await _judged(list(product(range(size), repeat=2)), prompt, gists, overlaps, judge)
+    found = await _judged(list(product(range(size), range(size))), prompt, gists, overlaps, judge)
     return Relations(tuple(found[start : start + size] for start in range(0, len(found), size)))
 
 

@@ -1,9 +1,13 @@
 """The interface behind which every judge stands."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
+
+from dubito.core.errors import Unavailable
+
+Vector = tuple[float, ...]
 
 
 class Pair(Struct, frozen=True):
@@ -39,3 +43,17 @@ class Judge(Protocol):
 
     async def compare(self, pairs: Sequence[Pair]) -> list[Relation]:
         """One relation for each pair, in order. Raises `Unavailable` when it cannot judge."""
+
+
+@runtime_checkable
+class Embedder(Protocol):
+    """A judge that also has an embedding model."""
+
+    async def embed(self, texts: Sequence[str]) -> list[Vector]:
+        """A vector of length 1 for each text, in order. Raises `Unavailable` when it cannot."""
+
+
+def embedder_of(judge: Judge) -> Embedder:
+    if not isinstance(judge, Embedder):
+        raise Unavailable("unsupported", f"embeddings come with the nli judge, and {judge.name} is in use")
+    return judge

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from dubito.core.errors import Skipped, Unavailable
-from dubito.core.judging import Judge, Pair, Relation
+from dubito.core.judging import Judge, Pair, Relation, Vector, embedder_of
 from dubito.engine.gather import LATE
 from dubito.text.language import is_english
 
@@ -47,3 +47,7 @@ class WatchedJudge:
         except asyncio.CancelledError:
             self.failure = LATE
             raise
+
+    async def embed(self, texts: Sequence[str]) -> list[Vector]:
+        """A failure here leaves the judge's verdicts as good as they were."""
+        return await embedder_of(self._judge).embed(texts)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dubito.core.errors import Unavailable
-from dubito.core.judging import Pair, Relation
+from dubito.core.judging import Pair, Relation, Vector
 from dubito.judge.nli_cache import RelationCache
 from dubito.judge.nli_client import JudgeClient
 from dubito.worker.process import Worker, require
@@ -38,6 +38,10 @@ class NliJudge:
         # Cached pairs too, so that which judge scores an answer does not depend on earlier traffic.
         self._require_up()
         return await self._cache.compare(pairs)
+
+    async def embed(self, texts: Sequence[str]) -> list[Vector]:
+        self._require_up()
+        return await self._client.embed(await self._worker.url(), texts)
 
     async def _ask_model(self, pairs: Sequence[Pair]) -> list[Relation]:
         self._require_up()

@@ -2,14 +2,20 @@
 
 from collections.abc import Sequence
 from http import HTTPStatus
+from typing import TypeVar
 
 import aiohttp
 import msgspec
 
 from dubito.core.errors import Unavailable
-from dubito.core.judging import Pair, Relation
+from dubito.core.judging import Pair, Relation, Vector
+
+T = TypeVar("T")
 
 CONNECT_SECONDS = 5
+
+# More than an embedding model reads.
+_EMBEDDED_CHARACTERS = 5_000
 
 
 class JudgeClient:
@@ -18,18 +24,24 @@ class JudgeClient:
 
     async def compare(self, url: str, pairs: Sequence[Pair]) -> list[Relation]:
         """Cancelling this closes its connection, which makes the service drop the pairs."""
-        try:
-            async with self._open().post(f"{url}/compare", data=msgspec.json.encode(pairs)) as response:
-                body = await response.read()
-        except aiohttp.ClientError:
-            # Not chained: aiohttp's errors quote the URL, which holds a secret.
-            raise Unavailable("judge_unavailable", "the NLI judge did not answer") from None
-        return _relations(response.status, body, len(pairs))
+        return await self._ask(f"{url}/compare", pairs, list[Relation])
+
+    async def embed(self, url: str, texts: Sequence[str]) -> list[Vector]:
+        return await self._ask(f"{url}/embed", [text[:_EMBEDDED_CHARACTERS] for text in texts], list[Vector])
 
     async def close(self) -> None:
         if self._session:
             await self._session.close()
             self._session = None
+
+    async def _ask(self, url: str, items: Sequence[object], shape: type[list[T]]) -> list[T]:
+        try:
+            async with self._open().post(url, data=msgspec.json.encode(items)) as response:
+                body = await response.read()
+        except aiohttp.ClientError:
+            # Not chained: aiohttp's errors quote the URL, which holds a secret.
+            raise Unavailable("judge_unavailable", "the NLI judge did not answer") from None
+        return _results(response.status, body, shape, len(items))
 
     def _open(self) -> aiohttp.ClientSession:
         if self._session is None:
@@ -42,15 +54,17 @@ class JudgeClient:
         return self._session
 
 
-def _relations(status: int, body: bytes, expected: int) -> list[Relation]:
+def _results(status: int, body: bytes, shape: type[list[T]], expected: int) -> list[T]:
     if status == HTTPStatus.TOO_MANY_REQUESTS:
         raise Unavailable("overloaded", "the NLI judge has too much work queued")
+    if status == HTTPStatus.SERVICE_UNAVAILABLE:
+        raise Unavailable("judge_unavailable", "the NLI judge could not load a model that it needs")
     if status != HTTPStatus.OK:
         raise Unavailable("judge_unavailable", f"the NLI judge answered with status {status}")
     try:
-        relations = msgspec.json.decode(body, type=list[Relation])
+        results = msgspec.json.decode(body, type=shape)
     except msgspec.DecodeError:
         raise Unavailable("judge_unavailable", "the NLI judge's reply could not be read") from None
-    if len(relations) != expected:
-        raise Unavailable("judge_unavailable", f"the NLI judge judged {len(relations)} of {expected} pairs")
-    return relations
+    if len(results) != expected:
+        raise Unavailable("judge_unavailable", f"the NLI judge gave {len(results)} of {expected} results")
+    return results

@@ -10,6 +10,7 @@ from transformers.utils import logging as transformers_logging
 
 from dubito.core.errors import SetupError
 from dubito.core.judging import Pair, Relation
+from dubito.judge.nli_embedding import EmbeddingModel
 from dubito.judge.nli_engine import ENGINES, fastest_engine
 from dubito.judge.nli_service import create_app
 
@@ -32,7 +33,7 @@ _PROBE = (
 
 
 def serve(name: str) -> Starlette:
-    return create_app(NliModel(name))
+    return create_app(NliModel(name), EmbeddingModel().embed)
 
 
 class NliModel:

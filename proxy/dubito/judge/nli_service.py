@@ -1,6 +1,11 @@
-"""The judge as an HTTP app: `POST /compare` takes a JSON list of pairs and returns a list of relations."""
+"""The judge as an HTTP app. `POST /compare` turns a JSON list of pairs into relations, and `/embed` texts
+into vectors."""
 
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
+from typing import TypeVar
 
 import msgspec
 from starlette.applications import Starlette
@@ -12,22 +17,38 @@ from dubito.core.judging import Pair
 from dubito.judge.nli_queue import Model, Overloaded, PairQueue
 from dubito.worker.disconnect import unless_disconnected
 
+T = TypeVar("T")
+Embed = Callable[[Sequence[str]], list[list[float]]]
+
 _CLIENT_LEFT = 499
 
 
-def create_app(model: Model) -> Starlette:
-    queue = PairQueue(model)
+def create_app(model: Model, embed: Embed | None = None) -> Starlette:
+    routes = [_route("/compare", list[Pair], "pairs", PairQueue(model).compare)]
+    if embed:
+        # A thread of its own, so that downloading the embedding model holds up no pairs.
+        thread = ThreadPoolExecutor(max_workers=1)
+        routes.append(
+            _route(
+                "/embed", list[str], "texts", lambda texts: asyncio.wrap_future(thread.submit(embed, texts))
+            )
+        )
+    return Starlette(routes=routes)
 
-    async def compare(request: Request) -> Response:
+
+def _route(path: str, shape: type[T], items: str, work: Callable[[T], Awaitable[object]]) -> Route:
+    async def respond(request: Request) -> Response:
         try:
-            pairs = msgspec.json.decode(await request.body(), type=list[Pair])
-            relations = await unless_disconnected(request.receive, queue.compare(pairs))
+            given = msgspec.json.decode(await request.body(), type=shape)
+            result = await unless_disconnected(request.receive, work(given))
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            return PlainTextResponse(f"expected a JSON list of pairs: {error}", HTTPStatus.BAD_REQUEST)
+            return PlainTextResponse(f"expected a JSON list of {items}: {error}", HTTPStatus.BAD_REQUEST)
         except Overloaded:
             return PlainTextResponse("too much work is queued", HTTPStatus.TOO_MANY_REQUESTS)
+        except OSError:
+            return PlainTextResponse("the model could not be loaded", HTTPStatus.SERVICE_UNAVAILABLE)
         except ClientDisconnect:
             return Response(status_code=_CLIENT_LEFT)
-        return Response(msgspec.json.encode(relations), media_type="application/json")
+        return Response(msgspec.json.encode(result), media_type="application/json")
 
-    return Starlette(routes=[Route("/compare", compare, methods=["POST"])])
+    return Route(path, respond, methods=["POST"])

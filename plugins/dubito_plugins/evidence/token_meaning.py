@@ -1,0 +1,98 @@
+"""What each token of the answer does for its meaning: the judge reads it without, or with another."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from dubito.core.errors import Unavailable
+from dubito.core.evidence import Claims, Tokens
+from dubito.core.generation import Generation, Prompt, Span, Token
+from dubito.core.judging import Judge, Pair, Relation
+from dubito.text.terms import terms
+
+# Every token costs a model at least one pair, and this many take a CPU some seconds.
+_MOST_TOKENS = 256
+_LEAST_PROBABILITY = 0.01
+
+
+class TokenRelevance(Struct, frozen=True):
+    """For each token, how much of the answer's meaning goes with it."""
+
+    items: tuple[float, ...]
+
+
+class Rival(Struct, frozen=True):
+    """A token that might have come instead, judged against the chosen one after the claim so far."""
+
+    probability: float
+    forward: Relation
+    backward: Relation
+
+
+class Choice(Struct, frozen=True):
+    probability: float
+    rivals: tuple[Rival, ...]
+
+
+class TokenChoices(Struct, frozen=True):
+    """For each claim, the choices that made its content words."""
+
+    of_claims: tuple[tuple[Choice, ...], ...]
+
+
+async def token_relevance(prompt: Prompt, answer: Generation, tokens: Tokens, judge: Judge) -> TokenRelevance:
+    _check_length(tokens)
+    text, question = answer.text, prompt.question
+    pairs = [Pair(question, text[: token.start] + text[token.end :], text) for token in tokens.items]
+    return TokenRelevance(tuple(1 - relation.entailment for relation in await judge.compare(pairs)))
+
+
+async def token_choices(
+    prompt: Prompt, answer: Generation, claims: Claims, tokens: Tokens, judge: Judge
+) -> TokenChoices:
+    _check_length(tokens)
+    if not any(token.alternatives for token in tokens.items):
+        raise Unavailable("unsupported", "the upstream returned no top logprobs")
+    text, question = answer.text, prompt.question
+    forks = [
+        [(token, list(_forks(text, claim, token))) for token in _content_tokens(text, claim, tokens.items)]
+        for claim in claims.spans
+    ]
+    pairs = [
+        pair
+        for claim in forks
+        for _, rivals in claim
+        for _, chosen, other in rivals
+        for pair in (Pair(question, chosen, other), Pair(question, other, chosen))
+    ]
+    judged = iter(await judge.compare(pairs) if pairs else ())
+
+    def choice(token: Token, rivals: list[tuple[float, str, str]]) -> Choice:
+        return Choice(
+            math.exp(token.logprob), tuple(Rival(p, next(judged), next(judged)) for p, *_ in rivals)
+        )
+
+    return TokenChoices(tuple(tuple(choice(*fork) for fork in claim) for claim in forks))
+
+
+def _check_length(tokens: Tokens) -> None:
+    if len(tokens.items) > _MOST_TOKENS:
+        raise Unavailable("too_long", f"it judges every token, and so takes at most {_MOST_TOKENS}")
+
+
+def _content_tokens(text: str, claim: Span, tokens: Sequence[Token]) -> list[Token]:
+    words = [(claim.start + term.start, claim.start + term.end) for term in terms(claim.of(text))]
+    return [token for token in tokens if any(token.start < end and start < token.end for start, end in words)]
+
+
+def _forks(text: str, claim: Span, token: Token) -> Iterator[tuple[float, str, str]]:
+    """Each rival's probability, and the claim up to this point with the chosen token and with the rival."""
+    before, chosen = text[claim.start : token.start], text[token.start : token.end]
+    rivals = sorted(token.alternatives, key=lambda rival: rival.token != chosen)
+    # The list usually holds the chosen token too, perhaps with a space that the text has lost.
+    own = next((rival for rival in rivals if rival.token.strip() == chosen.strip()), None)
+    for rival in rivals:
+        probability = math.exp(min(rival.logprob, 0))
+        if rival is not own and probability >= _LEAST_PROBABILITY:
+            yield probability, (before + chosen).strip(), (before + rival.token).strip()
