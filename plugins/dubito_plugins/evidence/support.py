@@ -1,51 +1,60 @@
-"""Each claim of a longer answer, tested against the few sentences of each sample that bear on it."""
+"""Each claim, tested against the sentence of each sample that bears most on it."""
 
-from dubito.core.evidence import Claims, Samples
+from collections.abc import Sequence
+from functools import cache
+from itertools import islice
+
+from dubito.core.evidence import Claims, Gists, Samples
 from dubito.core.generation import Generation, Prompt, Span
-from dubito.core.judging import Judge, Pair, Relation
-from dubito.core.support import ClaimPassages, ClaimSupport
-from dubito.text.search import SentenceIndex
+from dubito.core.judging import Judge
+from dubito.core.support import ClaimPassages, ClaimSupport, Findings
+from dubito.policy.plan import Plan
+from dubito.text.claims import claim_spans
+from dubito.text.question import read_question
+from dubito_plugins.evidence.findings.source import Lookup, Source, compare
+from dubito_plugins.evidence.findings.statement import read_statement
+from dubito_plugins.evidence.findings.verdicts import with_verdicts
 
-_SENTENCES_PER_PASSAGE = 2
-_SILENT = Relation(0.0, 0.0)
 
-
-def claim_passages(answer: Generation, claims: Claims, samples: Samples) -> ClaimPassages:
-    if len(claims.spans) < 2:  # A lone claim is the answer, which is compared as a whole.
+def claim_passages(
+    prompt: Prompt, answer: Generation, claims: Claims, samples: Samples, gists: Gists, plan: Plan
+) -> ClaimPassages:
+    if gists.conclusion and not _is_measured(plan):
         return ClaimPassages(tuple(() for _ in claims.spans))
-    indexed = [(sample, SentenceIndex(sample.text)) for sample in samples.items]
-    return ClaimPassages(
-        tuple(
-            tuple(
-                _passage(span.of(answer.text), sample, index)
-                for sample, index in indexed
-                if _reaches(sample, span)
-            )
-            for span in claims.spans
-        )
+    question, source_of = prompt.question, cache(Source)
+    asked = read_question(question).given
+
+    def look_up(text: str, spans: Sequence[Span], others: Sequence[Generation]) -> Findings:
+        lookups: list[list[Lookup]] = []
+        for span in spans:
+            claim = read_statement(text, span, asked)
+            sources = [source_of(other.text) for other in others if _reaches(other, span)]
+            lookups.append([(claim, source, source.reply_to(claim)) for source in sources])
+        findings = iter(compare(question, [lookup for row in lookups for lookup in row]))
+        return tuple(tuple(islice(findings, len(row))) for row in lookups)
+
+    drawn = samples.items
+    of_samples = (
+        look_up(sample.text, claim_spans(sample.text), (answer, *drawn[:at], *drawn[at + 1 :]))
+        for at, sample in enumerate(drawn if claims.spans and "luq" in plan.signals else ())
     )
+    return ClaimPassages(look_up(answer.text, claims.spans, drawn), tuple(of_samples))
 
 
-async def claim_support(
-    prompt: Prompt, answer: Generation, claims: Claims, passages: ClaimPassages, judge: Judge
-) -> ClaimSupport:
-    question = prompt.question
-    pairs = [
-        Pair(question, passage, span.of(answer.text))
-        for span, found in zip(claims.spans, passages.items, strict=True)
-        for passage in found
-        if passage
-    ]
-    judged = iter(await judge.compare(pairs) if pairs else ())
-    return ClaimSupport(
-        tuple(tuple(next(judged) if p else _SILENT for p in found) for found in passages.items)
-    )
+async def claim_support(passages: ClaimPassages, judge: Judge, plan: Plan) -> ClaimSupport:
+    if len(passages.items) == 1 and not _is_measured(plan):
+        return ClaimSupport(passages.items)  # A lone claim is judged as the whole answer.
+    items = await with_verdicts(passages.items, judge, plan)
+    # The samples' claims have a budget of their own, so that asking for a signal does not move the score.
+    others = iter(await with_verdicts(sum(passages.of_samples, ()), judge, plan))
+    return ClaimSupport(items, tuple(tuple(islice(others, len(found))) for found in passages.of_samples))
+
+
+def _is_measured(plan: Plan) -> bool:
+    """These signals are about every sentence, even where the score is not."""
+    return "selfcheck_nli" in plan.signals or "luq" in plan.signals
 
 
 def _reaches(sample: Generation, claim: Span) -> bool:
     """A sample that the length cap cut off earlier has had no chance to make the claim."""
     return not sample.truncated or len(sample.text) > claim.start
-
-
-def _passage(claim: str, sample: Generation, index: SentenceIndex) -> str:
-    return " ".join(span.of(sample.text) for span in sorted(index.relevant(claim, _SENTENCES_PER_PASSAGE)))

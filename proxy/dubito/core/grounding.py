@@ -2,16 +2,16 @@
 
 from msgspec import Struct
 
-from dubito.core.judging import Relation
+from dubito.core.finding import Finding
 
 
 class ContextPassages(Struct, frozen=True):
-    """For each claim, the part of the context that bears most on it: empty if none does."""
+    """For each claim, what the context's words show."""
 
-    items: tuple[str, ...]
+    items: tuple[Finding, ...]
 
 
 class Grounding(Struct, frozen=True):
-    """For each claim, how its passage bears on it."""
+    """The same, with the model's verdicts on the claims that it was asked about."""
 
-    items: tuple[Relation, ...]
+    items: tuple[Finding, ...]

@@ -8,10 +8,11 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from dubito.core.errors import Skipped
-from dubito.core.generation import Kind
+from dubito.core.generation import Kind, Span
 
 Status = Literal["complete", "partial", "skipped", "failed", "pending"]
 Verdict = Literal["pass", "flag", "unscored"]
+Support = Literal["supported", "contradicted", "not_found"]
 
 
 class Claim(Struct, frozen=True):
@@ -21,6 +22,15 @@ class Claim(Struct, frozen=True):
     score: float | None
     flagged: bool
     reason: str | None
+    focus: Span | UnsetType = UNSET
+    """The name, date or number that the doubt is about, in the served text."""
+    support: Support | UnsetType = UNSET
+    evidence: str | UnsetType | None = UNSET
+    """The sentence of the context that bears most on the claim."""
+
+    def without_text(self) -> "Claim":
+        """The reason goes too, because it quotes the samples and the context."""
+        return replace(self, text=None, reason=None, evidence=UNSET if self.evidence is UNSET else None)
 
 
 class Field(Struct, frozen=True, omit_defaults=True):
@@ -71,10 +81,10 @@ class Report(Struct, frozen=True, kw_only=True):
         return max(self.choices or [self], key=lambda report: (order[report.verdict], report.score or 0))
 
     def without_text(self) -> "Report":
-        """Scores and offsets only. Reasons go too, because they quote the samples."""
+        """Scores and offsets only."""
         return replace(
             self,
-            claims=tuple(replace(claim, text=None, reason=None) for claim in self.claims),
+            claims=tuple(claim.without_text() for claim in self.claims),
             alternatives=tuple(replace(alternative, text=None) for alternative in self.alternatives),
             choices=tuple(choice.without_text() for choice in self.choices) if self.choices else UNSET,
         )

@@ -2,16 +2,22 @@
 
 from msgspec import Struct
 
-from dubito.core.judging import Relation
+from dubito.core.finding import Finding
+
+Findings = tuple[tuple[Finding, ...], ...]
+"""For each claim of a text, what each other text that got that far says on it."""
 
 
 class ClaimPassages(Struct, frozen=True):
-    """For each claim, what each sample that got that far says on the matter: empty if nothing."""
+    """What the words show, before a model is asked."""
 
-    items: tuple[tuple[str, ...], ...]
+    items: Findings
+    of_samples: tuple[Findings, ...] = ()
+    """Each sample's own claims, tested against the answer and the other samples, if a signal needs that."""
 
 
 class ClaimSupport(Struct, frozen=True):
-    """For each claim, how each of its passages bears on it."""
+    """The same, with the model's verdicts on the claims that it was asked about."""
 
-    items: tuple[tuple[Relation, ...], ...]
+    items: Findings
+    of_samples: tuple[Findings, ...] = ()

@@ -9,9 +9,10 @@ from dubito.core.errors import Skipped
 from dubito.core.evidence import Claims, ClaimTokens, Context, Gists, Meanings, Samples
 from dubito.core.fields import Fields
 from dubito.core.generation import Generation
+from dubito.core.grounding import Grounding
 from dubito.core.report import Claim, Competitor, Field, Report, Status, Verdict
 from dubito.core.support import ClaimSupport
-from dubito.engine.claims import score_claims
+from dubito.engine.claims import STEP, score_claims
 from dubito.engine.fields import score_fields
 from dubito.engine.gather import Evidence, estimate
 from dubito.engine.registry import Registry
@@ -28,7 +29,8 @@ _SHOWN_CHARACTERS = 500
 
 def report_needs(plan: Plan, has_samples: bool) -> tuple[type, ...]:
     """What a report is made of, beside the signals."""
-    return (Claims, ClaimTokens, Fields, *((Meanings, ClaimSupport) if has_samples else ()))
+    of_samples = (Meanings, ClaimSupport) if has_samples else ()
+    return (Claims, ClaimTokens, Fields, *of_samples, *(() if plan.context is False else (Grounding,)))
 
 
 def assess(
@@ -58,12 +60,12 @@ def assess(
     else:
         whole = fusion.score("answer", signals, judge, sample_count)
         claims = score_claims(answer.text, evidence, fusion, judge, plan.threshold, whole)
-        score, gap = _worst(claims), _unchecked(claims, evidence)
+        score, gap = _worst(_answering(claims)), _unchecked(_answering(claims), evidence)
 
     skipped |= shortfalls
     if score is None and gap:
         skipped["score"] = gap
-    has_gaps = bool(shortfalls) or any(part.score is None for part in claims or fields)
+    has_gaps = bool(shortfalls) or any(part.score is None for part in _answering(claims) or fields)
     return Report(
         id=report_id,
         status=_status(score, gap, has_gaps or any(why.code in _FAULTS for why in skipped.values())),
@@ -80,6 +82,11 @@ def assess(
     )
 
 
+def _answering(claims: tuple[Claim, ...]) -> tuple[Claim, ...]:
+    """Worked reasoning is right or wrong by its conclusion, so its unchecked steps are no gap."""
+    return tuple(claim for claim in claims if claim.reason != STEP)
+
+
 def _worst(claims: tuple[Claim | Field, ...]) -> float | None:
     """One flagged claim flags the answer, but only claims that were all checked can pass it."""
     scores = [claim.score for claim in claims if claim.score is not None]
@@ -91,6 +98,8 @@ def _unchecked(claims: tuple[Claim, ...], evidence: Evidence) -> Skipped | None:
     count = sum(claim.score is None for claim in claims)
     if not count:
         return None
+    if evidence.find(Context):
+        return evidence.why_absent(Grounding)
     absent = evidence.why_absent(ClaimTokens)
     return _lack(evidence, absent.message if absent else f"{count} of {len(claims)} claims lack logprobs")
 

@@ -2,49 +2,69 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator, KeysView, Sequence
 from itertools import islice
+
+from msgspec import Struct
 
 from dubito.core.generation import Span
 from dubito.text.sentences import sentences
-from dubito.text.terms import terms
+from dubito.text.terms import Term, terms
 
 # A query ranks this many sentences at most, found through its rarest terms. That bounds its cost.
 _MOST_CANDIDATES = 32
 _MOST_SCANNED = 512
 _MOST_QUERY_TERMS = 32
+# Logs and transcripts may have no full stops at all, and whatever is found gets read once per query.
+_LONGEST_SENTENCE = 600
+
+
+class Sentence(Struct, frozen=True, gc=False):
+    span: Span
+    text: str
+    terms: tuple[Term, ...]
+    """Their offsets are in the sentence's own text."""
+    keys: frozenset[str]
 
 
 class SentenceIndex:
     def __init__(self, text: str) -> None:
-        self._spans: list[Span] = []
-        self._keys: list[frozenset[str]] = []
+        self.sentences: list[Sentence] = []
         self._holders: dict[str, set[int]] = defaultdict(set)
         seen: set[str] = set()
-        for span in sentences(text):
-            sentence = span.of(text)
-            if sentence in seen:
+        for span in _pieces(text):
+            written = span.of(text)
+            if written in seen:
                 continue
-            seen.add(sentence)
-            keys = _keys(sentence)
-            for key in keys:
-                self._holders[key].add(len(self._spans))
-            self._spans.append(span)
-            self._keys.append(keys)
+            seen.add(written)
+            found = terms(written)
+            sentence = Sentence(span, written, found, frozenset(term.key for term in found))
+            for key in sentence.keys:
+                self._holders[key].add(len(self.sentences))
+            self.sentences.append(sentence)
+
+    @property
+    def keys(self) -> KeysView[str]:
+        return self._holders.keys()
 
     def relevant(self, query: str, limit: int) -> list[Span]:
+        return [sentence.span for sentence in self.search(terms(query), limit)]
+
+    def search(self, query: Sequence[Term], limit: int) -> list[Sentence]:
         """Up to `limit` distinct sentences that share terms with the query, best first."""
         shared = sorted((len(self._holders[key]), key) for key in _keys(query) if key in self._holders)
-        rarity = {key: math.log(1 + len(self._spans) / count) for count, key in shared[:_MOST_QUERY_TERMS]}
+        size = len(self.sentences)
+        rarity = {key: math.log(1 + size / count) for count, key in shared[:_MOST_QUERY_TERMS]}
         wanted = frozenset(rarity)
-        matches = {n: self._keys[n] & wanted for n in self._candidates(list(rarity))}
+        matches = {n: self.sentences[n].keys & wanted for n in self._candidates(list(rarity))}
 
         def rank(n: int) -> tuple[float, int, int]:
-            return -math.fsum(map(rarity.__getitem__, matches[n])), len(self._keys[n]), n
+            return -math.fsum(map(rarity.__getitem__, matches[n])), len(self.sentences[n].keys), n
 
-        best: list[Span] = []
+        best: list[Sentence] = []
         while matches and len(best) < limit:
             chosen = min(matches, key=rank)
-            best.append(self._spans[chosen])
+            best.append(self.sentences[chosen])
             # A claim may join several sentences, so the next one is judged mostly by what is still missing.
             for key in matches.pop(chosen):
                 rarity[key] /= 4
@@ -63,7 +83,17 @@ class SentenceIndex:
         return found
 
 
-def _keys(text: str) -> frozenset[str]:
+def _pieces(text: str) -> Iterator[Span]:
+    for span in sentences(text):
+        start = span.start
+        while span.end - start > _LONGEST_SENTENCE:
+            end = start + _LONGEST_SENTENCE
+            space = text.rfind(" ", start + _LONGEST_SENTENCE // 2, end)
+            yield Span(start, end if space < 0 else space)
+            start = end if space < 0 else space + 1
+        yield Span(start, span.end)
+
+
+def _keys(query: Sequence[Term]) -> set[str]:
     # A sentence that denies a claim bears on it as much as one that repeats it.
-    found = terms(text)
-    return frozenset(term.key for term in found if term.kind != "negation" or len(found) == 1)
+    return {term.key for term in query if term.kind != "negation" or len(query) == 1}

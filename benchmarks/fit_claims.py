@@ -1,0 +1,243 @@
+"""Fit the claim models and write `calibration/claim_weights.json`. Held-out rows are never read.
+
+    python benchmarks/fit_claims.py DATA_DIR [--lexical-only]
+
+docs/claims.md describes the method.
+"""
+
+import argparse
+import asyncio
+import random
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from recorded import engine_with, read_rows
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from dubito import calibration
+from dubito.calibration.fusion import Fusion, Model
+from dubito.core.evidence import Claims, ClaimTokens, Context, Samples
+from dubito.core.generation import Generation, Prompt, Span
+from dubito.core.grounding import Grounding
+from dubito.core.judging import Judge
+from dubito.core.support import ClaimSupport
+from dubito.engine.claim_signals import context_signals, sample_signals
+from dubito.engine.gather import Evidence, gather
+from dubito.engine.scoring import NO_CONTEXT
+from dubito.policy.options import Options
+from dubito.policy.plan import Plan, Planner
+from dubito.policy.policy import Policy
+from dubito.text.claims import claim_spans
+
+OUTPUT = Path(calibration.__file__).with_name("claim_weights.json")
+SAMPLE_COUNTS = (8, 5, 3, 2, 1)
+PENALTY = 0.001
+
+BY_WORDS = ("disagreement", "unsupported", "missing", "conflict", "surroundings")
+BY_CONTEXT = tuple(f"context_{n}" for n in ("disagreement", "absent", "scattered", "missing", "conflict"))
+# For each: the judge that it is for, and its signals. Other judges are taken to be better than the NLI
+# model, so their fall-back leaves the matter of wording to them.
+SAMPLE_MODELS = (
+    ("nli", (*BY_WORDS, "judged_disagreement", "judged_odds")),
+    (None, ("judged_disagreement", "missing", "conflict", "surroundings")),
+    (None, BY_WORDS),
+)
+CONTEXT_MODELS = (
+    ("nli", (*BY_CONTEXT, "context_judged_disagreement", "context_judged_odds")),
+    (None, ("context_judged_disagreement", "context_missing", "context_conflict")),
+    (None, BY_CONTEXT),
+)
+
+
+@dataclass(frozen=True)
+class Case:
+    """An answer's findings, and for each claim whether it is wrong, or None if it is not to be used."""
+
+    findings: tuple
+    labels: list
+
+
+def is_wrong(fields, span):
+    if "unsupported" in fields:
+        return any(part["start"] < span.end and span.start < part["end"] for part in fields["unsupported"])
+    overlap, correct = max(
+        (min(span.end, part["end"]) - max(span.start, part["start"]), part["correct"])
+        for part in fields["claims"]
+    )
+    return not correct if overlap > 0 else None
+
+
+async def evidence_on(engine, row, *wanted):
+    plan = Planner(Policy(), 20, ()).plan(Options(profile="thorough"))
+    given = {
+        Prompt: row.prompt,
+        Generation: row.answer,
+        Samples: Samples(tuple(row.samples[: plan.max_samples])),
+        Context: Context(row.prompt.sources) if Grounding in wanted else NO_CONTEXT,
+        Judge: engine.judges.model or engine.judges.lexical,
+        Plan: plan,
+    }
+    providers = engine.registry.providers_for((), wanted)
+    return await gather(providers, Evidence(given), asyncio.get_running_loop().time() + 86_400, 0)
+
+
+async def cases(engine, rows, kind, label):
+    found = []
+    for row in rows:
+        evidence = await evidence_on(engine, row, kind)
+        if spans := evidence[Claims].spans:
+            found.append(Case(evidence[kind].items, [label(row.fields, span) for span in spans]))
+    return found
+
+
+def freely_worded(rows):
+    """One faithful answer to each question, with the other models' answers for its samples."""
+    for number, (_, group) in enumerate(groupby(rows, lambda row: row.fields["id"])):
+        group = list(group)
+        if right := [row for row in group if not row.is_wrong and len(claim_spans(row.answer.text)) > 1]:
+            row = right[number % len(right)]
+            yield replace(row, samples=[other.answer for other in group if other is not row])
+
+
+def with_planted_claim(rows, donors):
+    """Each answer with a sentence from an answer to another question: one invention among sound claims."""
+    chance = random.Random(0)
+    for row in rows:
+        text = chance.choice([d for d in donors if d.fields["id"] != row.fields["id"]]).answer.text
+        planted = chance.choice(claim_spans(text)).of(text)
+        answer = Generation(f"{row.answer.text}\n\n{planted}")
+        yield replace(row, answer=answer, fields={"planted": Span(len(row.answer.text), len(answer.text))})
+
+
+def fit(groups, names):
+    """`groups` holds (share of the total weight, is wrong, signals). No weight may be negative."""
+    groups = [(share, y, [s for s in found if s.keys() >= set(names)]) for share, y, found in groups]
+    x = np.array([[signals[name] for name in names] for *_, found in groups for signals in found])
+    y = np.array([y for _, y, found in groups for _ in found])
+    weight = np.array([share / len(found) for share, _, found in groups for _ in found])
+
+    def loss(theta):
+        logit = x @ theta[1:] + theta[0]
+        error = weight * (expit(logit) - y)
+        value = weight @ (np.logaddexp(0, logit) - y * logit) + PENALTY / 2 * theta[1:] @ theta[1:]
+        return value, np.r_[error.sum(), error @ x + PENALTY * theta[1:]]
+
+    bounds = [(None, None)] + [(0, None)] * len(names)
+    theta = minimize(loss, np.zeros(len(names) + 1), jac=True, bounds=bounds).x
+    return float(theta[0]), dict(zip(names, theta[1:].tolist(), strict=True))
+
+
+def signals_of(found, wrong, count):
+    return [
+        signals
+        for case in found
+        for signals, label in zip(
+            sample_signals([f[:count] for f in case.findings]), case.labels, strict=True
+        )
+        if label is wrong
+    ]
+
+
+def sample_models(biographies, free, planted, trivia, wanted):
+    for judge, names in wanted:
+        for count in SAMPLE_COUNTS:
+            used = 10 if count == SAMPLE_COUNTS[0] else count
+            groups = [
+                (0.4, True, signals_of(biographies, True, used)),
+                (0.1, True, signals_of(planted, True, used)),
+                (0.3, False, signals_of(biographies, False, used)),
+                (0.2, False, signals_of(free, False, used)),
+            ]
+            bias, weights = fit(groups, names)
+            slope, even = key_doubt_term(trivia, used)
+            yield Model("claim", bias - slope * even, weights | {"key_doubt": slope}, judge, count)
+            yield Model("claim", bias, weights, judge, count)
+
+
+def key_doubt_term(trivia, count):
+    """The weight of `key_doubt` once `count` samples are known, and its value that says nothing either way.
+
+    No labelled long answers have logprobs, so both are measured on short ones.
+    """
+    signals = [(wrong, sample_signals([found[:count]])[0] | {"key_doubt": p}) for wrong, found, p in trivia]
+    groups = [(0.5, y, [s for wrong, s in signals if wrong == y]) for y in (True, False)]
+    bias, alone = fit(groups, ("key_doubt",))
+    slope = fit(groups, ("key_doubt", "disagreement") if count else ("key_doubt",))[1]["key_doubt"]
+    return slope, -bias / alone["key_doubt"]
+
+
+def context_model(found, judge, names):
+    """Weights from the claims, but the bias from the answers: any one flagged claim flags its answer."""
+    pairs = [[(context_signals(f), y) for f, y in zip(c.findings, c.labels, strict=True)] for c in found]
+    groups = [(0.5, y, [s for answer in pairs for s, wrong in answer if wrong == y]) for y in (True, False)]
+    _, weights = fit(groups, names)
+    worst = [
+        (max(logits), any(wrong for _, wrong in answer))
+        for answer in pairs
+        if (
+            logits := [sum(w * s[n] for n, w in weights.items()) for s, _ in answer if s.keys() >= set(names)]
+        )
+    ]
+    groups = [(0.5, y, [{"worst": logit} for logit, wrong in worst if wrong == y]) for y in (True, False)]
+    bias, slope = fit(groups, ("worst",))
+    return Model("claim", bias / slope["worst"], weights, judge)
+
+
+async def trivia_cases(rows):
+    async with engine_with("lexical") as engine:
+        found = [(row, await evidence_on(engine, row, ClaimSupport, ClaimTokens)) for row in rows]
+    return [
+        (row.is_wrong, evidence[ClaimSupport].items[0], -np.expm1(-tokens.items[0].nll))
+        for row, evidence in found
+        if (tokens := evidence.find(ClaimTokens)) and len(tokens.items) == 1 and tokens.items[0]
+        if len(evidence[ClaimSupport].items[0]) == 10
+    ]
+
+
+async def fitted(data_dir, lexical_only):
+    wikibio, qa, summaries, trivia = (
+        read_rows(data_dir, name, held_out=False)
+        for name in ("wikibio-gpt3", "ragtruth-qa", "ragtruth-summary", "triviaqa-smollm2-1.7b")
+    )
+    trivia, reworded = await trivia_cases(trivia), list(freely_worded(qa))
+    async with engine_with("lexical" if lexical_only else "nli") as engine:
+        biographies = await cases(engine, wikibio, ClaimSupport, is_wrong)
+        free = await cases(engine, reworded, ClaimSupport, is_wrong)
+        planted = await cases(
+            engine,
+            with_planted_claim(reworded, [row for row in qa if claim_spans(row.answer.text)]),
+            ClaimSupport,
+            lambda fields, span: span.start > fields["planted"].start or None,
+        )
+        grounded = await cases(engine, qa + summaries, Grounding, is_wrong)
+    kept = slice(-1 if lexical_only else 0, None)
+    slope, even = key_doubt_term(trivia, 0)
+    return [
+        *(context_model(grounded, judge, names) for judge, names in CONTEXT_MODELS[kept]),
+        *sample_models(biographies, free, planted, trivia, SAMPLE_MODELS[kept]),
+        Model("claim", -slope * even, {"key_doubt": slope}),
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data_dir")
+    parser.add_argument("--lexical-only", action="store_true", help="leave out the models that use a judge")
+    arguments = parser.parse_args()
+    models = [
+        msgspec.structs.replace(
+            m, bias=round(m.bias, 3), weights={n: round(w, 3) for n, w in m.weights.items()}
+        )
+        for m in asyncio.run(fitted(arguments.data_dir, arguments.lexical_only))
+    ]
+    text = msgspec.json.encode(Fusion(1, tuple(models))).replace(b'{"target"', b'\n{"target"')
+    OUTPUT.write_bytes(text + b"\n")
+    print(text.decode())
+
+
+if __name__ == "__main__":
+    main()

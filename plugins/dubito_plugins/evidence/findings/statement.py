@@ -1,0 +1,100 @@
+"""A claim in the form in which it is looked up: what it says, and which of its words must be exact."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from dubito.core.generation import Span
+from dubito.text.folding import stem
+from dubito.text.language import language_of
+from dubito.text.terms import Term, terms
+from dubito.text.tokens import plain
+from dubito.text.wordlists.languages import GERMAN
+
+# Words with which an answer points to its sources or strings its points together. No source need have them.
+_FRAMING = frozenset(
+    map(
+        stem,
+        """according article author based context document excerpt given information passage provide
+        provided source summary summarize text mention state say said note suggest describe discuss explain
+        highlight emphasize express argue report indicate conclude conclusion include involve follow
+        following despite due during specific specifically various several main key important example
+        instance additional finally however meanwhile ultimately currently recently""".split(),  # noqa: SIM905
+    )
+)
+_NUMBERED = r"\b(?:passage|source|document|step)s? #?\d{1,2}(?:(?:, and|,| and| &) \d{1,2})*+\b"
+_NAMED = r"the (?:given |provided )?(?:passages?|context|text|article|documents?|information)\b(?: provided)?"
+_CITATION = re.compile(
+    rf"(?i)\b(?:based on|according to) (?:{_NUMBERED}|{_NAMED}),?|\(?{_NUMBERED}[):]?"
+    r"|\[\^?\d{1,3}(?:, ?\d{1,3})*+\]|\b(?:in|within|under) \d{1,4} words\b|\A\W{0,2}(?:yes|no)\W{0,2},"
+)
+# "**Keep a Schedule:** go to bed at ten" opens with a title, whose capitals make no names.
+_LABEL = re.compile(r"\*\*[^*]{1,60}(?::\*\*|\*\*:)(?= +\S)|[^:,.\d]{1,40}:(?= +\S)")
+_OPENING = re.compile(r"(?:\A|[:：.!?])\W*\Z")
+# All that "Yes, it does." and "No, there isn't." say is in their first word.
+_ECHO = re.compile(r"\W*(?:it|he|she|they|there|you|we|that) [\w'’]{2,9}(?: not)?\W*")
+_WORD = re.compile(r"\w+")
+# "The two sides" and "a third party" are wording more often than they are counts.
+_SMALL_COUNTS = frozenset("123")
+_LONGEST_VALUE = 5
+
+
+class Statement(Struct, frozen=True):
+    span: Span
+    text: str
+    """With blanks in the place of citations."""
+    terms: tuple[Term, ...]
+    """Without framing words. Their offsets are in the statement's own text."""
+    new: tuple[Term, ...]
+    """Those that the question lacks, or all if it has them all."""
+    specifics: tuple[Term, ...]
+    """The new ones that are surely names or numbers."""
+
+    @property
+    def hypothesis(self) -> str:
+        """What judges see."""
+        return " ".join(self.text.replace("**", "").split())
+
+    @property
+    def is_bare(self) -> bool:
+        """A name, a date or a few words, which mean something only as the reply to a question."""
+        is_value = all(term.kind in ("name", "number") for term in self.terms)
+        return (
+            len(self.terms) <= (_LONGEST_VALUE if is_value else 2)
+            and len(self.text.split()) <= len(self.terms) + 1
+        )
+
+    def place(self, part: Term | Span) -> Span:
+        return Span(self.span.start + part.start, self.span.start + part.end)
+
+
+def read_statement(answer: str, span: Span, asked: frozenset[str]) -> Statement:
+    """`asked` holds the keys of the question."""
+    text = _CITATION.sub(lambda found: " " * len(found[0]), span.of(answer))
+    if not _WORD.search(text) or _ECHO.fullmatch(text):
+        text = span.of(answer)
+    every = terms(text)
+    found = tuple(t for t in every if t.key not in _FRAMING or is_name(text, t)) or every
+    new = tuple(term for term in found if term.key not in asked) or found
+    return Statement(span, text, found, new, tuple(_specifics(text, new)))
+
+
+def _specifics(text: str, found: Sequence[Term]) -> list[Term]:
+    label = _LABEL.match(text)
+    names_from = len(text) if _capitalises_nouns(text) else label.end() if label else 0
+    return [
+        term
+        for term in found
+        if (term.kind == "number" and not (term.key in _SMALL_COUNTS and text[term.start].isalpha()))
+        or (term.start >= names_from and is_name(text, term))
+    ]
+
+
+def is_name(text: str, term: Term) -> bool:
+    """Any word may have a capital at the start of a sentence."""
+    return term.kind == "name" and not _OPENING.search(text, max(0, term.start - 6), term.start)
+
+
+def _capitalises_nouns(text: str) -> bool:
+    return language_of(map(plain, _WORD.findall(text))) is GERMAN
