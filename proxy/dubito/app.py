@@ -17,7 +17,8 @@ from dubito.engine.judging import Judges
 from dubito.engine.registry import Registry, load_entry_points
 from dubito.engine.scoring import Engine
 from dubito.judge.lexical import LexicalJudge
-from dubito.judge.nli import NliJudge
+from dubito.judge.llm import LlmJudge
+from dubito.judge.nli import DEFAULT_MODEL, NliJudge
 from dubito.policy.options import Options, suggest
 from dubito.policy.plan import Planner
 from dubito.server.load import Load
@@ -49,18 +50,16 @@ class Dubito:
                 raise SetupError(
                     f"The policy names the unknown signal '{name}'. {suggest(name, registry.estimators)}"
                 )
-        wants_nli = settings.judge == "nli" or (
-            settings.judge == "auto" and installed("sentence_transformers")
-        )
-        self._nli = NliJudge(settings.nli_model) if wants_nli else None
-        self.engine = Engine(
-            registry, Fusion.shipped(), Judges(LexicalJudge(), self._nli, settings.judge == "auto")
-        )
+        is_auto, is_llm = settings.judge == "auto", settings.judge == "llm"
+        wants_nli = settings.judge == "nli" or (is_auto and installed("sentence_transformers"))
+        self._nli = NliJudge(settings.judge_model or DEFAULT_MODEL) if wants_nli else None
+        judges = Judges(LexicalJudge(), self._nli, is_model_optional=is_auto)
+        self.engine = Engine(registry, Fusion.shipped(), judges, LlmJudge if is_llm else None)
         self.planner = Planner(settings.policy, settings.max_samples, registry.estimators)
         self.store = ReportStore(
             ReportFile(_store_path(settings.store), settings.retention_hours), settings.store_text
         )
-        self.load_shedder = Load(settings.max_requests)
+        self.traffic = Load(settings.max_requests)
         self.is_ready = False
         self.asgi = create_router(
             Services(
@@ -68,11 +67,17 @@ class Dubito:
                 self.engine,
                 self.planner,
                 self.planner.plan(Options()),
+                settings.judge_model if is_llm else None,
                 self.store,
-                self.load_shedder,
+                self.traffic,
                 lambda: self.is_ready,
             )
         )
+
+    @property
+    def judge_name(self) -> str:
+        judges = self.engine.judges
+        return "llm" if self.engine.consulting_judge else (judges.model or judges.lexical).name
 
     async def __aenter__(self) -> Self:
         await self.store.start()

@@ -16,6 +16,7 @@ from dubito.evaluation.notes import caveats
 from dubito.evaluation.reading.records import read_records
 from dubito.evaluation.summary import Run
 from dubito.policy.options import Options
+from dubito.upstream.caller import Caller
 
 CITIES = ["Lyon", "Nice", "Lille", "Metz", "Brest", "Dijon", "Tours", "Nantes", "Reims", "Nancy"]
 MESSAGES = [{"role": "user", "content": "What is the capital of France?"}]
@@ -99,7 +100,10 @@ async def test_a_judge_that_falls_back_is_reported_and_not_remembered(tmp_path):
     dubito.engine.judges.model = BrokenJudge()
     plan = dubito.planner.plan(Options(profile="thorough"))
     with Journal(tmp_path / "scores.jsonl", outcomes.Outcome) as journal:
-        run = Run(plan, await outcomes.score_all(records, dubito.engine, plan, "", journal))
+        run = Run(
+            plan,
+            await outcomes.score_all(records, outcomes.Scorer(dubito.engine, Caller([])), plan, "", journal),
+        )
     assert "fell back to lexical on 3 of 3 answers: the model is gone" in " ".join(caveats(records, [run]))
     assert (tmp_path / "scores.jsonl").read_text() == ""
 

@@ -96,7 +96,7 @@ async def test_a_client_that_leaves_cancels_judging(proxy, upstream, stream):
     request = asyncio.create_task(proxy.chat(stream=stream))
     await until(lambda: judge.calls)
     await abandon(request)
-    await until(lambda: judge.was_cancelled and proxy.dubito.load_shedder.in_flight == 0)
+    await until(lambda: judge.was_cancelled and proxy.dubito.traffic.in_flight == 0)
 
 
 @pytest.mark.parametrize(("behaviour", "code"), [(dead, "judge_unavailable"), (hang, "deadline")])
@@ -138,7 +138,7 @@ async def test_overload_sheds_judging_then_samples_then_requests(start_proxy, up
     stuck, replies = [], []
     for _ in range(4):
         stuck.append(asyncio.create_task(proxy.chat(model="slow")))
-        await until(lambda: proxy.dubito.load_shedder.in_flight == len(stuck))
+        await until(lambda: proxy.dubito.traffic.in_flight == len(stuck))
         replies.append(await proxy.chat())
     calm, busy, strained, full = replies
     assert calm.report["status"] == "complete"

@@ -30,7 +30,7 @@ class Right:
 def outside_plugin(tmp_path, monkeypatch):
     for name, language in [("length_spread.py", "python"), ("pyproject.toml", "toml")]:
         (tmp_path / name).write_text(re.search(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)[1])
-    install = ["install", "--quiet", "--no-deps", "--target", tmp_path / "site", tmp_path]
+    install = ["install", "-q", "--no-deps", "--no-build-isolation", "--target", tmp_path / "site", tmp_path]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     monkeypatch.syspath_prepend(tmp_path / "site")
 

@@ -177,4 +177,4 @@ async def test_a_client_that_leaves_mid_stream_ends_every_upstream_call(proxy, u
         await response.content.readuntil(b"\n\n")
         await until(lambda: len(upstream.seen) == (1 if profile == "off" else 2))
     await until(lambda: all(seen.was_abandoned for seen in upstream.seen))
-    await until(lambda: proxy.dubito.load_shedder.in_flight == 0)
+    await until(lambda: proxy.dubito.traffic.in_flight == 0)

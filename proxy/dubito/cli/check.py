@@ -59,9 +59,7 @@ async def _check(settings: Settings, models: list[str]) -> bool:
 
 async def _some_model(dubito: Dubito, upstream: Upstream) -> str:
     literal = [pattern for pattern in upstream.models if not set(pattern) & set("*?[")]
-    listed = literal or await models_of(
-        upstream, [(k.encode(), v.encode()) for k, v in key_headers().items()]
-    )
+    listed = literal or await models_of(upstream, key_headers())
     chat = (name for name in listed if not any(word in name.lower() for word in _NOT_FOR_CHAT))
     return next((name for name in chat if find(dubito.upstreams, name) is upstream), "")
 

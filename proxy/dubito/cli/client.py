@@ -41,14 +41,14 @@ async def only_model(url: str) -> str:
     return names[0]
 
 
-def key_headers() -> dict[str, str]:
+def key_headers() -> list[tuple[bytes, bytes]]:
     """The commands send `OPENAI_API_KEY`, as an SDK would."""
     key = os.environ.get("OPENAI_API_KEY", "").strip()
-    return {"authorization": f"Bearer {key}"} if key else {}
+    return [(b"authorization", f"Bearer {key}".encode())] if key else []
 
 
 async def _call(method: str, url: str, path: str, body: object) -> Any:
-    headers = key_headers()
+    headers = {name.decode(): value.decode() for name, value in key_headers()}
     timeout = aiohttp.ClientTimeout(total=None, sock_connect=10)
     try:
         async with aiohttp.request(

@@ -24,7 +24,7 @@ ProfileFlag = Annotated[
     str | None, Option(metavar="NAME", help="off, fast, balanced (the default) or thorough.")
 ]
 JudgeFlag = Annotated[
-    str | None, Option(metavar="NAME", help="lexical, nli, or auto: the best that is installed.")
+    str | None, Option(metavar="NAME", help="lexical, nli, llm, or auto: nli if that is installed.")
 ]
 ConfigFlag = Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings.")]
 ModelFlag = Annotated[

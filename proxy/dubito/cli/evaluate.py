@@ -15,12 +15,13 @@ from dubito.cli.common import ConfigFlag, JudgeFlag, ModelFlag, UpstreamFlag, ru
 from dubito.config.loading import load_settings
 from dubito.config.settings import Settings
 from dubito.core.errors import SetupError
-from dubito.engine.scoring import Engine
 from dubito.policy.options import PROFILES, Options, suggest
 from dubito.policy.plan import Plan
+from dubito.upstream.caller import Caller
 
 if TYPE_CHECKING:
     from dubito.evaluation.asking import Asker
+    from dubito.evaluation.outcomes import Scorer
 
 _MEASURED = tuple(profile for profile in PROFILES if profile != "off")
 _INTERRUPTED = 130
@@ -133,17 +134,21 @@ class _Parts:
             raise SetupError(f"{purpose}, so an upstream is needed. Give --upstream URL or a --config file")
         async with Dubito(self._settings.model_copy(update={"judge": "lexical"})) as dubito:
             await dubito.load()
-            yield Asker(dubito.upstreams, [(k.encode(), v.encode()) for k, v in key_headers().items()])
+            yield Asker(Caller(dubito.upstreams, key_headers()))
 
     @contextlib.asynccontextmanager
-    async def engine(self, needs_judge: bool) -> AsyncIterator[Engine]:
+    async def scorer(self, needs_judge: bool) -> AsyncIterator["Scorer"]:
+        from dubito.evaluation.outcomes import Scorer
+
         judge = self._settings.judge if needs_judge else "lexical"
         settings = self._settings.model_copy(update={"judge": judge})
-        if judge in ("auto", "lexical", "nli"):  # They call no upstream, so an embedded model need not load.
+        if judge != "llm":  # The others call no upstream, so an embedded model need not load.
             settings = settings.model_copy(update={"upstreams": {}})
+        elif not settings.upstreams:
+            raise SetupError("The llm judge needs an upstream. Give --upstream URL or a --config file")
         async with Dubito(settings) as dubito:
             wanted = dubito.engine.judges.model
             await dubito.load()
             if wanted and dubito.engine.judges.model is None:
                 self.notes = [f"The {wanted.name} judge did not start, so the judge fell back to lexical."]
-            yield dubito.engine
+            yield Scorer(dubito.engine, Caller(dubito.upstreams, key_headers()), settings.judge_model)

@@ -13,6 +13,7 @@ from dubito.cli.common import ConfigFlag, JudgeFlag, ProfileFlag, UpstreamFlag, 
 from dubito.config.loading import load_settings
 from dubito.config.settings import Settings
 from dubito.server.hosting import Server, allow_many_connections, listen, url_of
+from dubito.server.housekeeping import tidy_when_idle
 
 
 def serve(
@@ -65,7 +66,9 @@ async def _serve(settings: Settings, demo: bool) -> None:
         # Probes are answered while the models load.
         starting = asyncio.create_task(_start(dubito, url, demo))
         starting.add_done_callback(stop_if_failed)
+        tidying = asyncio.create_task(tidy_when_idle(dubito.traffic))
         await server.serve([listener])
+        tidying.cancel()
         if starting.done():
             starting.result()
         starting.cancel()
@@ -78,6 +81,5 @@ async def _start(dubito: Dubito, url: str, demo: bool) -> None:
         from dubito.cli.demo import show_demo
 
         await show_demo(url)
-    judge = (dubito.engine.judges.model or dubito.engine.judges.lexical).name
-    profile = dubito.settings.policy.profile
+    profile, judge = dubito.settings.policy.profile, dubito.judge_name
     print(f"Dubito is ready: base_url={url} (profile {profile}, judge {judge})", file=sys.stderr, flush=True)

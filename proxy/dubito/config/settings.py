@@ -7,7 +7,6 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, m
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from dubito.core.limits import MAX_GIVEN_SAMPLES
-from dubito.judge.nli import DEFAULT_MODEL
 from dubito.policy.policy import Policy
 
 LOCAL, LITELLM = "local:", "litellm:"
@@ -57,8 +56,8 @@ class Settings(BaseSettings):
     upstreams: dict[str, UpstreamSettings] = {}
     host: str = "127.0.0.1"
     port: int = Field(default=8080, ge=0, le=65535)
-    judge: Literal["auto", "lexical", "nli"] = "auto"
-    nli_model: str = DEFAULT_MODEL
+    judge: Literal["auto", "lexical", "nli", "llm"] = "auto"
+    judge_model: str | None = None
     store: str | None = None
     store_text: bool = False
     retention_hours: float = Field(default=24, gt=0)

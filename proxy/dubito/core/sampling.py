@@ -14,7 +14,8 @@ class Sampler(Protocol):
         """Those that have arrived. They stay when a draw is cancelled or falls short."""
 
     @property
-    def usage(self) -> Usage: ...
+    def usage(self) -> Usage:
+        """The calls and tokens that they took."""
 
     @property
     def is_round_costly(self) -> bool:
@@ -27,15 +28,12 @@ class Sampler(Protocol):
 class GivenSamples:
     """Samples that exist already, handed out as if they were drawn."""
 
+    usage = Usage()
     is_round_costly = False
 
     def __init__(self, given: Sequence[Generation] = ()) -> None:
         self._given = given
         self.samples: Sequence[Generation] = ()
-
-    @property
-    def usage(self) -> Usage:
-        return Usage(samples=len(self.samples))
 
     async def draw(self, count: int) -> None:
         wanted = len(self.samples) + count

@@ -1,7 +1,7 @@
 """Score one request: draw samples beside the client's call, then gather evidence under the deadline."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Self
 
@@ -9,12 +9,13 @@ from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from dubito.calibration.fusion import Fusion
+from dubito.core.consulting import Consultant
 from dubito.core.errors import Skipped, Unavailable
 from dubito.core.evidence import Context, Samples
 from dubito.core.generation import Generation, Prompt
 from dubito.core.judging import Judge
 from dubito.core.offload import offload
-from dubito.core.report import Report, Status, new_report_id
+from dubito.core.report import Report, Status, Usage, new_report_id
 from dubito.core.sampling import Sampler
 from dubito.engine.assessment import ASSERT_NOTHING, assess, report_needs
 from dubito.engine.gather import Evidence, gather, log_failure
@@ -38,13 +39,21 @@ class Engine(Struct, frozen=True):
     registry: Registry
     fusion: Fusion
     judges: Judges
+    consulting_judge: Callable[[Consultant], Judge] | None = None
+    """Makes a judge for each request, which takes the place of `judges.model`."""
 
 
 class Scoring:
     """Entering starts the first samples, and leaving cancels whatever is still under way."""
 
     def __init__(
-        self, engine: Engine, prompt: Prompt, plan: Plan, sampler: Sampler, shed: frozenset[str] = frozenset()
+        self,
+        engine: Engine,
+        prompt: Prompt,
+        plan: Plan,
+        sampler: Sampler,
+        consultant: Consultant | None = None,
+        shed: frozenset[str] = frozenset(),
     ) -> None:
         """`shed` names what there is no capacity for: `judge`, `samples`."""
         self.id = new_report_id()
@@ -52,6 +61,7 @@ class Scoring:
         self._prompt = prompt
         self._plan = plan
         self._sampler = sampler
+        self._consultant = consultant
         self._shed = shed
         self._drawing: asyncio.Task[None] | None = None
         self._shortfall: Skipped | None = None
@@ -81,12 +91,15 @@ class Scoring:
             log_failure("Scoring", error)
             return self.unscored("failed", Skipped("internal_error", "scoring failed: see Dubito's log"))
         choices = tuple(reports) if len(reports) > 1 else UNSET
-        return replace(reports[0], usage=self._sampler.usage, choices=choices)
+        return replace(reports[0], usage=self._usage(), choices=choices)
 
     def unscored(self, status: Status, why: Skipped | None = None) -> Report:
         skipped = {"score": why} if why else {}
-        usage = self._sampler.usage
+        usage = self._usage()
         return Report(id=self.id, status=status, threshold=self._plan.threshold, skipped=skipped, usage=usage)
+
+    def _usage(self) -> Usage:
+        return replace((self._consultant or self._sampler).usage, samples=len(self._sampler.samples))
 
     async def _draw(self, count: int) -> None:
         try:
@@ -135,6 +148,8 @@ class Scoring:
         if not self._sampler.samples and self._plan.context is False:
             return await self._assess(answer, lexical, deadline, self._plan)
         judge, failure = self._engine.judges.choose(self._prompt.question, answer.text)
+        if self._engine.consulting_judge and self._consultant:
+            judge = self._engine.consulting_judge(self._consultant)
         if judge is not lexical and "judge" in self._shed:
             failure = SHED
         elif judge is not lexical:

@@ -1,7 +1,7 @@
 """Calls to the upstream, by the code that the proxy uses."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from msgspec import Struct
@@ -9,12 +9,11 @@ from tenacity import RetryCallState, retry, retry_if_exception_type, wait_random
 
 from dubito.core.errors import ApiError, SetupError
 from dubito.core.generation import Generation
+from dubito.upstream.budget import Budget
+from dubito.upstream.caller import Caller
 from dubito.upstream.exchange import Exchange
-from dubito.upstream.headers import caller_of, for_rewritten_request
 from dubito.upstream.models import list_models
 from dubito.upstream.primary import Attempt, call_primary
-from dubito.upstream.transport import Headers
-from dubito.upstream.upstream import Upstream, choose
 from dubito.wire.chat import CHAT
 from dubito.wire.logprobs import Entry, read_entries
 from dubito.wire.objects import ANYTHING, TEXT, Members, each_members, raw, read
@@ -61,12 +60,12 @@ class Answered(Struct, frozen=True):
 
 
 class Asker(Struct, frozen=True):
-    upstreams: Sequence[Upstream]
-    headers: Headers = ()
+    caller: Caller
 
     async def only_model(self) -> str:
         names = [
-            read(model.get("id"), TEXT) or "" for model in await list_models(self.upstreams, self.headers)
+            read(model.get("id"), TEXT) or ""
+            for model in await list_models(self.caller.upstreams, self.caller.headers)
         ]
         if not names:
             raise SetupError("The upstream is out of reach or lists no models. Check it, or give --model")
@@ -75,14 +74,12 @@ class Asker(Struct, frozen=True):
             raise SetupError(f"The upstream has {len(names)} models. Name one with --model: {some}")
         return names[0]
 
-    def exchange(self, model: str, body: Members) -> Exchange:
+    def exchange(self, model: str, body: Members, max_extra_tokens: int = 0) -> Exchange:
+        request = CHAT.read_request({**body, "model": raw(model)}, model)
         try:
-            upstream = choose(self.upstreams, model)
+            return self.caller.exchange(request, Budget(max_extra_tokens))
         except ApiError as error:
             raise SetupError(error.message) from None
-        request = CHAT.read_request({**body, "model": raw(model)}, model)
-        headers = for_rewritten_request(upstream.headers_for(self.headers))
-        return Exchange(upstream, request, "/v1" + CHAT.path, headers, caller_of(self.headers))
 
 
 @patiently

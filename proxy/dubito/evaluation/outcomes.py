@@ -17,7 +17,9 @@ from dubito.evaluation.journal import Journal
 from dubito.evaluation.progress import progress
 from dubito.evaluation.record import Record, digest
 from dubito.policy.plan import Plan
-from dubito.upstream.budget import is_long_prompt
+from dubito.upstream.budget import Budget, is_long_prompt
+from dubito.upstream.caller import Caller
+from dubito.upstream.consultant import UpstreamConsultant
 
 FAULTS = frozenset({"deadline", "plugin_failed", "internal_error", "upstream_error"})
 
@@ -45,18 +47,25 @@ class Outcome(Struct, frozen=True):
         return "judge" not in self.skipped and not any(why.code in FAULTS for why in self.skipped.values())
 
 
+class Scorer(Struct, frozen=True):
+    engine: Engine
+    caller: Caller
+    """For a judge that consults an upstream."""
+    judge_model: str | None = None
+
+
 async def score_all(
-    records: Sequence[Record], engine: Engine, plan: Plan, settings: str, journal: Journal[Outcome]
+    records: Sequence[Record], scorer: Scorer, plan: Plan, settings: str, journal: Journal[Outcome]
 ) -> list[Outcome]:
     """One at a time, so that each is timed alone. `settings` stands for whatever else shapes a score."""
-    judge = engine.judges.model or engine.judges.lexical
-    scorer = digest(plan, judge.name, settings, _code_version())
+    judge = scorer.engine.judges.model or scorer.engine.judges.lexical
+    method = digest(plan, judge.name, settings, _code_version())
     outcomes = []
     with progress(f"Scoring {plan.profile}", len(records)) as advance:
         for record in records:
-            key = digest(scorer, record.model, record.body, record.answer, record.samples)
+            key = digest(method, record.model, record.body, record.answer, record.samples)
             if (outcome := journal.get(key)) is None:
-                outcome = await score(record, engine, plan, key)
+                outcome = await score(record, scorer, plan, key)
                 if outcome.is_repeatable:
                     journal.add(outcome)
             outcomes.append(outcome)
@@ -65,13 +74,15 @@ async def score_all(
     return outcomes
 
 
-async def score(record: Record, engine: Engine, plan: Plan, key: str = "") -> Outcome:
+async def score(record: Record, scorer: Scorer, plan: Plan, key: str = "") -> Outcome:
     request = record.request
     sampler = GivenSamples(record.samples)
     # As with a live upstream, a long prompt gets all its samples in one round.
     sampler.is_round_costly = is_long_prompt(request.prompt_tokens or 0, request.max_tokens)
+    model, budget = scorer.judge_model or record.model, Budget(plan.max_extra_tokens)
+    consultant = UpstreamConsultant(scorer.caller, model, budget)
     started = time.perf_counter()
-    with Scoring(engine, request.prompt, plan, sampler) as scoring:
+    with Scoring(scorer.engine, request.prompt, plan, sampler, consultant) as scoring:
         report = await scoring.report([record.answer or Generation("")])
     seconds = time.perf_counter() - started
     claims = tuple(ScoredClaim(Span(claim.start, claim.end), claim.score) for claim in report.claims)

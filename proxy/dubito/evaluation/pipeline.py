@@ -9,12 +9,11 @@ from typing import Protocol
 from msgspec import Struct
 
 from dubito.core.errors import SetupError
-from dubito.engine.scoring import Engine
 from dubito.evaluation.asking import Asker
 from dubito.evaluation.grading import MATCH, by_match, by_model
 from dubito.evaluation.journal import Journal
 from dubito.evaluation.notes import caveats
-from dubito.evaluation.outcomes import Outcome, score_all
+from dubito.evaluation.outcomes import Outcome, Scorer, score_all
 from dubito.evaluation.record import Record
 from dubito.evaluation.recording import record_answers
 from dubito.evaluation.results import AnswerResult, Results
@@ -34,7 +33,7 @@ class Parts(Protocol):
 
     def asker(self, purpose: str) -> AbstractAsyncContextManager[Asker]: ...
 
-    def engine(self, needs_judge: bool) -> AbstractAsyncContextManager[Engine]:
+    def scorer(self, needs_judge: bool) -> AbstractAsyncContextManager[Scorer]:
         """A new one each time: verdicts cached under one profile would make the next look fast."""
 
 
@@ -59,9 +58,9 @@ async def evaluate(job: Job, records: Sequence[Record], parts: Parts) -> Results
     with Journal(job.folder / "scores.jsonl", Outcome, is_paid_for=False) as journal:
         for plan in job.plans:
             needs_judge = bool(plan.max_samples and has_samples) or plan.context is not False
-            async with parts.engine(needs_judge) as engine:
+            async with parts.scorer(needs_judge) as scorer:
                 runs.append(
-                    Run(plan, await score_all(records, engine, plan, parts.scoring_settings, journal))
+                    Run(plan, await score_all(records, scorer, plan, parts.scoring_settings, journal))
                 )
     return _results(job, records, runs, [*notes, *parts.notes, *caveats(records, runs)])
 

@@ -77,7 +77,7 @@ class _Recorder:
 
     async def record(self, question: Record) -> None:
         key = self.key(question)
-        exchange = self._asker.exchange(self._model, question.body)
+        exchange = self._asker.exchange(self._model, question.body, self._plan.max_extra_tokens)
         try:
             replies = await self._with_samples(await self._answer(key, exchange), exchange)
         except Rejected as error:
@@ -101,7 +101,7 @@ class _Recorder:
         plan, tried = self._plan, replies.samples_tried
         if tried >= plan.max_samples:
             return replies
-        sampler = UpstreamSampler(exchange, plan.max_extra_tokens, plan.sample_temperature)
+        sampler = UpstreamSampler(exchange, plan.sample_temperature)
         try:
             await _draw(sampler, plan.max_samples - len(replies.samples))
             tried = plan.max_samples

@@ -11,8 +11,11 @@ from dubito.server.forward import model_in_path, relay
 from dubito.server.report_headers import NOT_SCORED, report_headers
 from dubito.server.services import Services
 from dubito.server.stream import StreamRelay
+from dubito.upstream.budget import Budget
+from dubito.upstream.caller import Caller
+from dubito.upstream.consultant import UpstreamConsultant
 from dubito.upstream.exchange import Exchange
-from dubito.upstream.headers import caller_of, for_rewritten_body, for_rewritten_reply, for_rewritten_request
+from dubito.upstream.headers import for_rewritten_body, for_rewritten_reply
 from dubito.upstream.primary import Attempt, call_primary
 from dubito.upstream.sampler import UpstreamSampler
 from dubito.upstream.transport import Call, header
@@ -30,19 +33,15 @@ async def generate(api: Api, services: Services, client: Client) -> None:
         has_options = "uncertainty" in body
         plan = plan_for(services, client, body)
         model = read(body.get("model"), TEXT) or model_in_path(client.scope["path"]) or ""
-        upstream = choose(services.upstreams, model)
-        headers = upstream.headers_for(client.headers)
         if plan.profile == "off":
-            data = encode(body) if has_options else data
-            call = Call("POST", client.target, for_rewritten_body(headers), data, is_opaque=True)
-            return await unless_disconnected(client.receive, relay(client, upstream, call, NOT_SCORED))
+            return await _forward_unscored(services, client, model, encode(body) if has_options else data)
 
         request = await offload(work_in(data), lambda: api.read_request(body, model))
-        exchange = Exchange(
-            upstream, request, client.target, for_rewritten_request(headers), caller_of(client.headers)
-        )
-        sampler = UpstreamSampler(exchange, plan.max_extra_tokens, plan.sample_temperature)
-        with Scoring(services.engine, request.prompt, plan, sampler, shed) as scoring:
+        caller, budget = Caller(services.upstreams, client.headers), Budget(plan.max_extra_tokens)
+        exchange = caller.exchange(request, budget, client.target)
+        sampler = UpstreamSampler(exchange, plan.sample_temperature)
+        consultant = UpstreamConsultant(caller, services.judge_model or model, budget, exchange.target)
+        with Scoring(services.engine, request.prompt, plan, sampler, consultant, shed) as scoring:
             return await unless_disconnected(client.receive, _answer(services, client, exchange, scoring))
 
 
@@ -52,6 +51,13 @@ def plan_for(services: Services, client: Client, body: Members) -> Plan:
     if not profile and "uncertainty" not in body:
         return services.default_plan
     return services.planner.plan(read_options(body.pop("uncertainty", None), profile))
+
+
+async def _forward_unscored(services: Services, client: Client, model: str, data: bytes) -> None:
+    upstream = choose(services.upstreams, model)
+    headers = for_rewritten_body(upstream.headers_for(client.headers))
+    call = Call("POST", client.target, headers, data, is_opaque=True)
+    await unless_disconnected(client.receive, relay(client, upstream, call, NOT_SCORED))
 
 
 async def _answer(services: Services, client: Client, exchange: Exchange, scoring: Scoring) -> None:

@@ -12,6 +12,7 @@ class Load:
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self.in_flight = 0
+        self.admitted = 0
 
     def __enter__(self) -> frozenset[str]:
         used = self.in_flight / self._capacity
@@ -19,6 +20,7 @@ class Load:
             message = f"Dubito is serving its limit of {self._capacity} requests (max_requests). Try again."
             raise ApiError(503, "overloaded", message)
         self.in_flight += 1
+        self.admitted += 1
         if used >= _SHED_SAMPLES_AT:
             return frozenset({"judge", "samples"})
         return frozenset({"judge"} if used >= _SHED_JUDGE_AT else ())

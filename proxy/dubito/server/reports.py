@@ -11,10 +11,11 @@ from dubito.server.client import JSON, Client
 from dubito.server.generate import plan_for
 from dubito.server.report_headers import report_headers
 from dubito.server.services import Services
-from dubito.upstream.exchange import Exchange
-from dubito.upstream.headers import caller_of, for_rewritten_request
+from dubito.upstream.budget import Budget
+from dubito.upstream.caller import Caller
+from dubito.upstream.consultant import UpstreamConsultant
+from dubito.upstream.headers import caller_of
 from dubito.upstream.sampler import UpstreamSampler
-from dubito.upstream.upstream import choose
 from dubito.wire.api import Output, work_in
 from dubito.wire.chat import CHAT
 from dubito.wire.given import read_given
@@ -33,7 +34,8 @@ _OFF = Skipped("not_requested", "the profile is off")
 async def score_given(services: Services, client: Client) -> None:
     with services.load as shed:
         data, body = await client.json()
-        plan, caller = plan_for(services, client, body), caller_of(client.headers)
+        plan, caller = plan_for(services, client, body), Caller(services.upstreams, client.headers)
+        budget = Budget(plan.max_extra_tokens)
         given = await offload(work_in(data), lambda: read_given(data))
         request = CHAT.read_request({name: body[name] for name in _FOR_SAMPLES if name in body}, given.model)
         sampler: Sampler = GivenSamples(given.samples or ())
@@ -42,18 +44,17 @@ async def score_given(services: Services, client: Client) -> None:
         elif plan.max_samples:
             if not given.model:
                 raise ApiError(400, "invalid_request", "`model` is needed to draw samples from.", "model")
-            upstream = choose(services.upstreams, given.model)
-            headers = for_rewritten_request(upstream.headers_for(client.headers))
-            exchange = Exchange(upstream, request, "/v1" + CHAT.path, headers, caller)
+            exchange = caller.exchange(request, budget)
             exchange.conclude(Output([given.answer], None))
-            sampler = UpstreamSampler(exchange, plan.max_extra_tokens, plan.sample_temperature)
+            sampler = UpstreamSampler(exchange, plan.sample_temperature)
 
-        with Scoring(services.engine, request.prompt, plan, sampler, shed) as scoring:
+        consultant = UpstreamConsultant(caller, services.judge_model or given.model, budget)
+        with Scoring(services.engine, request.prompt, plan, sampler, consultant, shed) as scoring:
             if plan.profile == "off":
                 report = scoring.unscored("skipped", _OFF)
             else:
                 report = await unless_disconnected(client.receive, scoring.report([given.answer]))
-        services.store.put(caller, report)
+        services.store.put(caller.id, report)
         await client.reply(200, [JSON, *report_headers(report)], encode(report))
 
 

@@ -16,6 +16,8 @@ class Services(Struct, frozen=True):
     engine: Engine
     planner: Planner
     default_plan: Plan
+    judge_model: str | None
+    """The model to consult, if not the one that answered."""
     store: ReportStore
     load: Load
     is_ready: Callable[[], bool]

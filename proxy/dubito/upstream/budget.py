@@ -1,6 +1,9 @@
 """The tokens that one request's extra calls may spend."""
 
+from msgspec.structs import replace
+
 from dubito.core.errors import Unavailable
+from dubito.core.report import Usage
 from dubito.wire.api import TokenCount
 
 # Most answers fit, and most context windows have room for it.
@@ -16,7 +19,7 @@ class Budget:
 
     def __init__(self, tokens: int) -> None:
         self._total = self._left = tokens
-        self.spent = TokenCount(0, 0)
+        self.usage = Usage()
 
     def fit(self, count: int, prompt: int, length: int, in_one_call: bool) -> tuple[int, int]:
         """How many of `count` samples can be paid for, and how long each may be."""
@@ -33,10 +36,17 @@ class Budget:
 
     def settle(self, reserved: int, cost: TokenCount) -> None:
         self._left += reserved - cost.prompt - cost.completion
-        self.spent = TokenCount(self.spent.prompt + cost.prompt, self.spent.completion + cost.completion)
+        prompt, completion = (
+            self.usage.prompt_tokens + cost.prompt,
+            self.usage.completion_tokens + cost.completion,
+        )
+        self.usage = Usage(0, self.usage.calls, prompt, completion)
+
+    def count_call(self) -> None:
+        self.usage = replace(self.usage, calls=self.usage.calls + 1)
 
     def shortage(self) -> Unavailable:
-        return Unavailable("budget", f"more samples would pass max_extra_tokens ({self._total:,})")
+        return Unavailable("budget", f"more calls would pass max_extra_tokens ({self._total:,})")
 
 
 def wanted_length(client_cap: int | None, is_reasoning: bool, answer: TokenCount | None) -> int:

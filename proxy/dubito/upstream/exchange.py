@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from dubito.core.backend import Backend
 from dubito.core.generation import Generation
+from dubito.upstream.budget import Budget
 from dubito.upstream.lessons import shape_of
 from dubito.upstream.transport import Headers
 from dubito.upstream.upstream import Upstream
@@ -27,7 +28,7 @@ _REASONING = Decoder(_Reasoning)
 
 class Exchange:
     def __init__(
-        self, upstream: Upstream, request: Request, target: str, headers: Headers, caller: str
+        self, upstream: Upstream, request: Request, target: str, headers: Headers, caller: str, budget: Budget
     ) -> None:
         self.upstream = upstream
         self.request = request
@@ -40,7 +41,7 @@ class Exchange:
         """Set once the upstream has taken the client's own request, which shows that request to be sound."""
         self.answered = asyncio.Event()
         self.answer_tokens: TokenCount | None = None
-        self.extra_calls = 0
+        self.budget = budget
 
     @property
     def backend(self) -> Backend:

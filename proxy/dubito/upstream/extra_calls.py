@@ -4,7 +4,6 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wai
 
 from dubito.core.errors import ApiError, Unavailable
 from dubito.core.offload import offload
-from dubito.upstream.budget import Budget
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.headers import for_extra_call
 from dubito.upstream.refusal import Refusal
@@ -29,9 +28,8 @@ class _Passing(Failed):
 
 
 class ExtraCalls:
-    def __init__(self, exchange: Exchange, budget: Budget) -> None:
+    def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
-        self._budget = budget
         self._retries = 0
 
     async def call(self, api: Api, target: str, body: Members, most: TokenCount) -> Output:
@@ -58,15 +56,15 @@ class ExtraCalls:
         if exchange.upstream.transport.is_busy:
             raise Unavailable("overloaded", "too many extra calls are under way, so this one was shed")
         reserved, cost = most.prompt + most.completion, TokenCount(0, 0)
-        self._budget.reserve(reserved)
-        exchange.extra_calls += 1
+        exchange.budget.reserve(reserved)
+        exchange.budget.count_call()
         try:
             output = await self._send(api, call)
             texts = (generation.text for generation in output.generations)
             cost = output.tokens or TokenCount(most.prompt, estimate_tokens(*texts))
             return output
         finally:
-            self._budget.settle(reserved, cost)
+            exchange.budget.settle(reserved, cost)
 
     async def _send(self, api: Api, call: Call) -> Output:
         exchange = self._exchange

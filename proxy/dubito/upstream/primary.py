@@ -41,7 +41,7 @@ async def call_primary(exchange: Exchange) -> tuple[Attempt, Reading]:
         # After a crash the work may be half done, so a request with side effects is not sent again.
         if refusal.is_deliberate or (refusal.is_unexplained_crash and not request.side_effect):
             attempt.reply.close()
-            exchange.extra_calls += 1
+            exchange.budget.count_call()
             attempt, additions = await _attempt(exchange, request.body, False), {}
             if not attempt.has_failed:
                 _learn(exchange, refusal)

@@ -6,7 +6,7 @@ import random
 from dubito.core.errors import Unavailable
 from dubito.core.generation import Generation
 from dubito.core.report import Usage
-from dubito.upstream.budget import Budget, is_long_prompt, wanted_length
+from dubito.upstream.budget import is_long_prompt, wanted_length
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.extra_calls import ExtraCalls, Failed
 from dubito.upstream.lessons import LESSON_SECONDS, SUSPICION_SECONDS
@@ -20,18 +20,16 @@ _DISPENSABLE = ("n", "logprobs", "tuning", "seed", "temperature")
 
 
 class UpstreamSampler:
-    def __init__(self, exchange: Exchange, max_extra_tokens: int, temperature: float) -> None:
+    def __init__(self, exchange: Exchange, temperature: float) -> None:
         self.samples: list[Generation] = []
         self._exchange = exchange
-        self._budget = Budget(max_extra_tokens)
-        self._calls = ExtraCalls(exchange, self._budget)
+        self._calls = ExtraCalls(exchange)
         self._temperature = temperature
         self._next_seed: int | None = None
 
     @property
     def usage(self) -> Usage:
-        spent = self._budget.spent
-        return Usage(len(self.samples), self._exchange.extra_calls, spent.prompt, spent.completion)
+        return self._exchange.budget.usage
 
     @property
     def is_round_costly(self) -> bool:
@@ -56,14 +54,14 @@ class UpstreamSampler:
         exchange = self._exchange
         refused = self._refused().union(given_up)
         length = wanted_length(exchange.request.max_tokens, exchange.is_reasoning, exchange.answer_tokens)
-        affordable, length = self._budget.fit(count, self._prompt_tokens(), length, "n" not in refused)
+        affordable, length = exchange.budget.fit(count, self._prompt_tokens(), length, "n" not in refused)
         sizes = [1] * affordable if "n" in refused else [affordable]
         calls = [self._draw_in_one_call(size, length, refused, given_up) for size in sizes]
         for outcome in await asyncio.gather(*calls, return_exceptions=True):
             if outcome is not None:
                 raise outcome
         if affordable < count:
-            raise self._budget.shortage()
+            raise exchange.budget.shortage()
 
     async def _draw_in_one_call(
         self, count: int, length: int, refused: frozenset[str], given_up: dict[str, Refusal]

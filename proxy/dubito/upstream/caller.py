@@ -1,0 +1,22 @@
+"""Someone on whose behalf Dubito calls upstreams."""
+
+from collections.abc import Sequence
+
+from dubito.upstream.budget import Budget
+from dubito.upstream.exchange import Exchange
+from dubito.upstream.headers import caller_of, for_rewritten_request
+from dubito.upstream.transport import Headers
+from dubito.upstream.upstream import Upstream, choose
+from dubito.wire.api import Request
+
+
+class Caller:
+    def __init__(self, upstreams: Sequence[Upstream], headers: Headers = ()) -> None:
+        self.id = caller_of(headers)
+        self.upstreams = upstreams
+        self.headers = headers
+
+    def exchange(self, request: Request, budget: Budget, target: str | None = None) -> Exchange:
+        upstream = choose(self.upstreams, request.prompt.model)
+        headers = for_rewritten_request(upstream.headers_for(self.headers))
+        return Exchange(upstream, request, target or "/v1" + request.api.path, headers, self.id, budget)
