@@ -243,3 +243,9 @@ async def test_with_neither_logprobs_nor_samples_the_answer_arrives_unscored(pro
         None,
     )
     assert "503" in reply.report["skipped"]["score"]["message"]
+
+
+async def test_every_sample_counts_where_the_servers_usage_covers_only_the_first(proxy, upstream):
+    upstream.samples = ["It is Paris"]
+    usage = (await proxy.chat(uncertainty={"samples": 4})).report["usage"]
+    assert (usage["calls"], usage["completion_tokens"]) == (1, 4 * 3)

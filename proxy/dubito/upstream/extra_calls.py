@@ -60,8 +60,7 @@ class ExtraCalls:
         exchange.budget.count_call()
         try:
             output = await self._send(api, call)
-            texts = (generation.text for generation in output.generations)
-            cost = output.tokens or TokenCount(most.prompt, estimate_tokens(*texts))
+            cost = _cost_of(output, most.prompt)
             return output
         finally:
             exchange.budget.settle(reserved, cost)
@@ -82,3 +81,11 @@ class ExtraCalls:
         refusal = Refusal.of(reply.status, received)
         may_pass = reply.status >= 500 or reply.status in (200, 408, 409, 424)
         raise _Passing(refusal) if may_pass and not refusal.is_deliberate else Failed(refusal)
+
+
+def _cost_of(output: Output, estimated_prompt: int) -> TokenCount:
+    if output.tokens is None:
+        return TokenCount(estimated_prompt, estimate_tokens(*(g.text for g in output.generations)))
+    # llama.cpp's usage counts only the first choice.
+    listed = sum(len(g.tokens) for g in output.generations if isinstance(g.tokens, tuple))
+    return TokenCount(output.tokens.prompt, max(output.tokens.completion, listed))
