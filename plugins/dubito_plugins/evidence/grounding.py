@@ -31,7 +31,9 @@ def context_passages(prompt: Prompt, answer: Generation, claims: Claims, context
         return ContextPassages(())
     source, question = Source(searchable(context.passages, prompt)), _last_question(prompt.request)
     asked = read_question(prompt.request).given
-    statements = [read_statement(answer.text, span, asked) for span in claims.spans]
+    statements = [
+        read_statement(answer.text, span, asked, claims.statements.get(span)) for span in claims.spans
+    ]
     is_granted = prompt.request in context.passages and bool(_OPEN_QUESTION.search(question.text))
     lookups = [(claim, source, _bearing_on(claim, question, source, len(statements))) for claim in statements]
     findings = []

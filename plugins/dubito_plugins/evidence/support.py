@@ -24,10 +24,10 @@ def claim_passages(
     question, source_of = prompt.question, cache(Source)
     asked = read_question(question).given
 
-    def look_up(text: str, spans: Sequence[Span], others: Sequence[Generation]) -> Findings:
+    def look_up(text: str, found: Claims, others: Sequence[Generation]) -> Findings:
         lookups: list[list[Lookup]] = []
-        for span in spans:
-            claim = read_statement(text, span, asked)
+        for span in found.spans:
+            claim = read_statement(text, span, asked, found.statements.get(span))
             sources = [source_of(other.text) for other in others if _reaches(other, span)]
             lookups.append([(claim, source, source.reply_to(claim)) for source in sources])
         findings = iter(compare(question, [lookup for row in lookups for lookup in row]))
@@ -35,10 +35,10 @@ def claim_passages(
 
     drawn = samples.items
     of_samples = (
-        look_up(sample.text, claim_spans(sample.text), (answer, *drawn[:at], *drawn[at + 1 :]))
+        look_up(sample.text, _claims_of(sample), (answer, *drawn[:at], *drawn[at + 1 :]))
         for at, sample in enumerate(drawn if claims.spans and "luq" in plan.signals else ())
     )
-    return ClaimPassages(look_up(answer.text, claims.spans, drawn), tuple(of_samples))
+    return ClaimPassages(look_up(answer.text, claims, drawn), tuple(of_samples))
 
 
 async def claim_support(passages: ClaimPassages, judge: Judge, plan: Plan) -> ClaimSupport:
@@ -48,6 +48,10 @@ async def claim_support(passages: ClaimPassages, judge: Judge, plan: Plan) -> Cl
     # The samples' claims have a budget of their own, so that asking for a signal does not move the score.
     others = iter(await with_verdicts(sum(passages.of_samples, ()), judge, plan))
     return ClaimSupport(items, tuple(tuple(islice(others, len(found))) for found in passages.of_samples))
+
+
+def _claims_of(sample: Generation) -> Claims:
+    return Claims("factual", tuple(claim_spans(sample.text)))
 
 
 def _is_measured(plan: Plan) -> bool:

@@ -27,6 +27,8 @@ class Claims(Struct, frozen=True):
 
     kind: Kind
     spans: tuple[Span, ...]
+    statements: dict[Span, str] = {}
+    """For each span that is only part of a sentence, what it says as a sentence of its own."""
 
 
 class Tokens(Struct, frozen=True):

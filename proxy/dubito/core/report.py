@@ -27,10 +27,14 @@ class Claim(Struct, frozen=True):
     support: Support | UnsetType = UNSET
     evidence: str | UnsetType | None = UNSET
     """The sentence of the context that bears most on the claim."""
+    statement: str | UnsetType | None = UNSET
+    """What was checked, if `text` is only part of a sentence."""
 
     def without_text(self) -> "Claim":
         """The reason goes too, because it quotes the samples and the context."""
-        return replace(self, text=None, reason=None, evidence=UNSET if self.evidence is UNSET else None)
+        evidence = UNSET if self.evidence is UNSET else None
+        statement = UNSET if self.statement is UNSET else None
+        return replace(self, text=None, reason=None, evidence=evidence, statement=statement)
 
 
 class Field(Struct, frozen=True, omit_defaults=True):

@@ -42,13 +42,16 @@ def score_claims(
     spans = claims.spans if claims else ()
     doubts = zip(spans, _doubts(text, spans, evidence, fusion, judge, whole), strict=True)
     if grounding:
-        return tuple(
+        scored = tuple(
             _grounded(text, span, doubt, finding, fusion, judge, threshold)
             for (span, doubt), finding in zip(doubts, grounding.items, strict=True)
         )
-    scored = tuple(_claim(text, span, doubt, threshold) for span, doubt in doubts)
-    if evidence.find(Context):  # Samples that agree cannot stand in for the check that was asked for.
-        return tuple(c if c.flagged else replace(c, score=None, reason=_NOT_GROUNDED) for c in scored)
+    else:
+        scored = tuple(_claim(text, span, doubt, threshold) for span, doubt in doubts)
+        if evidence.find(Context):  # Samples that agree cannot stand in for the check that was asked for.
+            scored = tuple(c if c.flagged else replace(c, score=None, reason=_NOT_GROUNDED) for c in scored)
+    if claims and (stated := claims.statements):
+        return tuple(replace(c, statement=stated.get(Span(c.start, c.end), UNSET)) for c in scored)
     return scored
 
 

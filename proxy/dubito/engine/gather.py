@@ -37,6 +37,8 @@ async def gather(providers: Iterable[Plugin], given: Evidence, deadline: float, 
     """`deadline` is in the loop's time. `characters` says how much text there is to work on."""
     evidence = Evidence(given)
     for provider in providers:
+        if provider.gives in given:
+            continue
         try:
             if skipped := evidence.why_absent(*provider.required):
                 evidence[provider.gives] = skipped

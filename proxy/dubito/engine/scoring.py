@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from dubito.calibration.fusion import Fusion
 from dubito.core.consulting import Consultant
 from dubito.core.errors import Skipped, Unavailable
-from dubito.core.evidence import Context, Samples
-from dubito.core.generation import Generation, Prompt
+from dubito.core.evidence import Claims, Context, Samples
+from dubito.core.generation import Generation, Prompt, Span
 from dubito.core.judging import Judge
 from dubito.core.offload import offload
 from dubito.core.report import Report, Status, Usage, new_report_id
 from dubito.core.sampling import Sampler
 from dubito.engine.assessment import ASSERT_NOTHING, assess, report_needs
+from dubito.engine.atomic import atomic_claims
 from dubito.engine.gather import Evidence, gather, log_failure
 from dubito.engine.judging import Judges, WatchedJudge
 from dubito.engine.registry import Registry
@@ -65,6 +66,8 @@ class Scoring:
         self._shed = shed
         self._drawing: asyncio.Task[None] | None = None
         self._shortfall: Skipped | None = None
+        self._splits: dict[str, tuple[Claims | None, Skipped | None]] = {}
+        """By the answer's text: its atomic claims, and why any sentences were left whole."""
 
     def __enter__(self) -> Self:
         if self._plan.max_samples and "samples" in self._shed:
@@ -86,6 +89,9 @@ class Scoring:
         try:
             if self._plan.max_samples and not self._shortfall:
                 await self._finish_sampling(answers, deadline)
+            if self._plan.splits_sentences and self._consultant:
+                for answer in answers:
+                    await self._split(answer, self._consultant, deadline)
             reports = [await self._judged(answer, deadline) for answer in answers]
         except Exception as error:  # noqa: BLE001 - a fault in scoring must not cost the client its answer
             log_failure("Scoring", error)
@@ -138,10 +144,20 @@ class Scoring:
         reports = [
             await self._assess(answer, self._engine.judges.lexical, deadline, plan) for answer in answers
         ]
-        count = max(
-            (samples_to_add(plan, r, drawn) for r in reports if r.kind not in ASSERT_NOTHING), default=0
-        )
+        scores = [report.score for report in reports if report.kind not in ASSERT_NOTHING]
+        count = max((samples_to_add(plan, score, drawn) for score in scores), default=0)
         return plan.max_samples - drawn if count and self._sampler.is_round_costly else count
+
+    async def _split(self, answer: Generation, consultant: Consultant, deadline: float) -> None:
+        bare = replace(self._plan, signals=(), max_samples=0, context=False)
+        found = (await self._assess(answer, self._engine.judges.lexical, deadline, bare)).claims
+        if found and answer.text not in self._splits:
+            sentences = [Span(claim.start, claim.end) for claim in found]
+            self._splits[answer.text] = (
+                (None, SHED)
+                if "samples" in self._shed
+                else await atomic_claims(consultant, self._prompt, answer.text, sentences, deadline)
+            )
 
     async def _judged(self, answer: Generation, deadline: float) -> Report:
         lexical = self._engine.judges.lexical
@@ -181,15 +197,17 @@ class Scoring:
                 Plan: plan,
             }
         )
+        atoms, unsplit = self._splits.get(answer.text, (None, None))
+        if atoms:
+            given[Claims] = atoms
         characters = sum(generation.size for generation in (answer, *samples)) + sum(map(len, passages))
         if judge is engine.judges.lexical:
             grace = _GRACE_SECONDS + characters * _GRACE_SECONDS_PER_CHARACTER
             deadline = max(deadline, asyncio.get_running_loop().time() + grace)
         providers = engine.registry.providers_for(plan.signals, report_needs(plan, bool(samples)))
         evidence = await gather(providers, given, deadline, characters)
-        shortfalls = {
-            name: why for name, why in (("samples", self._shortfall), ("judge", judge_failure)) if why
-        }
+        lacking = (("samples", self._shortfall), ("judge", judge_failure), ("claims", unsplit))
+        shortfalls = {name: why for name, why in lacking if why}
         return await offload(
             characters,
             lambda: assess(

@@ -33,6 +33,8 @@ class Plan(Struct, frozen=True):
     max_extra_tokens: int
     sample_temperature: float
     threshold: float
+    splits_sentences: bool = False
+    """A model is asked to split them into atomic claims."""
 
     def with_samples(self, count: int) -> "Plan":
         """For samples that exist already: all of them are used, as they cost nothing."""
@@ -95,6 +97,7 @@ class Planner:
             policy.max_extra_tokens,
             policy.sample_temperature,
             policy.threshold,
+            splits_sentences=policy.claims == "atomic" and profile == "thorough",
         )
 
     def _check(self, options: Options) -> None:

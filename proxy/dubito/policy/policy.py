@@ -15,6 +15,7 @@ class Policy(BaseModel):
     signals: tuple[str, ...] = ()
     context: bool | tuple[str, ...] = False
     sampling: Literal["parallel", "after"] = "parallel"
+    claims: Literal["sentences", "atomic"] = "sentences"
     threshold: float = Field(default=0.5, ge=0, le=1)
     action: Literal["annotate"] = "annotate"
     deadline_ms: int | None = Field(default=None, gt=0)

@@ -50,6 +50,8 @@ class Statement(Struct, frozen=True):
     """Those that the question lacks, or all if it has them all."""
     specifics: tuple[Term, ...]
     """The new ones that are surely names or numbers."""
+    served: str | None = None
+    """The span's own text, if `text` restates it."""
 
     @property
     def hypothesis(self) -> str:
@@ -66,18 +68,27 @@ class Statement(Struct, frozen=True):
         )
 
     def place(self, part: Term | Span) -> Span:
-        return Span(self.span.start + part.start, self.span.start + part.end)
+        """In the served text."""
+        if self.served is None:
+            return Span(self.span.start + part.start, self.span.start + part.end)
+        keys = {term.key for term in self.terms if part.start <= term.start < part.end}
+        same = [term for term in terms(self.served) if term.key in keys]
+        return Span(self.span.start + same[0].start, self.span.start + same[-1].end) if same else self.span
 
 
-def read_statement(answer: str, span: Span, asked: frozenset[str]) -> Statement:
-    """`asked` holds the keys of the question."""
-    text = _CITATION.sub(lambda found: " " * len(found[0]), span.of(answer))
+def read_statement(answer: str, span: Span, asked: frozenset[str], restated: str | None = None) -> Statement:
+    """`asked` holds the keys of the question. `restated` is an atomic claim as a sentence."""
+    written = restated or span.of(answer)
+    text = _CITATION.sub(lambda found: " " * len(found[0]), written)
     if not _WORD.search(text) or _ECHO.fullmatch(text):
-        text = span.of(answer)
+        text = written
     every = terms(text)
     found = tuple(t for t in every if t.key not in _FRAMING or is_name(text, t)) or every
+    served = span.of(answer) if restated else None
+    if served:  # The subject that an atom borrows is checked where it stands.
+        asked |= {term.key for term in found} - {term.key for term in terms(served)}
     new = tuple(term for term in found if term.key not in asked) or found
-    return Statement(span, text, found, new, tuple(_specifics(text, new)))
+    return Statement(span, text, found, new, tuple(_specifics(text, new)), served)
 
 
 def _specifics(text: str, found: Sequence[Term]) -> list[Term]:
