@@ -54,16 +54,14 @@ def _row(fields, line):
 
 
 class RememberingJudge:
-    """For accuracy only: timings must use the real judge. Delete the cache when the model changes."""
+    """For accuracy only: timings must use the real judge. Delete the cache when its input changes."""
 
     name = "nli"
 
-    def __init__(self, judge):
+    def __init__(self, judge, model):
         CACHE.mkdir(exist_ok=True)
         self._judge = judge
-        self._db = sqlite3.connect(
-            CACHE / f"{DEFAULT_MODEL.rpartition('/')[2]}.db", timeout=60, isolation_level=None
-        )
+        self._db = sqlite3.connect(CACHE / f"{Path(model).name}.db", timeout=60, isolation_level=None)
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"
             "CREATE TABLE IF NOT EXISTS pairs (key BLOB PRIMARY KEY, entailment REAL, contradiction REAL)"
@@ -71,12 +69,19 @@ class RememberingJudge:
 
     async def compare(self, pairs):
         if new := [pair for pair in dict.fromkeys(pairs) if self._recall(pair) is None]:
-            if not self._judge.is_up:
-                await self._judge.start()
+            await self._start()
             judged = zip(new, await self._judge.compare(new), strict=True)
             rows = [(_key(pair), relation.entailment, relation.contradiction) for pair, relation in judged]
             self._db.executemany("INSERT OR REPLACE INTO pairs VALUES (?, ?, ?)", rows)
         return [Relation(*self._recall(pair)) for pair in pairs]
+
+    async def embed(self, texts):
+        await self._start()
+        return await self._judge.embed(texts)
+
+    async def _start(self):
+        if not self._judge.is_up:
+            await self._judge.start()
 
     def _recall(self, pair):
         return self._db.execute(
@@ -91,13 +96,14 @@ def _key(pair):
 
 
 @contextlib.asynccontextmanager
-async def engine_with(judge):
+async def engine_with(judge, model=DEFAULT_MODEL, remembers=True):
     """The proxy's engine, with the `lexical` or the `nli` judge."""
-    nli = NliJudge() if judge == "nli" else None
+    nli = NliJudge(model) if judge == "nli" else None
     try:
-        yield Engine(
-            Registry.installed(), Fusion.shipped(), Judges(LexicalJudge(), nli and RememberingJudge(nli))
-        )
+        if nli and not remembers:
+            await nli.start()
+        judges = Judges(LexicalJudge(), RememberingJudge(nli, model) if nli and remembers else nli)
+        yield Engine(Registry.installed(), Fusion.shipped(), judges)
     finally:
         if nli:
             await nli.close()
