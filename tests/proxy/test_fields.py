@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.support.upstream import Say
 
 from dubito_plugins.evidence.fields.comparison import agreement
-from dubito_plugins.evidence.fields.leaves import leaves
+from dubito_plugins.evidence.fields.leaves import leaves, read_data
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
 VALUES = st.recursive(
@@ -29,13 +29,13 @@ async def flags(proxy, upstream, answer, samples, question="Extract the order.",
 @given(st.lists(VALUES, max_size=3), st.sampled_from([None, 2]))
 def test_leaves_are_where_their_paths_and_spans_say(value, indent):
     text = f"```json\n{json.dumps(value, indent=indent)}\n```"
-    found = list(leaves(text))
+    found = list(leaves(text, read_data(text)))
     for leaf in found:
         inner = value
         for step in leaf.path:
             inner = inner[step]
         assert inner == leaf.value == json.loads(leaf.span.of(text))
-    assert dict(agreement(value, value)) == {leaf.path: 1 for leaf in found}
+    assert agreement(value, value) == {leaf.path: 1 for leaf in found}
 
 
 async def test_only_the_field_that_varies_is_flagged(proxy, upstream):

@@ -3,20 +3,41 @@
 import json
 import re
 
-from dubito.core.generation import Generation
+from dubito.core.generation import Generation, Span
 
-_FENCE = re.compile(r"```(?:json)?", re.IGNORECASE)
+_OPENING = re.compile(r"\s*+(?:```(?:json[c5]?)?\s*+)?", re.IGNORECASE)
+_BLOCK = re.compile(r"```(?:json[c5]?)?[ \t\r]*+\n\s*+(?=[{\[])", re.IGNORECASE)
+# "[Music] Hello" and "{name} is a placeholder" are prose.
+_START = re.compile(r"""\{\s*+(?:["'}]|\w++\s*+:|\Z)|\[\s*+(?:["'{\[\]]|-?\d[\d.]*+\s*+,|\Z)""")
 
 
 def json_in(text: str) -> object | None:
     """The object or array that is all of `text`, in a code fence or not."""
-    text = text.strip()
-    if fence := _FENCE.match(text):
-        text = text[fence.end() :].removesuffix("```").strip()
+    return parsed(_unfenced(text).of(text))
+
+
+def parsed(written: str) -> object | None:
     try:
-        return json.loads(text) if text.startswith(("{", "[")) else None
+        return json.loads(written) if written.startswith(("{", "[")) else None
     except (ValueError, RecursionError):
         return None
+
+
+def json_span(text: str) -> Span | None:
+    """Where `text` has JSON, valid or not: all of it, or the one code block between a few words."""
+    whole = _unfenced(text)
+    if parsed(whole.of(text)) is not None:
+        return whole
+    if text.count("```") <= 2 and (block := _BLOCK.search(text)):
+        end = text.find("```", block.end())
+        return Span(block.end(), len(text) if end < 0 else end)
+    return whole if _START.match(text, whole.start, whole.end) else None
+
+
+def _unfenced(text: str) -> Span:
+    start = opening.end() if (opening := _OPENING.match(text)) else 0
+    end = len(text.rstrip().removesuffix("```" if "`" in text[:start] else "").rstrip())
+    return Span(start, max(start, end))
 
 
 def canonical(generation: Generation) -> str:
@@ -25,6 +46,6 @@ def canonical(generation: Generation) -> str:
 
 
 def _canonical(text: str) -> str:
-    value = json_in(text)
+    value = parsed(span.of(text)) if (span := json_span(text)) else None
     written = text.strip() if value is None else json.dumps(value, sort_keys=True, ensure_ascii=False)
     return written.encode(errors="replace").decode()  # An escape can stand for half a character.

@@ -30,6 +30,8 @@ class Prompt(Struct, frozen=True):
     model: str
     turns: tuple[Turn, ...]
     wants_json: bool = False
+    schemas: tuple[bytes, ...] = ()
+    """The request's tools and output format, as JSON."""
 
     @property
     def request(self) -> str:

@@ -42,6 +42,8 @@ class Field(Struct, frozen=True, omit_defaults=True):
     score: float | None
     flagged: bool
     tool_call_id: str | None = None
+    reason: str | None = None
+    """Why it is flagged. It quotes nothing."""
 
 
 class Competitor(Struct, frozen=True):

@@ -10,7 +10,7 @@ from dubito.wire.api import Output, Reading, Request, Stream, estimate_tokens, r
 from dubito.wire.objects import FLAG, INTEGER, TEXT, Members, first_set, is_set, raw, read
 from dubito.wire.response_output import read_output, without_logprobs
 from dubito.wire.response_stream import ResponseStream
-from dubito.wire.tools import Format, hosted_tool
+from dubito.wire.tools import Format, hosted_tool, schemas_in
 
 _INCLUDE_LOGPROBS = "message.output_text.logprobs"
 # A stored `prompt` may bring hosted tools with it.
@@ -60,7 +60,7 @@ class Responses:
         return Request(
             self,
             body,
-            Prompt(model, turns, layout.is_json),
+            Prompt(model, turns, layout.is_json, schemas_in(body, "text", "tools")),
             stream=bool(read(body.get("stream"), FLAG)),
             choices=1,
             prompt_tokens=None if has_stored_part else prompt_tokens,

@@ -24,6 +24,10 @@ class _Tool(Struct):
 _TOOLS = Decoder(list[_Tool])
 
 
+def schemas_in(body: Members, *names: str) -> tuple[bytes, ...]:
+    return tuple(bytes(body[name]) for name in names if name in body)
+
+
 def hosted_tool(body: Members) -> str | None:
     tools = read(body.get("tools"), _TOOLS) or []
     return "a hosted tool" if any(tool.type not in _CLIENT_TOOLS for tool in tools) else None

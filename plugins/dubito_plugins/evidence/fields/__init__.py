@@ -1,33 +1,39 @@
 """Evidence for each leaf of JSON output and of tool calls: its tokens, the samples, and the context."""
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from dubito.core.errors import Skipped, Unavailable
 from dubito.core.evidence import Claims, Context, Samples
 from dubito.core.fields import FieldEvidence, Fields
-from dubito.core.generation import Generation, Span, Token, ToolCall
+from dubito.core.generation import Generation, Prompt, Token, ToolCall
 from dubito.core.limits import MAX_CLAIMS
-from dubito.text.terms import terms
-from dubito_plugins.evidence.data import json_in
-from dubito_plugins.evidence.fields.comparison import agreement, is_free_text, match_by_content
-from dubito_plugins.evidence.fields.leaves import Leaf, leaves, pointer
+from dubito_plugins.evidence.fields.comparison import agreement, is_free_text
+from dubito_plugins.evidence.fields.leaves import Data, Leaf, leaves, pointer, read_data
+from dubito_plugins.evidence.fields.matching import match_by_content, with_leftovers
+from dubito_plugins.evidence.fields.schema import offered
+from dubito_plugins.evidence.fields.source import Source
 
 _NOT_DATA = Fields(())
 
+# A sample's data, and whether the length cap cut it off, which is no disagreement of its own.
+_Rival = tuple[Data, bool]
 
-def fields(answer: Generation, claims: Claims, samples: Samples | None, context: Context | None) -> Fields:
+
+def fields(
+    prompt: Prompt, answer: Generation, claims: Claims, samples: Samples | None, context: Context | None
+) -> Fields:
     if claims.kind not in ("structured", "tool_call"):
         return _NOT_DATA
     drawn = samples.items if samples else ()
-    known = None if context is None else {term.key for passage in context.passages for term in terms(passage)}
-    if claims.kind == "tool_call":
-        found = tuple(_of_calls(answer.tool_calls, drawn, known))
-    else:
-        tokens = () if isinstance(answer.tokens, Skipped) else answer.tokens
-        # A sample that the length cap cut off is not JSON, through no disagreement of its own.
-        texts = [sample.text for sample in drawn if not sample.truncated or answer.truncated]
-        found = tuple(_of_text(answer.text, texts, tokens, known, None))
+    source = Source(context.passages, offered(prompt.schemas)) if context else None
+    try:
+        of_kind = _of_calls if claims.kind == "tool_call" else _of_output
+        found = tuple(islice(of_kind(answer, drawn, source), MAX_CLAIMS + 1))
+    except (RecursionError, ValueError):
+        raise Unavailable("unsupported", "the JSON is nested too deeply, or has too long a number") from None
     if len(found) > MAX_CLAIMS:
         raise Unavailable(
             "too_many_fields", f"the answer has more than Dubito's limit of {MAX_CLAIMS:,} fields"
@@ -35,46 +41,71 @@ def fields(answer: Generation, claims: Claims, samples: Samples | None, context:
     return Fields(found)
 
 
-def _of_calls(
-    calls: Sequence[ToolCall], samples: Sequence[Generation], known: set[str] | None
+def _of_output(
+    answer: Generation, samples: Sequence[Generation], source: Source | None
 ) -> Iterator[FieldEvidence]:
-    counterparts = [_counterparts(calls, sample.tool_calls) for sample in samples]
+    data = read_data(answer.text)
+    if data.is_broken:
+        yield FieldEvidence("", None, is_broken=True)
+    tokens = () if isinstance(answer.tokens, Skipped) else answer.tokens
+    rivals = [_rival(sample.text, sample) for sample in samples]
+    yield from _of_data(answer.text, data, rivals, tokens, source, None)
+
+
+def _of_calls(
+    answer: Generation, samples: Sequence[Generation], source: Source | None
+) -> Iterator[FieldEvidence]:
+    calls = answer.tool_calls
+    arguments = [read_data(call.arguments or "{}") for call in calls]
+    counterparts = [(sample, _counterparts(calls, arguments, sample)) for sample in samples]
+    for index, (call, data) in enumerate(zip(calls, arguments, strict=True)):
+        # A sample that chose another tool counts against the choice, and says nothing of the arguments.
+        rivals = [found[index] for _, found in counterparts if index in found]
+        against = (0.0,) * sum(index not in found and not s.truncated for s, found in counterparts)
+        parts = list(_of_data(call.arguments or "{}", data, rivals, (), source, call.id))
+        if parts and not parts[0].path and data.value != {}:  # A custom tool's input is one text.
+            yield FieldEvidence("", call.id, parts[0].agreement + against, None, parts[0].is_grounded)
+        else:
+            yield FieldEvidence("", call.id, (1.0,) * len(rivals) + against, is_broken=data.is_broken)
+            yield from (part for part in parts if part.path)
+
+
+def _counterparts(
+    calls: Sequence[ToolCall], arguments: Sequence[Data], sample: Generation
+) -> dict[int, _Rival]:
+    """Parallel calls come in any order, so those to one tool are paired by their arguments."""
+    mine, theirs = defaultdict(list), defaultdict(list)
     for index, call in enumerate(calls):
-        yield FieldEvidence("", call.id, tuple(float(index in found) for found in counterparts), None, None)
-        if call.arguments.strip() not in ("", "{}"):
-            # A sample that chose another tool has already counted against the choice.
-            rivals = [found[index].arguments for found in counterparts if index in found]
-            yield from _of_text(call.arguments, rivals, (), known, call.id)
-
-
-def _counterparts(calls: Sequence[ToolCall], others: Sequence[ToolCall]) -> dict[int, ToolCall]:
-    found: dict[int, ToolCall] = {}
-    for name in {call.name for call in calls}:
-        mine = [index for index, call in enumerate(calls) if call.name == name]
-        theirs = [other for other in others if other.name == name]
-        matches = match_by_content(
-            [_value(calls[i].arguments) for i in mine], [_value(o.arguments) for o in theirs]
-        )
-        found |= {mine[index]: theirs[other] for index, other in matches.items()}
+        mine[call.name].append(index)
+    for call in sample.tool_calls:
+        theirs[call.name].append(_rival(call.arguments or "{}", sample))
+    found = {}
+    for name, indices in mine.items():
+        rivals = theirs[name]
+        matches = match_by_content([arguments[i].value for i in indices], [data.value for data, _ in rivals])
+        for index, other in with_leftovers(matches, len(indices), len(rivals)).items():
+            found[indices[index]] = rivals[other]
     return found
 
 
-def _of_text(
-    text: str, rivals: Sequence[str], tokens: Sequence[Token], known: set[str] | None, call_id: str | None
+def _rival(text: str, sample: Generation) -> _Rival:
+    data = read_data(text)
+    return data, sample.truncated and (data.is_broken or isinstance(data.value, str))
+
+
+def _of_data(
+    text: str,
+    data: Data,
+    rivals: Sequence[_Rival],
+    tokens: Sequence[Token],
+    source: Source | None,
+    call_id: str | None,
 ) -> Iterator[FieldEvidence]:
-    value = _value(text)
-    agreed = [dict(agreement(value, _value(rival))) for rival in rivals]
-    for leaf in [Leaf((), value, Span(0, len(text)))] if isinstance(value, str) else leaves(text):
-        shares = tuple(found.get(leaf.path, 0.0) for found in agreed)
-        yield FieldEvidence(
-            pointer(leaf.path), call_id, shares, _nll(leaf, tokens), _grounding(leaf.value, known)
-        )
-
-
-def _value(text: str) -> object:
-    """What is not JSON is one field of text."""
-    value = json_in(text)
-    return text.strip() if value is None else value
+    agreed = [(agreement(data.value, rival.value, is_cut), is_cut) for rival, is_cut in rivals]
+    for leaf in leaves(text, data):
+        shares = (found.get(leaf.path, 0.0) for found, is_cut in agreed if leaf.path in found or not is_cut)
+        is_grounded = source.has(leaf.value) if source else None
+        yield FieldEvidence(pointer(leaf.path), call_id, tuple(shares), _nll(leaf, tokens), is_grounded)
 
 
 def _nll(leaf: Leaf, tokens: Sequence[Token]) -> float | None:
@@ -85,14 +116,3 @@ def _nll(leaf: Leaf, tokens: Sequence[Token]) -> float | None:
     own = tokens[first : bisect_left(tokens, leaf.span.end, key=lambda token: token.start)]
     covered = sum(end - start for start, end in {(token.start, token.end) for token in own})
     return -sum(token.logprob for token in own) if covered >= leaf.span.end - leaf.span.start else None
-
-
-def _grounding(value: object, known: set[str] | None) -> float | None:
-    """Only names and numbers must be in the context. A label such as `celsius` comes from the schema."""
-    if known is None or isinstance(value, bool) or not isinstance(value, str | int | float):
-        return None
-    found = terms(str(value))
-    specifics = [term for term in found if term.kind in ("name", "number")]
-    if specifics:
-        return sum(term.key in known for term in specifics) / len(specifics)
-    return 1.0 if found and all(term.key in known for term in found) else None

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from dubito.core.generation import Span
+from dubito_plugins.evidence.data import json_span
 
 Path = tuple[str | int, ...]
 
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\],:]|[^\s{}\[\],:"]++')
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\],:]|[^\s{}\[\],:"]++')
+_CLOSERS = {"{": "}", "[": "]"}
 
 
 class Leaf(Struct, frozen=True):
@@ -20,30 +22,86 @@ class Leaf(Struct, frozen=True):
     span: Span
 
 
+class Data(Struct, frozen=True):
+    """What can be read of a text that should be JSON."""
+
+    value: object
+    """The object or array, as far as it is valid. A text that does not look like JSON is one string."""
+    span: Span
+    is_broken: bool = False
+
+
+def read_data(text: str) -> Data:
+    span = json_span(text)
+    if span is None:
+        return Data(_scalar(text.strip()), Span(0, len(text)))
+    written = span.of(text)
+    try:
+        return Data(json.loads(written), span)
+    except json.JSONDecodeError as error:
+        length, closers = _whole_part(written[: error.pos])
+    value = json.loads(written[:length] + closers) if length else None
+    return Data(value, Span(span.start, span.start + length), is_broken=True)
+
+
+def _scalar(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _whole_part(valid: str) -> tuple[int, str]:
+    """How much of the start of a JSON text holds only finished values, and the brackets that close it."""
+    length, closers = 0, list[str]()
+    for token in _TOKEN.finditer(valid):
+        if token[0] in (",", "}", "]"):
+            length = token.start() if token[0] == "," else token.end()
+    for token in _TOKEN.finditer(valid, 0, length):
+        if token[0] in _CLOSERS:
+            closers.append(_CLOSERS[token[0]])
+        elif token[0] in ("}", "]"):
+            closers.pop()
+    return length, "".join(reversed(closers))
+
+
 def pointer(path: Path) -> str:
     written = "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
     return written.encode(errors="replace").decode()  # An escape in a key can stand for half a character.
 
 
-def leaves(text: str) -> Iterator[Leaf]:
-    """`text` holds one valid object or array, perhaps in a code fence."""
-    start = min(index for index in (text.find("{"), text.find("[")) if index >= 0)
+def leaves(text: str, data: Data) -> Iterator[Leaf]:
+    """Of a key that is written twice, the last value counts, as it does for most parsers."""
+    if isinstance(data.value, dict | list):
+        spans = dict(_written(text, data.span))
+        yield from (Leaf(path, value, spans[path]) for path, value in values(data.value))
+    elif not data.is_broken:
+        yield Leaf((), data.value, data.span)
+
+
+def values(value: object, path: Path = ()) -> Iterator[tuple[Path, object]]:
+    if isinstance(value, dict | list) and value:
+        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from values(inner, (*path, step))
+    else:
+        yield path, value
+
+
+def _written(text: str, span: Span) -> Iterator[tuple[Path, Span]]:
     path: list[str | int] = []
     previous = None
-    for token in _TOKEN.finditer(text, start):
+    for token in _TOKEN.finditer(text, span.start, span.end):
         written = token[0]
         if written in ("{", "["):
             path.append("" if written == "{" else 0)
         elif written in ("}", "]"):
             path.pop()
             if previous and previous[0] in ("{", "["):
-                yield Leaf(tuple(path), {} if written == "}" else [], Span(previous.start(), token.end()))
-            if not path:
-                return
+                yield tuple(path), Span(previous.start(), token.end())
         elif written == ",":
             path[-1] = path[-1] + 1 if isinstance(path[-1], int) else ""
         elif isinstance(path[-1], str) and previous and previous[0] in ("{", ","):
             path[-1] = json.loads(written)
         elif written != ":":
-            yield Leaf(tuple(path), json.loads(written), Span(*token.span()))
+            yield tuple(path), Span(*token.span())
         previous = token

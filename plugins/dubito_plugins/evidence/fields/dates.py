@@ -1,0 +1,80 @@
+"""Dates and times of day, however they are written."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from dubito.text.terms import Term, terms
+from dubito.text.wordlists.forms import MONTHS
+
+_CLOCK = r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:\.\d+)?)?"
+_TIME = re.compile(rf"(?:(?P<date>\d{{4}}-\d\d-\d\d)[T ])?{_CLOCK}(?P<zone>Z|[+-]\d\d:?\d\d)?")
+_TIME_IN_TEXT = re.compile(
+    r"(?i)(?<![\d:.])(\d\d?)(?:[:.h](\d\d)(?::\d\d)?)? ?(?:([ap])\.?m\b|uhr\b|o'clock|h\b|[시時点])"
+    r"|(?<![\d:])(\d\d?):(\d\d)"
+)
+_EITHER_ORDER = re.compile(r"(?<!\d)(\d\d?)([-/])(\d\d?)\2(\d{4})(?!\d)")
+_LONGEST = 40
+
+
+class Day(Struct, frozen=True):
+    year: int | None
+    month: int
+    day: int
+
+
+class Moment(Struct, frozen=True):
+    day: Day | None
+    time: tuple[int, int] | None = None
+    second: int = 0
+    zone: str | None = None
+
+
+def moment_in(value: str) -> Moment | None:
+    """The date or time that is all of `value`."""
+    if len(value) > _LONGEST:
+        return None
+    if clock := _TIME.fullmatch(value):
+        day = next(days_in(terms(clock["date"])), None) if clock["date"] else None
+        zone = clock["zone"] and clock["zone"].replace("Z", "+0000").replace(":", "")
+        return Moment(day, (int(clock["hour"]), int(clock["minute"])), int(clock["second"] or 0), zone)
+    found = terms(value)
+    day = next(days_in(found), None)
+    return Moment(day) if day and len(found) == (3 if day.year else 2) else None
+
+
+def days_in(found: Sequence[Term]) -> Iterator[Day]:
+    """The terms of a date are its month and the numbers beside it, in one of three orders."""
+    for at, term in enumerate(found):
+        if term.key not in MONTHS:
+            continue
+        month = MONTHS.index(term.key) + 1
+        before, after, last = (_beside(found, at, offset) for offset in (-1, 1, 2))
+        if 1 <= before <= 31 and after >= 1000:
+            yield Day(after, month, before)
+        elif 1 <= after <= 31 and max(before, last) >= 1000:
+            yield Day(last if last >= 1000 else before, month, after)
+        else:
+            yield from (Day(None, month, day) for day in (before, after) if 1 <= day <= 31)
+
+
+def _beside(found: Sequence[Term], at: int, offset: int) -> int:
+    key = found[at + offset].key if 0 <= at + offset < len(found) else ""
+    return int(key) if len(key) <= 4 and key.isascii() and key.isdigit() else 0
+
+
+def either_order(text: str) -> Iterator[Day]:
+    """03/04/2026 is March in one country and April in the next."""
+    for one, _, other, year in _EITHER_ORDER.findall(text):
+        yield from (Day(int(year), int(one), int(other)), Day(int(year), int(other), int(one)))
+
+
+def times_in(text: str) -> Iterator[tuple[int, int]]:
+    """Without "am" or "pm", 3:30 may be in either half of the day."""
+    for hour, minute, half, bare_hour, bare_minute in _TIME_IN_TEXT.findall(text):
+        hours, minutes = int(hour or bare_hour), int(minute or bare_minute or 0)
+        if half:
+            yield hours % 12 + (12 if half in "pP" else 0), minutes
+        else:
+            yield from ((hours, minutes), (hours + 12, minutes))
