@@ -35,7 +35,8 @@ def check(text):
     claims = claim_spans(text)
     assert set(claims) <= set(spans)
     assert (kind_of(text, text, bool(claims)) == "factual") == bool(claims)
-    assert set(SentenceIndex(text).relevant(text, 3)) <= set(spans)
+    for found in SentenceIndex(text).relevant(text, 3):
+        assert any(span.start <= found.start < found.end <= span.end for span in spans)
 
     found = terms(text)
     assert bool(found) == bool(normalised(text)) == bool(text.strip())

@@ -11,6 +11,8 @@ from dubito.core.support import ClaimPassages, ClaimSupport, Findings
 from dubito.policy.plan import Plan
 from dubito.text.claims import claim_spans
 from dubito.text.question import read_question
+from dubito.text.terms import terms
+from dubito_plugins.evidence.findings.consensus import with_consensus
 from dubito_plugins.evidence.findings.source import Lookup, Source, compare
 from dubito_plugins.evidence.findings.statement import read_statement
 from dubito_plugins.evidence.findings.verdicts import with_verdicts
@@ -25,13 +27,17 @@ def claim_passages(
     asked = read_question(question).given
 
     def look_up(text: str, found: Claims, others: Sequence[Generation]) -> Findings:
+        own = cache(lambda: frozenset(term.key for term in terms(text)))
         lookups: list[list[Lookup]] = []
         for span in found.spans:
             claim = read_statement(text, span, asked, found.statements.get(span))
             sources = [source_of(other.text) for other in others if _reaches(other, span)]
             lookups.append([(claim, source, source.reply_to(claim)) for source in sources])
         findings = iter(compare(question, [lookup for row in lookups for lookup in row]))
-        return tuple(tuple(islice(findings, len(row))) for row in lookups)
+        return tuple(
+            with_consensus(tuple(islice(findings, len(row))), [source for _, source, _ in row], own)
+            for row in lookups
+        )
 
     drawn = samples.items
     of_samples = (

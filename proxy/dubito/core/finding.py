@@ -40,6 +40,8 @@ class Finding(Struct, frozen=True, gc=False):
     """The share of its neighbouring terms that do not stand together in the sentences that were found."""
     by_model: Relation | None = None
     """Set for all of a claim's findings, or for none."""
+    lacks_number: bool = False
+    """One of `missing` is a number or a date."""
 
     @property
     def conflicts(self) -> bool:

@@ -10,6 +10,8 @@ from dubito.engine.claim_signals import Signals, context_signals
 _SUPPORTED_BELOW = 0.5
 # Words can be misread, so no rule is ever certain.
 _SUREST = 0.95
+# However well the rest of it fits, a claim with a number that the context lacks is wrong about this often.
+_NEW_NUMBER = 0.6
 
 
 def by_samples(
@@ -25,7 +27,7 @@ def by_context(finding: Finding, fusion: Fusion, judge: str) -> tuple[float, Sup
     score = fusion.score("claim", context_signals(finding), judge, 0)
     if score is None or not finding.quote:
         return _SUREST, "not_found"
-    score = max(score, disputed([finding]))
+    score = max(score, disputed([finding]), _NEW_NUMBER if finding.lacks_number else 0.0)
     if score < _SUPPORTED_BELOW:
         return score, "supported"
     # NLI models also say "contradiction" of sentences that have nothing to do with each other.

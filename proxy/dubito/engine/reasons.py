@@ -42,7 +42,8 @@ def from_samples(text: str, findings: Sequence[Finding], relations: Sequence[Rel
         return Reason(
             f'"{_short(focus.of(text), _QUOTED_VALUE)}" is missing from {_of(lacking, count)}', focus
         )
-    if 2 * (against := sum(relation.contradicts for relation in relations)) >= len(relations):
+    against = max(sum(r.contradicts for r in relations), sum(finding.conflicts for finding in findings))
+    if 2 * against >= len(relations):
         return Reason(f"contradicted by {_of(against, len(relations))}")
     return Reason(f"supported by {_of(sum(relation.entails for relation in relations), len(relations))}")
 

@@ -14,6 +14,7 @@ _DECORATION = " \t\r\n*_.!?。！？…¡()"
 _EMOJI = "[\u2600-\u27bf\ufe0f\U0001f300-\U0001faff]"
 _BOLD_LINE = r"\*\*[^*]+\*\*"
 _LABEL = r"(?:\S{1,20} ){0,3}\S{1,20}[:：]"
+_QUOTED_QUESTION = r'(?<=question) ["“][^"”]*["”]'
 _NUMBERING = r"^(?i:step|part) \d+:"
 
 
@@ -77,7 +78,8 @@ def _asserts(sentence: str) -> bool:
     ending = sentence.rstrip("*_ ")[-1]
     if ending not in "?？:：":
         return not is_filler(sentence)
-    clauses = [clause for clause in _clauses(sentence) if not is_filler(clause)]
+    unquoted = _pattern(_QUOTED_QUESTION).sub("", sentence)
+    clauses = [clause for clause in _clauses(unquoted) if not is_filler(clause)]
     if ending in ":：":
         return not all(map(_pattern(phrases.LEAD_IN).fullmatch, clauses))
     # "Paris?" and "It was 1912, right?" are answers.

@@ -16,6 +16,8 @@ _INNER_STOP = re.compile(rf"[.!?{_FOREIGN_STOPS}][^\w.!?{_FOREIGN_STOPS}]*+\w")
 _FOREIGN_STOP = re.compile(rf"[{_FOREIGN_STOPS}]++(?:[*_]{{1,3}}(?!\w))?(?![」』”’）》)])")
 _MASKED = re.compile(r"[^ -~]|[*_]")
 _ASCII_QUOTES = dict.fromkeys("“”„«»", '"') | dict.fromkeys("‘’", "'")
+# Ticks and crosses are kept, since they say whether what follows holds.
+_LEADING_EMOJI = re.compile(r"(?:(?![✅✓-✘❌❎🚫👍👎])[☀-➿🌀-🫿][\ufe0f\u200d]*+\s*+)++(?=[\w*])")
 _CODE = re.compile(r"`[^`]{1,200}`")
 _GERMAN_ORDINAL = re.compile(r"\b(?:[Aa]m|[Ii]m|vom|zum|[Dd]e[mnrs]|[Dd]ie|[Dd]as|seit|bis) \d{1,2}\. \Z")
 
@@ -35,7 +37,10 @@ def sentences_of(text: str, block: Block) -> list[Span]:
         piece = text[start:end]
         if trimmed := piece.strip():
             start += len(piece) - len(piece.lstrip())
-            spans.append(Span(start, start + len(trimmed)))
+            end = start + len(trimmed)
+            if not trimmed.isascii() and (decoration := _LEADING_EMOJI.match(trimmed)):
+                start += decoration.end()
+            spans.append(Span(start, end))
     return spans
 
 

@@ -10,7 +10,7 @@ from dubito.core.finding import Rival, Sort
 from dubito.core.generation import Span
 from dubito.text.folding import stem
 from dubito.text.search import Sentence
-from dubito.text.spelling import sound
+from dubito.text.spelling import root, same_family, sound
 from dubito.text.term import NOT, Term
 from dubito.text.wordlists.forms import ALTERNATIVES, MONTHS
 from dubito_plugins.evidence.findings.statement import Statement, is_name
@@ -24,6 +24,7 @@ _AFTER_A_SUBJECT = re.compile(
 _IMPLIED_DENIAL = re.compile(
     r"(?i)\b(?:avoid|prohibit|prevent|refus|fail|lack|unable|instead|rather|den[yi]|doubt|un\w{4})"
 )
+_REFERS_BACK = re.compile(r"(?i)\b(?:s?he|it|they|his|her|its|their|this|that|again|also)\b")
 # A sentence has room for several names, and another word may be a synonym.
 _EXCLUSION: dict[Sort, float] = {"year": 1.0, "month": 1.0, "number": 1.0, "name": 0.9, "word": 0.8}
 # For each word that has opposites, such as "rose" or "miles": its group, and its sense in the group.
@@ -48,12 +49,22 @@ def find_conflict(claim: Statement, found: Sequence[Sentence]) -> tuple[float, R
     """How surely the best of the sentences conflicts with the claim, and its rival value, if any."""
     if not found:
         return 0.0, None
-    sureness, rival = _rival(claim, found[0], frozenset().union(*(sentence.keys for sentence in found)))
+    sureness, rival = _rival(claim, found[0], _stated(claim, found))
     denial = _denial(claim, found[0])
     if rival is None:
         return denial, None
     # "Not in 1914" is no evidence against 1912, nor is 1912 against "not in 1914".
     return (0.0, None) if denial else (sureness, rival)
+
+
+def _stated(claim: Statement, found: Sequence[Sentence]) -> frozenset[str]:
+    """A claim may join several sentences, but "The bridge opened in 1914" is no support for the hotel."""
+    best, keys = found[0], frozenset(term.key for term in claim.terms)
+    if any(term.kind != "number" and term.key not in best.keys for term in claim.terms):
+        return best.keys.union(*(sentence.keys for sentence in found))
+    subjects = keys | best.keys
+    continuing = (s for s in found if s.terms and (s.terms[0].key in subjects or _REFERS_BACK.search(s.text)))
+    return best.keys.union(*(sentence.keys for sentence in continuing))
 
 
 def _rival(claim: Statement, quote: Sentence, stated: Container[str]) -> tuple[float, Rival | None]:
@@ -86,10 +97,13 @@ def _denial(claim: Statement, quote: Sentence) -> float:
     if (NOT in keys) == (NOT in quote.keys):
         return 0.0
     denying, affirming = (claim, quote) if NOT in keys else (quote, claim)
+    # "Can be refunded" is denied by "is not refundable".
+    forms = {root(key): key for key in quote.keys}
+    shared = {key for key in keys if key in quote.keys or same_family(key, forms.get(root(key), ""))}
     denied = _denied(denying.text, denying.terms)
-    if not denied & keys & quote.keys or _IMPLIED_DENIAL.search(affirming.text):
+    if not any(key in denied or (NOT not in keys and forms.get(root(key)) in denied) for key in shared):
         return 0.0
-    return len(keys & quote.keys) / len(keys - {NOT})
+    return 0.0 if _IMPLIED_DENIAL.search(affirming.text) else len(shared) / len(keys - {NOT})
 
 
 def _denied(text: str, found: Sequence[Term]) -> set[str]:

@@ -63,6 +63,7 @@ def _finding(claim: Statement, source: Source, found: Sequence[Sentence], by_wor
         # One new word in three is rewording, and four in twelve are news.
         absent=len(lacking) / (len(claim.new) + 2),
         scattered=_scattered(claim, found),
+        lacks_number=any(term.kind == "number" and term in lacking for term in claim.specifics),
     )
 
 

@@ -20,7 +20,7 @@ _FRAMING = frozenset(
         provided source summary summarize text mention state say said note suggest describe discuss explain
         highlight emphasize express argue report indicate conclude conclusion include involve follow
         following despite due during specific specifically various several main key important example
-        instance additional finally however meanwhile ultimately currently recently""".split(),  # noqa: SIM905
+        instance additional finally however meanwhile ultimately currently recently please""".split(),  # noqa: SIM905
     )
 )
 _NUMBERED = r"\b(?:passage|source|document|step)s? #?\d{1,2}(?:(?:, and|,| and| &) \d{1,2})*+\b"

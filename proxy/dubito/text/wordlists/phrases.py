@@ -29,7 +29,10 @@ DECLINING = (
     rf"{_I_AM} (?:not (?:\w+ )?(?:sure|certain)|unsure|uncertain)(?: (?:about|of|who|what|when|where|which|whether|if|how)\b{_TOPIC})?",
     rf"{_I_AM} not (?:familiar with|aware of|comfortable)\b{_TOPIC}",
     rf"{_I} (?:must|have to) (?:decline|refuse)\b{_TOPIC}",
-    rf"{_SOURCE} (?:do|does)(?: not|n't) (?:provide|contain|mention|include|specify|say) (?:\w+ ){{0,3}}{_INFORMATION}\b{_TOPIC}",
+    rf"(?:(?:please note|note|it(?:'s| is) (?:worth noting|important to note)) that )?(?:{_SOURCE}|passage \d+) (?:do|does)(?: not|n't)"
+    rf"(?: \w+ly)? (?:provide|contain|mention|include|specify|say|give|offer|address|explain) (?:[\w-]+ ){{0,4}}"
+    rf"(?:{_INFORMATION}|instructions|guidance|guidelines|how)\b{_TOPIC}",
+    rf"it(?:'s| is) (?:not possible|impossible) to (?:answer|(?:provide|give) an answer)\b{_TOPIC}",
     r"(?:no idea|not sure|don't know)",
     r"(?:das |leider )?(?:weiß ich|ich weiß(?: es| das)?|kann ich|ich kann)(?: (?:leider|ihnen|dir|dabei|damit|das))* nicht(?: helfen| beantworten| sagen)?",
     r"(?:dabei|damit) kann ich(?: (?:leider|ihnen|dir))* nicht helfen",
@@ -45,7 +48,8 @@ DECLINING = (
 COURTESIES = (
     r"(?:hello|hi|hey|greetings|good (?:morning|afternoon|evening|day))(?: there| again| everyone)?|goodbye|bye",
     r"sure(?: thing)?|certainly|of course|absolutely|ok(?:ay)?|alright|well|hm+|ah|oh|great|no problem|got it|understood",
-    r"unfortunately|however|honestly|to be honest|that said|otherwise|therefore|so|please|again",
+    r"unfortunately|however|honestly|to be honest|that said|otherwise|therefore|so|please|again|note|that's (?:it|all)",
+    rf"(?:{_I} can(?: \w+ly)?|(?:{_SOURCE}|passage \d+) provides? (?:enough|the necessary) information to) answer (?:the|your|this) (?:following )?question",
     r"(?:that's |that is |what )?(?:an? )?(?:great|good|excellent|interesting) question",
     rf"(?:thanks|thank you)(?: (?:so|very) much)?(?: for {_TOPIC})?|you're (?:very )?welcome|my pleasure",
     rf"(?:{_I_AM} )?(?:sorry|afraid)(?: (?:for|about|to hear) {_TOPIC})?|(?:{_I} apologi[sz]e|(?:my )?apologies)(?: for {_TOPIC})?",
@@ -75,7 +79,7 @@ CLAUSE_BREAK = r"[,;:!?\n—，、；：！？。]| (?:[-–] |(?:but|aber|mais|
 
 LEAD_IN = (
     r"(?:here(?:'s| is| are)|below (?:is|are)|the following (?:is|are)|hier (?:ist|sind)|voici|aquí \w+|다음은|以下)"
-    rf"{_TOPIC}|(?:you can |please )?follow these steps|to (?!.*\d){_TOPIC}"
+    rf"{_TOPIC}|(?:you can |please )?follow these steps|the (?:\w+ )?answer(?: to (?:the|your) (?:\w+ )?question)? is(?: as follows)?|to (?!.*\d){_TOPIC}"
 )
 ANNOUNCEMENT = r"Here(?:['’]s| is| are) (?:some|a few|an? (?:\w+ )?(?:summary|list|overview))\b[^\d,:;]*"
 QUESTION = (
