@@ -15,6 +15,11 @@ _TIME_IN_TEXT = re.compile(
     r"|(?<![\d:])(\d\d?):(\d\d)"
 )
 _EITHER_ORDER = re.compile(r"(?<!\d)(\d\d?)([-/])(\d\d?)\2(\d{4})(?!\d)")
+_RELATIVE = re.compile(
+    r"(?i)\b(?:today|tonight|tomorrow|yesterday|(?:next|last|this) (?:week|month|\w{3,6}day)"
+    r"|on \w{3,6}day\b(?!,? (?:the )?\d|,? \w+ \d)|in \w+ (?:day|week)s?|(?:day|week)s? ago"
+    r"|heute|morgen|gestern|demain|mañana|ayer)\b|오늘|내일|어제|다음 주|今日|明日|昨日|今天|明天|昨天"
+)
 _LONGEST = 40
 
 
@@ -68,6 +73,10 @@ def either_order(text: str) -> Iterator[Day]:
     """03/04/2026 is March in one country and April in the next."""
     for one, _, other, year in _EITHER_ORDER.findall(text):
         yield from (Day(int(year), int(one), int(other)), Day(int(year), int(other), int(one)))
+
+
+def has_relative_day(text: str) -> bool:
+    return _RELATIVE.search(text) is not None
 
 
 def times_in(text: str) -> Iterator[tuple[int, int]]:

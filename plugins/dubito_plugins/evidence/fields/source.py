@@ -8,7 +8,15 @@ from itertools import pairwise
 from dubito.text.numbers import key_of
 from dubito.text.terms import Term, terms
 from dubito_plugins.evidence.fields.comparison import is_free_text
-from dubito_plugins.evidence.fields.dates import Day, Moment, days_in, either_order, moment_in, times_in
+from dubito_plugins.evidence.fields.dates import (
+    Day,
+    Moment,
+    days_in,
+    either_order,
+    has_relative_day,
+    moment_in,
+    times_in,
+)
 
 # USD, DE and LHR stand for words, and the context may have only the words.
 _CODE = re.compile(r"[A-Z]{2,3}|[a-z]{2}[-_][A-Z]{2}|[A-Z][a-z]+/[A-Z][A-Za-z_]+")
@@ -27,6 +35,8 @@ class Source:
         self._neighbours: set[tuple[str, str]] = set()
         self._first_names: set[str] = set()
         self._days: set[Day] = set()
+        self._without_year: set[Day] = set()
+        self._has_relative_day = False
         self._times: set[tuple[int, int]] = set()
         self._addresses: set[str] = set()
         self._figures: set[str] = set()
@@ -41,7 +51,11 @@ class Source:
         self._first_names.update(one.key for one, _ in names)
         # A middle name may be left out.
         self._neighbours.update((a.key, d.key) for (a, b), (c, d) in pairwise(names) if b is c)
-        self._days.update(days_in(found), either_order(text))
+        for day in (*days_in(found), *either_order(text)):
+            self._days.update((day, Day(None, day.month, day.day)))
+            if day.year is None:
+                self._without_year.add(day)
+        self._has_relative_day |= has_relative_day(text)
         self._times.update(times_in(text))
         self._addresses.update(address.lower() for address in _ADDRESS.findall(text))
         self._figures.update(_phone(figures) for figures in _FIGURES.findall(text))
@@ -76,10 +90,12 @@ class Source:
         if time and self._times and time not in self._times:
             return False
         if day and day not in self._days:
-            if day.year is None:
-                return str(day.day) in self._keys and None
-            # "On 4 March" and "tomorrow" leave something to be worked out.
-            return None if Day(None, day.month, day.day) in self._days else False
+            # "Tomorrow" and "on 4 March" leave something to be worked out.
+            return (
+                None
+                if self._has_relative_day or Day(None, day.month, day.day) in self._without_year
+                else False
+            )
         return True if not time or self._times else None
 
     def _has_words(self, value: str) -> bool | None:
@@ -110,8 +126,12 @@ def _joined_names(text: str, found: Sequence[Term]) -> list[tuple[Term, Term]]:
     return [
         (one, other)
         for one, other in pairwise(found)
-        if one.kind == other.kind == "name" and text[one.end : other.start] == " "
+        if one.kind == other.kind == "name" and text[one.end : other.start] in _joints(one)
     ]
+
+
+def _joints(name: Term) -> tuple[str, ...]:
+    return (" ", ". ") if len(name.key) == 1 else (" ",)
 
 
 def _is_specific(term: Term) -> bool:

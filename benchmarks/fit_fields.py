@@ -1,0 +1,84 @@
+"""Fit the weights that fuse a field's signals, and write them to calibration/field_weights.json.
+
+    python benchmarks/fit_fields.py
+
+It reads what benchmarks/record_fields.py recorded, and never the held-out templates. Right and wrong fields
+count the same, so that 0.5 does not rest on one model's error rate.
+"""
+
+import math
+from itertools import combinations
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from extraction import FITTING
+from fields import cases_of, summary
+from scipy.optimize import LinearConstraint, minimize
+
+from dubito.calibration.fusion import Fusion, Model
+from dubito.engine.fields import field_signals
+
+OUTPUT = Path(__file__).parents[1] / "proxy/dubito/calibration/field_weights.json"
+SIGNALS = ("disagreement", "ungrounded", "nll")
+PENALTY = 0.002
+FLAGGED, PASSED = 0.55, 0.45
+# Below 0.3, `balanced` draws no more samples.
+SETTLED = 0.25
+
+
+def promises(names):
+    """Verdicts that users count on, whatever would rank the recorded fields best: signals and a score."""
+    found = [({"nll": -math.log(0.9)}, SETTLED if "disagreement" in names else PASSED)]
+    if "ungrounded" in names:
+        found += [({"ungrounded": 1}, FLAGGED), ({"nll": -math.log(0.5)}, PASSED)]
+    if "disagreement" in names:
+        found += [({"disagreement": 0.6}, FLAGGED), ({"disagreement": 0.25, "nll": -math.log(0.8)}, PASSED)]
+        found += [({"nll": -math.log(0.3)}, PASSED)]
+    if names == ("nll",):
+        found += [({"nll": -math.log(0.2)}, FLAGGED), ({"nll": -math.log(0.7)}, PASSED)]
+    return found
+
+
+def fit(names, cases):
+    """Logistic regression with no negative weight, which keeps the promises."""
+    rows = [(field_signals(case.evidence), case.is_wrong) for case in cases]
+    rows = [(signals, is_wrong) for signals, is_wrong in rows if signals.keys() >= set(names)]
+
+    def inputs(signals):
+        return [1, *(signals.get(name, 0) for name in names)]
+
+    wrong = np.array([is_wrong for _, is_wrong in rows])
+    signed = np.array([inputs(signals) for signals, _ in rows]) * np.where(wrong, 1, -1)[:, None]
+    shares = np.where(wrong, 0.5 / wrong.sum(), 0.5 / (~wrong).sum())
+    kept = [
+        LinearConstraint([inputs(signals)], **{"lb" if score > 0.5 else "ub": math.log(score / (1 - score))})
+        for signals, score in promises(names)
+    ]
+    result = minimize(
+        lambda w: shares @ np.logaddexp(0, -signed @ w) + PENALTY * np.sum(w[1:] ** 2),
+        np.zeros(len(names) + 1),
+        method="SLSQP",
+        bounds=[(None, None)] + [(0, None)] * len(names),
+        constraints=kept,
+    )
+    if not result.success:
+        raise SystemExit(f"No weights for {names} keep the promises: {result.message}")
+    bias, *weights = (round(float(value), 3) for value in result.x)
+    return Model("field", bias, dict(zip(names, weights, strict=True)))
+
+
+def main():
+    cases = cases_of(FITTING)
+    if not cases:
+        raise SystemExit("Nothing is recorded. Run benchmarks/record_fields.py first")
+    models = [fit(names, cases) for size in (3, 2, 1) for names in combinations(SIGNALS, size)]
+    lines = ",\n  ".join(msgspec.json.format(msgspec.json.encode(m), indent=0).decode() for m in models)
+    text = f'{{"version": 1, "models": [\n  {lines}\n]}}\n'
+    msgspec.json.decode(text, type=Fusion)
+    OUTPUT.write_text(text)
+    print(summary(cases), text, sep="\n")
+
+
+if __name__ == "__main__":
+    main()
