@@ -29,9 +29,9 @@ def safe_below(claims: Iterable[LabelledClaim], true_share: float = 1.0) -> floa
     """The lowest score at which keeping claims makes too many false: at a share of 1, the first false one."""
     needed, kept, true = exactly(true_share), 0, 0
     # No threshold can part claims with equal scores, so they are added together.
-    for score, tied in groupby(sorted(claims), key=lambda claim: claim[0]):
-        labels = [is_true for _, is_true in tied]
+    for _, group in groupby(sorted(claims), key=lambda claim: claim[0]):
+        scores, labels = zip(*group, strict=True)
         kept, true = kept + len(labels), true + sum(labels)
         if true < needed * kept:
-            return score
+            return float(scores[0])
     return math.inf

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from dubito.cli.ask import ask
+from dubito.cli.benchmark import benchmark
 from dubito.cli.check import check
 from dubito.cli.evaluate import evaluate
 from dubito.cli.serve import serve
@@ -21,6 +22,7 @@ commands = typer.Typer(
 for command in (serve, ask, check):
     commands.command()(command)
 commands.command("eval")(evaluate)
+commands.command()(benchmark)
 
 
 def main() -> None:

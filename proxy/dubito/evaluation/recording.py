@@ -103,7 +103,7 @@ class _Recorder:
             return replies
         sampler = UpstreamSampler(exchange, plan.sample_temperature)
         try:
-            await _draw(sampler, plan.max_samples - len(replies.samples))
+            await draw_samples(sampler, plan.max_samples - len(replies.samples))
             tried = plan.max_samples
         finally:  # Samples that came before a failure or a Ctrl-C are paid for too.
             samples = (*replies.samples, *map(sample_said, sampler.samples))
@@ -112,7 +112,7 @@ class _Recorder:
 
 
 @patiently
-async def _draw(sampler: UpstreamSampler, total: int) -> None:
+async def draw_samples(sampler: UpstreamSampler, total: int) -> None:
     """It returns with fewer if trying again would not help, as when the budget is spent."""
     try:
         if total > len(sampler.samples):

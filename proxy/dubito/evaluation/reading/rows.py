@@ -1,6 +1,7 @@
 """A row of any format, before its values are understood, and the names that its fields go by."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -47,20 +48,22 @@ class Row(Struct, frozen=True):
     values: dict[str, Any]
     """By field. Those that may be spread over several columns are lists of what each column held."""
     is_table: bool = False
+    pairs: Sequence[tuple[str, Any]] = ()
+    """Every name and value as given, for readers with fields of their own."""
 
 
-def _squeezed(name: str) -> str:
+def squeezed(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).casefold()
 
 
-_FIELD_OF = {_squeezed(name): field for field in _FIELDS for name in (field, *_ALIASES.get(field, ()))}
+_FIELD_OF = {squeezed(name): field for field in _FIELDS for name in (field, *_ALIASES.get(field, ()))}
 
 
 def field_of(name: str) -> str | None:
     """The field that a column or key stands for: "Gold Answer" and "gold_2" are both `gold`."""
-    squeezed = _squeezed(name)
-    numbered = _FIELD_OF.get(squeezed.rstrip("0123456789"))
-    return _FIELD_OF.get(squeezed) or (numbered if numbered in _REPEATABLE else None)
+    key = squeezed(name)
+    numbered = _FIELD_OF.get(key.rstrip("0123456789"))
+    return _FIELD_OF.get(key) or (numbered if numbered in _REPEATABLE else None)
 
 
 def row_of(place: str, pairs: list[tuple[str, Any]], is_table: bool = False) -> Row:
@@ -77,7 +80,7 @@ def row_of(place: str, pairs: list[tuple[str, Any]], is_table: bool = False) -> 
             both = f"{shown(names[field])} and {shown(name)}"
             raise BadInput(f"{both} both give the {field}. Rename or remove one", place)
         names[field] = name
-    return Row(place, values, is_table)
+    return Row(place, values, is_table, pairs)
 
 
 def shown(value: object) -> str:

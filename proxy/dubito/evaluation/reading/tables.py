@@ -2,8 +2,10 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+
+from msgspec import Struct
 
 from dubito.evaluation.reading.rows import BadInput, Row, field_of, row_of, shown
 
@@ -12,11 +14,30 @@ _LINES_BEFORE_HEADER = 50
 _QUOTING = "Put the cell in double quotes, and double each quote inside it"
 
 
-def table_rows(text: str) -> Iterator[Row]:
+class Header(Struct, frozen=True):
+    """How the header of one kind of file is known."""
+
+    is_made_of: Callable[[Sequence[str]], bool]
+    columns: str
+    """What to name them, for a message."""
+    implied_by: Callable[[Sequence[str]], Sequence[str] | None] = lambda _: None
+    """The header of a file that has none, from its first row."""
+
+
+def _names_answers(names: Sequence[str]) -> bool:
+    fields = set(map(field_of, names))
+    return bool(fields & {"question", "messages"} and fields & {"answer", "gold", "correct"})
+
+
+_OF_ANSWERS = Header(_names_answers, "question and gold, or question, answer and correct")
+
+
+def table_rows(text: str, kind: Header = _OF_ANSWERS) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = io.StringIO(text).readlines()
-    start, delimiter = _find_header(lines)
-    (_, header), *body = _cells(lines, start, delimiter)
+    start, delimiter, implied = _find_header(lines, kind)
+    body = _cells(lines, start, delimiter)
+    header = implied or body.pop(0)[1]
     width = max(index for index, name in enumerate(header) if name.strip()) + 1
     for place, cells in body:
         if cells == header or not any(map(str.strip, cells)):
@@ -28,18 +49,19 @@ def table_rows(text: str) -> Iterator[Row]:
         yield row_of(place, pairs, is_table=True)
 
 
-def _find_header(lines: list[str]) -> tuple[int, str]:
+def _find_header(lines: list[str], kind: Header) -> tuple[int, str, Sequence[str] | None]:
     """Whatever comes before it is a title, a comment or Excel's `sep=;`."""
     for index, line in enumerate(islice(lines, _LINES_BEFORE_HEADER)):
         for delimiter in _DELIMITERS:
-            names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            fields = set(map(field_of, names))
-            if fields & {"question", "messages"} and fields & {"answer", "gold", "correct"}:
-                return index, delimiter
+            if kind.is_made_of(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])):
+                return index, delimiter, None
+    for delimiter in _DELIMITERS:
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        if implied := kind.implied_by(next(filter(None, rows), [])):
+            return 0, delimiter, implied
     number, first = next((number, line) for number, line in enumerate(lines, 1) if line.strip())
     raise BadInput(
-        f"{shown(first.strip())} is not a header, and none follows. "
-        "Name the columns question and gold, or question, answer and correct",
+        f"{shown(first.strip())} is not a header, and none follows. Name the columns {kind.columns}",
         f"line {number}",
     )
 

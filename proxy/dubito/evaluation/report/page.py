@@ -1,6 +1,6 @@
 """One HTML file that needs nothing else: no script, no font, no request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
@@ -19,14 +19,18 @@ _GLOSSARY = {
 
 
 def page(results: Results) -> str:
+    return document(f"{results.file} · Dubito evaluation", _sections(results))
+
+
+def document(title: str, sections: Iterable[Element]) -> str:
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", f"{results.file} · Dubito evaluation"),
+        tag("title", title),
         tag("style", files(__package__).joinpath("page.css").read_text(encoding="utf-8")),
     )
-    body = tag("body", tag("main", *_sections(results)))
+    body = tag("body", tag("main", *sections))
     return "<!doctype html>\n" + tostring(
         tag("html", head, body, lang="en"), encoding="unicode", method="html"
     )
@@ -35,7 +39,7 @@ def page(results: Results) -> str:
 def _sections(results: Results) -> Iterator[Element]:
     yield tag("p", "Dubito evaluation", class_="eyebrow")
     yield tag("h1", results.file)
-    yield _definitions(overview(results), "overview")
+    yield definitions(overview(results), "overview")
     yield tag("div", *map(_card, results.profiles), class_="cards")
     if notes := [tag("li", remark) for remark in remarks(results)]:
         yield tag("ul", *notes, class_="notes")
@@ -44,10 +48,10 @@ def _sections(results: Results) -> Iterator[Element]:
         yield _legend(results)
         yield tag(
             "div",
-            _figure("AUROC by samples", charts.auroc_by_samples(results)),
-            _figure("AUROC by time", charts.auroc_by_time(results)),
-            _figure("Accuracy of what is kept", charts.accuracy_by_rejection(results)),
-            _definitions(list(_GLOSSARY.items()), "glossary panel"),
+            figure("AUROC by samples", charts.auroc_by_samples(results)),
+            figure("AUROC by time", charts.auroc_by_time(results)),
+            figure("Accuracy of what is kept", charts.accuracy_by_rejection(results)),
+            definitions(list(_GLOSSARY.items()), "glossary panel"),
             class_="figures",
         )
     for table in tables(results):
@@ -55,7 +59,7 @@ def _sections(results: Results) -> Iterator[Element]:
         yield tag("div", _table(table), class_="panel scrolls")
 
 
-def _definitions(pairs: list[tuple[str, str]], style: str) -> Element:
+def definitions(pairs: list[tuple[str, str]], style: str) -> Element:
     return tag("dl", *(tag("div", tag("dt", term), tag("dd", text)) for term, text in pairs), class_=style)
 
 
@@ -78,7 +82,7 @@ def _legend(results: Results) -> Element:
     return tag("ul", *keys, tag("li", "a single signal"), dashes, class_="legend")
 
 
-def _figure(caption: str, chart: Element) -> Element:
+def figure(caption: str, chart: Element) -> Element:
     return tag("figure", tag("figcaption", caption), chart, class_="panel")
 
 

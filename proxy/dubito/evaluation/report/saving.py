@@ -4,15 +4,12 @@ from pathlib import Path
 
 import msgspec
 
-from dubito.evaluation.report.page import page
-from dubito.evaluation.results import Results
-
 JSON_NAME, PAGE_NAME = "results.json", "results.html"
 
 
-def save(results: Results, folder: Path) -> None:
+def save(results: msgspec.Struct, page: str, folder: Path) -> None:
     _replace(folder / JSON_NAME, msgspec.json.format(msgspec.json.encode(results)) + b"\n")
-    _replace(folder / PAGE_NAME, page(results).encode())
+    _replace(folder / PAGE_NAME, page.encode())
 
 
 def _replace(path: Path, data: bytes) -> None:

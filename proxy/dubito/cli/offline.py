@@ -1,0 +1,95 @@
+"""What the commands that work through files share: their parts, their folder and how they fail."""
+
+import contextlib
+import logging
+import sys
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from typer import Exit
+
+from dubito.app import Dubito
+from dubito.cli.client import key_headers, printable
+from dubito.config.settings import Settings
+from dubito.core.errors import SetupError
+from dubito.upstream.caller import Caller
+
+if TYPE_CHECKING:
+    from dubito.evaluation.asking import Asker
+    from dubito.evaluation.outcomes import Scorer
+
+_INTERRUPTED = 130
+
+
+@contextlib.contextmanager
+def failing_plainly(folder: Path) -> Iterator[None]:
+    """Each failure becomes one line. `folder` is where the command writes."""
+    try:
+        with _each_log_line_once():
+            yield
+    except SetupError as error:  # It may quote the file or the upstream.
+        raise SetupError(one_line(str(error))) from None
+    except OSError as error:
+        raise SetupError(
+            f"{error.filename or folder} cannot be written: {error.strerror}. Try --out"
+        ) from None
+    except KeyboardInterrupt:
+        print("dubito: Interrupted. Run the same command to go on from here", file=sys.stderr)
+        raise Exit(_INTERRUPTED) from None
+
+
+@contextlib.contextmanager
+def _each_log_line_once() -> Iterator[None]:
+    """A plugin that fails does so on row after row, and the notes give the count."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(seen)
+        seen.add(record.getMessage())
+        return len(seen) > count
+
+    with contextlib.ExitStack() as stack:
+        for handler in logging.root.handlers:
+            handler.addFilter(is_new)
+            stack.callback(handler.removeFilter, is_new)
+        yield
+
+
+def one_line(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return printable(text).replace("\n", " ").encode(encoding, "replace").decode(encoding)
+
+
+class Parts:
+    def __init__(self, settings: Settings) -> None:
+        self.notes: list[str] = []
+        self.scoring_settings = settings.model_dump_json(exclude={"upstreams"})
+        self._settings = settings.model_copy(update={"store": ":memory:"})
+
+    @contextlib.asynccontextmanager
+    async def asker(self, purpose: str) -> AsyncIterator["Asker"]:
+        from dubito.evaluation.asking import Asker
+
+        if not self._settings.upstreams:
+            raise SetupError(f"{purpose}, so an upstream is needed. Give --upstream URL or a --config file")
+        async with Dubito(self._settings.model_copy(update={"judge": "lexical"})) as dubito:
+            await dubito.load()
+            yield Asker(Caller(dubito.upstreams, key_headers()))
+
+    @contextlib.asynccontextmanager
+    async def scorer(self, needs_judge: bool) -> AsyncIterator["Scorer"]:
+        from dubito.evaluation.outcomes import Scorer
+
+        judge = self._settings.judge if needs_judge else "lexical"
+        settings = self._settings.model_copy(update={"judge": judge})
+        if judge != "llm":  # The others call no upstream, so an embedded model need not load.
+            settings = settings.model_copy(update={"upstreams": {}})
+        elif not settings.upstreams:
+            raise SetupError("The llm judge needs an upstream. Give --upstream URL or a --config file")
+        async with Dubito(settings) as dubito:
+            wanted = dubito.engine.judges.model
+            await dubito.load()
+            if wanted and dubito.engine.judges.model is None:
+                self.notes = [f"The {wanted.name} judge did not start, so the judge fell back to lexical."]
+            yield Scorer(dubito.engine, Caller(dubito.upstreams, key_headers()), settings.judge_model)

@@ -1,0 +1,1 @@
+"""Rank models by accuracy and conformal set size, after Ye et al. `pipeline.benchmark` is the way in."""
