@@ -23,18 +23,18 @@ OUTPUT = Path(__file__).parents[1] / "proxy/dubito/calibration/field_weights.jso
 SIGNALS = ("disagreement", "ungrounded", "nll")
 PENALTY = 0.002
 FLAGGED, PASSED = 0.55, 0.45
-# Below 0.3, `balanced` draws no more samples.
-SETTLED = 0.25
+# Far enough from the threshold for `balanced` to draw no more samples.
+SURELY_FLAGGED, SURELY_PASSED = 0.86, 0.25
 
 
 def promises(names):
     """Verdicts that users count on, whatever would rank the recorded fields best: signals and a score."""
-    found = [({"nll": -math.log(0.9)}, SETTLED if "disagreement" in names else PASSED)]
+    found = [({"nll": -math.log(0.9)}, SURELY_PASSED if "disagreement" in names else PASSED)]
     if "ungrounded" in names:
-        found += [({"ungrounded": 1}, FLAGGED), ({"nll": -math.log(0.5)}, PASSED)]
+        found += [({"ungrounded": 1}, SURELY_FLAGGED), ({"nll": -math.log(0.5)}, PASSED)]
     if "disagreement" in names:
         found += [({"disagreement": 0.6}, FLAGGED), ({"disagreement": 0.25, "nll": -math.log(0.8)}, PASSED)]
-        found += [({"nll": -math.log(0.3)}, PASSED)]
+        found += [({"disagreement": 1}, SURELY_FLAGGED), ({"nll": -math.log(0.3)}, PASSED)]
     if names == ("nll",):
         found += [({"nll": -math.log(0.2)}, FLAGGED), ({"nll": -math.log(0.7)}, PASSED)]
     return found

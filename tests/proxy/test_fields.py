@@ -170,7 +170,12 @@ async def test_a_tool_with_text_for_input_is_one_field(proxy, upstream, other, i
 
 @pytest.mark.parametrize(
     "layout",
-    ["```json\n%s\n```", "```\n%s", "Here is the JSON:\n\n```json\n%s\n```\nLet me know if you need more."],
+    [
+        "```json\n%s\n```",
+        "```\n%s",
+        "<think>Perhaps {}?</think>\n%s",
+        "Here is the JSON:\n\n```json\n%s\n```\nLet me know if you need more.",
+    ],
 )
 async def test_json_in_a_fence_is_scored_by_its_own_tokens(proxy, upstream, layout):
     data = '{"city": "Oslo", "year": 1912}'
