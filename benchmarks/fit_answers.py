@@ -24,6 +24,8 @@ OUTPUT = Path(__file__).parents[1] / "proxy/dubito/calibration/answer_weights.js
 ROWS = {"triviaqa-llama2-7b": 400, "nq-llama2-7b": 250, "sentences-gpt35": 200, "triviaqa-smollm2-1.7b": 300}
 # Each model is fitted on the first of these numbers of samples, and serves them all.
 COUNTS = (range(10, 21), range(5, 10), range(3, 5), range(2, 3), range(1, 2))
+WORKED, WORKED_SAMPLES = "gsm8k-llama31-8b", 4
+SIGNALS = {"lexical": ["disagreement", "word_disagreement"], "nli": ["dissent", "word_disagreement"]}
 LOGPROBS = "key_doubt"
 PENALTY = 0.002
 MARGIN = 0.2
@@ -66,8 +68,9 @@ async def promises(engine, counts: range) -> list[Case]:
             True, OPENED, "In 1912.", 1.0, ["It opened in 1914."] * most + ["1912"] * (count - most)
         )
         if engine.judges.model:
-            others = ["A physician", "A medical practitioner"] * count
-            await promise(False, "What was her job?", "A doctor", 0.7, others[:count])
+            # The judge reads these as the answer, though they share no word with it or with each other.
+            reworded = {"dissent": 0.05, "word_disagreement": 1, "word_dispersion": 1, LOGPROBS: 0.3}
+            found.append(Case(reworded, is_wrong=False))
     return found
 
 
@@ -107,7 +110,7 @@ async def judge_models(judge: str, sets: dict[str, list[Row]]) -> list[Model]:
     async with engine_with(judge) as engine:
         for counts in COUNTS:
             cases, promised = await recorded_cases(engine, sets, counts[0]), await promises(engine, counts)
-            names = ["disagreement", "word_disagreement", *(["word_dispersion"] if counts[0] > 1 else [])]
+            names = [*SIGNALS[judge], *(["word_dispersion"] if counts[0] > 1 else [])]
             alone = fit(names, cases, promised)
             # Only one set has logprobs, so the samples' weights lean on what all sets showed.
             both = fit([*names, LOGPROBS], cases, promised, prior=alone)
@@ -115,6 +118,13 @@ async def judge_models(judge: str, sets: dict[str, list[Row]]) -> list[Model]:
             fitted_on = {"judge": judge if judge == "lexical" else None, "min_samples": counts[0]}
             models += [msgspec.structs.replace(model, **fitted_on) for model in (both, alone)]
     return models
+
+
+async def worked_model(engine, sets: dict[str, list[Row]]) -> Model:
+    """Worked reasoning has no dispersion, so it passes over the models that need it and comes to this one."""
+    cases = await recorded_cases(engine, sets, WORKED_SAMPLES)
+    model = fit(["dissent"], cases, await promises(engine, range(2, COUNTS[0].stop)))
+    return msgspec.structs.replace(model, min_samples=2)
 
 
 async def main() -> None:
@@ -127,7 +137,10 @@ async def main() -> None:
 
     models = await judge_models("lexical", every) + await judge_models("nli", some)
     async with engine_with("lexical") as engine:
+        worked = {WORKED: read_rows(options.data, WORKED, held_out=False)}
+        models.append(await worked_model(engine, worked))
         models.append(fit([LOGPROBS], await recorded_cases(engine, every, 0), []))
+    models.sort(key=lambda model: -model.min_samples)
     lines = ",\n  ".join(msgspec.json.format(msgspec.json.encode(m), indent=0).decode() for m in models)
     text = f'{{"version": 1, "models": [\n  {lines}\n]}}\n'
     msgspec.json.decode(text, type=Fusion)

@@ -8,7 +8,7 @@ import pytest
 
 from dubito.core.errors import Unavailable
 from dubito.core.evidence import Agreement, Converse, Gists, Meanings, Overlaps, Relations, Samples, Tokens
-from dubito.core.generation import Generation, Token
+from dubito.core.generation import Generation, Span, Token
 from dubito.core.judging import Relation
 from dubito_plugins.estimators import consistency, graph
 from dubito_plugins.estimators.cocoa import cocoa
@@ -74,7 +74,7 @@ def test_weighing_samples_needs_their_logprobs():
     "estimate",
     [
         lambda: semantic_entropy(Meanings((0,))),
-        lambda: consistency.word_dispersion(Overlaps(among([[1]]).rows)),
+        lambda: consistency.word_dispersion(Overlaps(among([[1]]).rows), Gists("a", ("a",))),
         lambda: graph.graph_degree(among([[1]])),
         lambda: kernel_language_entropy(among([[1]])),
     ],
@@ -90,10 +90,30 @@ def test_disagreement_and_contradiction():
     assert consistency.contradiction(agreement, Converse((Relation(0.2, 0.1), Relation(0, 1)))) == near(0.4)
 
 
+@pytest.mark.parametrize(
+    ("judged", "by_words", "expected"),
+    [
+        pytest.param(Relation(0.9, 0), 0, 0.1, id="other words"),
+        pytest.param(Relation(0, 0), 1, 0, id="says less"),
+        pytest.param(Relation(0, 0.8), 1, 0.8, id="like words that contradict"),
+        pytest.param(Relation(0, 0), 0, 1, id="unrelated"),
+    ],
+)
+def test_dissent(judged, by_words, expected):
+    overlaps = Overlaps((entailing(1, by_words), entailing(0, 1)))
+    assert consistency.dissent(Agreement((judged,)), overlaps) == near(expected)
+
+
 def test_word_signals_take_the_better_direction():
     overlaps = Overlaps((entailing(1, 0.2, 0.4), entailing(1, 1, 0.3), entailing(0, 0.1, 1)))
     assert consistency.word_disagreement(overlaps) == near(0.3)
-    assert consistency.word_dispersion(overlaps) == near(0.7)
+    assert consistency.word_dispersion(overlaps, Gists("a", ("b", "c"))) == near(0.7)
+
+
+def test_the_results_of_worked_reasoning_have_no_dispersion():
+    overlaps = Overlaps((entailing(1, 0, 0), entailing(0, 1, 1), entailing(0, 1, 1)))
+    with pytest.raises(Unavailable, match="own result"):
+        consistency.word_dispersion(overlaps, Gists("7", ("8", "8"), conclusion=Span(0, 1)))
 
 
 def test_cocoa():

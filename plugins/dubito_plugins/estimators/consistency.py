@@ -5,12 +5,27 @@ from itertools import combinations
 from statistics import fmean
 
 from dubito.core.errors import Unavailable
-from dubito.core.evidence import Agreement, Converse, Overlaps
+from dubito.core.evidence import Agreement, Converse, Gists, Overlaps
 
 
 def disagreement(agreement: Agreement) -> float:
     """The share of samples that do not entail the answer, each counted by degree."""
     return 1 - fmean(relation.entailment for relation in agreement.on_answer)
+
+
+def dissent(agreement: Agreement, overlaps: Overlaps) -> float:
+    """Like `disagreement`, but a sample that only says less than the answer does not count against it.
+
+    The words tell which samples those are, unless the judge finds that they contradict it.
+    """
+    rows = overlaps.rows
+    return 1 - fmean(
+        max(
+            judged.entailment,
+            max(rows[0][at].entailment, rows[at][0].entailment) * (1 - judged.contradiction),
+        )
+        for at, judged in enumerate(agreement.on_answer, 1)
+    )
 
 
 def contradiction(agreement: Agreement, converse: Converse) -> float:
@@ -23,8 +38,11 @@ def word_disagreement(overlaps: Overlaps) -> float:
     return _unshared(overlaps, ((0, at) for at in range(1, len(overlaps.rows))))
 
 
-def word_dispersion(overlaps: Overlaps) -> float:
+def word_dispersion(overlaps: Overlaps, gists: Gists) -> float:
     """How little the samples' words overlap with each other's."""
+    if gists.conclusion:
+        # Slips scatter and right results coincide, so samples that agree on another result are no comfort.
+        raise Unavailable("worked_reasoning", "only agreement with the answer's own result counts")
     if len(overlaps.rows) < 3:
         raise Unavailable("too_few_samples", "it needs at least two samples")
     return _unshared(overlaps, combinations(range(1, len(overlaps.rows)), 2))
