@@ -1,6 +1,6 @@
 """Fit the claim models and write `calibration/claim_weights.json`. Held-out rows are never read.
 
-    python benchmarks/fit_claims.py DATA_DIR [--lexical-only]
+    python benchmarks/fit_claims.py DATA_DIR
 
 docs/claims.md describes the method.
 """
@@ -37,20 +37,12 @@ OUTPUT = Path(calibration.__file__).with_name("claim_weights.json")
 SAMPLE_COUNTS = (8, 5, 3, 2, 1)
 PENALTY = 0.001
 
-BY_WORDS = ("disagreement", "unsupported", "missing", "conflict", "surroundings")
-BY_CONTEXT = tuple(f"context_{n}" for n in ("disagreement", "absent", "scattered", "missing", "conflict"))
-# For each: the judge that it is for, and its signals. Other judges are taken to be better than the NLI
-# model, so their fall-back leaves the matter of wording to them.
-SAMPLE_MODELS = (
-    ("nli", (*BY_WORDS, "judged_disagreement", "judged_odds")),
-    (None, ("judged_disagreement", "missing", "conflict", "surroundings")),
-    (None, BY_WORDS),
-)
-CONTEXT_MODELS = (
-    ("nli", (*BY_CONTEXT, "context_judged_disagreement", "context_judged_odds")),
-    (None, ("context_judged_disagreement", "context_missing", "context_conflict")),
-    (None, BY_CONTEXT),
-)
+BY_WORDS = ("disagreement", "unsupported", "absent", "missing", "conflict", "surroundings")
+BY_CONTEXT = ("disagreement", "absent", "scattered", "missing", "stray_numbers", "conflict")
+BY_JUDGED_CONTEXT = (*BY_CONTEXT, "judged_disagreement", "judged_absent", "judged_denial")
+# Each model's signals, best informed first.
+SAMPLE_MODELS = ((*BY_WORDS, "judged_unsupported", "judged_odds"), BY_WORDS)
+CONTEXT_MODELS = tuple([f"context_{name}" for name in names] for names in (BY_JUDGED_CONTEXT, BY_CONTEXT))
 
 
 @dataclass(frozen=True)
@@ -72,7 +64,8 @@ def is_wrong(fields, span):
 
 
 async def evidence_on(engine, row, *wanted):
-    plan = Planner(Policy(), 20, ()).plan(Options(profile="thorough"))
+    # This signal has every sample judged. Which ones count depends on how many a model is fitted for.
+    plan = Planner(Policy(signals=("selfcheck_nli",)), 20, ()).plan(Options(profile="thorough"))
     given = {
         Prompt: row.prompt,
         Generation: row.answer,
@@ -142,8 +135,8 @@ def signals_of(found, wrong, count):
     ]
 
 
-def sample_models(biographies, free, planted, trivia, wanted):
-    for judge, names in wanted:
+def sample_models(biographies, free, planted, trivia):
+    for names in SAMPLE_MODELS:
         for count in SAMPLE_COUNTS:
             used = 10 if count == SAMPLE_COUNTS[0] else count
             groups = [
@@ -154,8 +147,8 @@ def sample_models(biographies, free, planted, trivia, wanted):
             ]
             bias, weights = fit(groups, names)
             slope, even = key_doubt_term(trivia, used)
-            yield Model("claim", bias - slope * even, weights | {"key_doubt": slope}, judge, count)
-            yield Model("claim", bias, weights, judge, count)
+            yield Model("claim", bias - slope * even, weights | {"key_doubt": slope}, min_samples=count)
+            yield Model("claim", bias, weights, min_samples=count)
 
 
 def key_doubt_term(trivia, count):
@@ -170,7 +163,7 @@ def key_doubt_term(trivia, count):
     return slope, -bias / alone["key_doubt"]
 
 
-def context_model(found, judge, names):
+def context_model(found, names):
     """Weights from the claims, but the bias from the answers: any one flagged claim flags its answer."""
     pairs = [[(context_signals(f), y) for f, y in zip(c.findings, c.labels, strict=True)] for c in found]
     groups = [(0.5, y, [s for answer in pairs for s, wrong in answer if wrong == y]) for y in (True, False)]
@@ -184,7 +177,7 @@ def context_model(found, judge, names):
     ]
     groups = [(0.5, y, [{"worst": logit} for logit, wrong in worst if wrong == y]) for y in (True, False)]
     bias, slope = fit(groups, ("worst",))
-    return Model("claim", bias / slope["worst"], weights, judge)
+    return Model("claim", bias / slope["worst"], weights)
 
 
 async def trivia_cases(rows):
@@ -198,13 +191,13 @@ async def trivia_cases(rows):
     ]
 
 
-async def fitted(data_dir, lexical_only):
+async def fitted(data_dir):
     wikibio, qa, summaries, trivia = (
         read_rows(data_dir, name, held_out=False)
         for name in ("wikibio-gpt3", "ragtruth-qa", "ragtruth-summary", "triviaqa-smollm2-1.7b")
     )
     trivia, reworded = await trivia_cases(trivia), list(freely_worded(qa))
-    async with engine_with("lexical" if lexical_only else "nli") as engine:
+    async with engine_with("nli") as engine:
         biographies = await cases(engine, wikibio, ClaimSupport, is_wrong)
         free = await cases(engine, reworded, ClaimSupport, is_wrong)
         planted = await cases(
@@ -214,11 +207,10 @@ async def fitted(data_dir, lexical_only):
             lambda fields, span: span.start > fields["planted"].start or None,
         )
         grounded = await cases(engine, qa + summaries, Grounding, is_wrong)
-    kept = slice(-1 if lexical_only else 0, None)
     slope, even = key_doubt_term(trivia, 0)
     return [
-        *(context_model(grounded, judge, names) for judge, names in CONTEXT_MODELS[kept]),
-        *sample_models(biographies, free, planted, trivia, SAMPLE_MODELS[kept]),
+        *(context_model(grounded, names) for names in CONTEXT_MODELS),
+        *sample_models(biographies, free, planted, trivia),
         Model("claim", -slope * even, {"key_doubt": slope}),
     ]
 
@@ -226,13 +218,12 @@ async def fitted(data_dir, lexical_only):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_dir")
-    parser.add_argument("--lexical-only", action="store_true", help="leave out the models that use a judge")
     arguments = parser.parse_args()
     models = [
         msgspec.structs.replace(
             m, bias=round(m.bias, 3), weights={n: round(w, 3) for n, w in m.weights.items()}
         )
-        for m in asyncio.run(fitted(arguments.data_dir, arguments.lexical_only))
+        for m in asyncio.run(fitted(arguments.data_dir))
     ]
     text = msgspec.json.encode(Fusion(1, tuple(models))).replace(b'{"target"', b'\n{"target"')
     OUTPUT.write_bytes(text + b"\n")

@@ -133,3 +133,17 @@ async def test_the_long_answer_signals_come_when_asked_for(proxy):
     signals = (await scored(proxy, HOTEL, samples, signals=asked, context=[HOTEL]))["signals"]
     # One claim in two lacks one sample in two. The short sample's only claim is in both others.
     assert [signals[name] for name in asked] == pytest.approx([1 / 4, (1 / 4 + 1 / 4 + 0) / 3, 0], abs=1e-6)
+
+
+async def test_only_the_closest_samples_are_judged_and_a_signal_does_not_move_the_score(proxy):
+    judge = proxy.dubito.engine.judges.model = Recording()
+    samples = [f"The hotel stands in Lisbon. It has {word}." for word in ("gardens", "lifts", "bars")]
+    samples += [
+        f"The hotel stands in Lisbon. It opened {how}." for how in ("early", "late", "quietly", "soon")
+    ]
+    scores, counts = [], []
+    for signals in ([], ["selfcheck_nli"]):
+        judge.pairs.clear()
+        scores.append((await scored(proxy, HOTEL, samples, profile="thorough", signals=signals))["score"])
+        counts.append(len({pair for pair in judge.pairs if pair.hypothesis == "It opened in 1912."}))
+    assert (counts, scores[0]) == ([3, 4], scores[1])

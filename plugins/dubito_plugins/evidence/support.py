@@ -50,9 +50,9 @@ def claim_passages(
 async def claim_support(passages: ClaimPassages, judge: Judge, plan: Plan) -> ClaimSupport:
     if len(passages.items) == 1 and not _is_measured(plan):
         return ClaimSupport(passages.items)  # A lone claim is judged as the whole answer.
-    items = await with_verdicts(passages.items, judge, plan)
+    items = await with_verdicts(passages.items, judge, plan, every_sample=_is_measured(plan))
     # The samples' claims have a budget of their own, so that asking for a signal does not move the score.
-    others = iter(await with_verdicts(sum(passages.of_samples, ()), judge, plan))
+    others = iter(await with_verdicts(sum(passages.of_samples, ()), judge, plan, every_sample=True))
     return ClaimSupport(items, tuple(tuple(islice(others, len(found))) for found in passages.of_samples))
 
 

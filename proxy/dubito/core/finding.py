@@ -1,5 +1,6 @@
 """What one text, a sample or the context, says on one claim."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -11,6 +12,8 @@ Sort = Literal["year", "month", "number", "name", "word"]
 
 # From here on, the two sentences share enough to be about the same thing.
 _CLEAR_CONFLICT = 0.65
+# The NLI model's verdicts on further samples added nothing to detection.
+_CLOSEST = 3
 
 
 class Rival(Struct, frozen=True, gc=False):
@@ -39,9 +42,11 @@ class Finding(Struct, frozen=True, gc=False):
     scattered: float
     """The share of its neighbouring terms that do not stand together in the sentences that were found."""
     by_model: Relation | None = None
-    """Set for all of a claim's findings, or for none."""
+    """Set for all of a claim's findings, or for none. Where the model was not asked, it is `by_words`."""
     lacks_number: bool = False
     """One of `missing` is a number or a date."""
+    stray_numbers: int = 0
+    """How many of the claim's numbers are not in the quote. Elsewhere they may be about something else."""
 
     @property
     def conflicts(self) -> bool:
@@ -50,3 +55,8 @@ class Finding(Struct, frozen=True, gc=False):
     @property
     def relation(self) -> Relation:
         return self.by_model or self.by_words
+
+
+def closest(findings: Sequence[Finding]) -> list[Finding]:
+    """The few whose words come nearest to stating the claim, or to disputing it."""
+    return sorted(findings, key=lambda f: -max(f.by_words.entailment, f.conflict))[:_CLOSEST]

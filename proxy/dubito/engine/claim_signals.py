@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from dubito.core.evidence import KeyWords
-from dubito.core.finding import Finding
+from dubito.core.finding import Finding, closest
 from dubito.core.generation import Span
 from dubito.core.judging import Relation
 from dubito.core.support import Findings
@@ -33,11 +33,14 @@ def _of_samples(findings: Sequence[Finding]) -> Signals:
     signals = {
         "disagreement": disagreement,
         "unsupported": disagreement**_STEEP,
+        "absent": sum(finding.absent for finding in findings) / count,
         "missing": (max(missing.values(), default=0) / count) ** 2,
         "conflict": sum(finding.conflict for finding in findings) / count,
     }
-    if verdicts := [finding.by_model for finding in findings if finding.by_model]:
-        signals["judged_disagreement"] = 1 - fmean(verdict.entailment for verdict in verdicts)
+    if verdicts := [finding.by_model for finding in closest(findings) if finding.by_model]:
+        # Other words are mere rewording as far as the model finds the claim entailed.
+        doubt = 1 - max(verdict.entailment for verdict in verdicts)
+        signals["judged_unsupported"] = doubt * signals["unsupported"]
         signals["judged_odds"] = fmean(map(_odds, verdicts))
     return signals
 
@@ -48,11 +51,15 @@ def context_signals(finding: Finding) -> Signals:
         "context_absent": finding.absent,
         "context_scattered": finding.scattered,
         "context_missing": math.log1p(len(finding.missing)),
+        "context_stray_numbers": math.log1p(finding.stray_numbers),
         "context_conflict": finding.conflict**2,
     }
     if finding.by_model:
         signals["context_judged_disagreement"] = 1 - finding.by_model.entailment
-        signals["context_judged_odds"] = _odds(finding.by_model)
+        # New words are mere rewording as far as the model finds the claim entailed.
+        signals["context_judged_absent"] = (1 - finding.by_model.entailment) * finding.absent
+        # NLI models also say "contradiction" of sentences that have nothing to do with each other.
+        signals["context_judged_denial"] = finding.by_model.contradiction * (1 - finding.scattered)
     return signals
 
 

@@ -53,6 +53,7 @@ def compare(question: str, lookups: Sequence[Lookup]) -> list[Finding]:
 def _finding(claim: Statement, source: Source, found: Sequence[Sentence], by_words: Relation) -> Finding:
     conflict, rival = find_conflict(claim, found)
     lacking = {term for term in claim.new if not source.has(term)}
+    numbers = [term for term in claim.specifics if term.kind == "number"]
     return Finding(
         quote=found[0].text if found else "",
         pair=Pair("", _premise(claim, found), claim.hypothesis) if found and not claim.is_bare else None,
@@ -63,7 +64,8 @@ def _finding(claim: Statement, source: Source, found: Sequence[Sentence], by_wor
         # One new word in three is rewording, and four in twelve are news.
         absent=len(lacking) / (len(claim.new) + 2),
         scattered=_scattered(claim, found),
-        lacks_number=any(term.kind == "number" and term in lacking for term in claim.specifics),
+        lacks_number=not lacking.isdisjoint(numbers),
+        stray_numbers=sum(not found or term.key not in found[0].keys for term in numbers),
     )
 
 

@@ -5,11 +5,12 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from dubito.core.finding import Finding
+from dubito.core.finding import Finding, closest
 from dubito.core.judging import Judge, Pair, Relation
 from dubito.core.offload import offload
 from dubito.core.support import Findings
 from dubito.judge.lexical import LexicalJudge
+from dubito.judge.llm import LlmJudge
 from dubito.policy.plan import Plan
 
 # About a second of the default model on two cores, for each of the samples and the context.
@@ -18,32 +19,41 @@ _SETTLED = 0.9
 _CHARACTERS_PER_CLAIM = 500
 
 
-async def with_verdicts(claims: Findings, judge: Judge, plan: Plan) -> Findings:
+async def with_verdicts(claims: Findings, judge: Judge, plan: Plan, every_sample: bool = False) -> Findings:
     """`thorough` has every claim judged, and other profiles the least supported, within a budget."""
     if judge.name == LexicalJudge.name:
         return claims
-    size = len(claims) * _CHARACTERS_PER_CLAIM
-    asks_all = plan.profile == "thorough"
-    chosen = await offload(
-        size, lambda: dict(enumerate(map(_pairs, claims))) if asks_all else _neediest(claims)
-    )
+    size, is_chat_model = len(claims) * _CHARACTERS_PER_CLAIM, judge.name == LlmJudge.name
+
+    def choose() -> dict[int, list[Pair]]:
+        asks_all = plan.profile == "thorough"
+        scored = claims if is_chat_model else [closest(found) for found in claims]
+        chosen = range(len(claims)) if asks_all else _within_budget(claims, scored)
+        return {at: _pairs((claims if every_sample else scored)[at], asks_all) for at in chosen}
+
+    chosen = await offload(size, choose)
     pairs = await offload(size, lambda: list(dict.fromkeys(p for wanted in chosen.values() for p in wanted)))
-    relations = await judge.compare(pairs) if pairs else []
-    return await offload(size, lambda: _judged(claims, chosen, dict(zip(pairs, relations, strict=True))))
+    verdicts = dict(zip(pairs, await judge.compare(pairs) if pairs else [], strict=True))
+    return await offload(
+        size,
+        lambda: tuple(
+            tuple(_judged(f, chosen[at], verdicts, is_chat_model) for f in found) if chosen.get(at) else found
+            for at, found in enumerate(claims)
+        ),
+    )
 
 
-def _pairs(findings: Sequence[Finding]) -> list[Pair]:
-    return [finding.pair for finding in findings if finding.pair]
+def _pairs(findings: Sequence[Finding], settled_too: bool = False) -> list[Pair]:
+    return [f.pair for f in findings if f.pair and (settled_too or not _is_settled(f))]
 
 
-def _neediest(claims: Findings) -> dict[int, list[Pair]]:
+def _within_budget(claims: Findings, scored: Sequence[Sequence[Finding]]) -> list[int]:
     support = {at: fmean(f.by_words.entailment for f in found) for at, found in enumerate(claims) if found}
-    chosen, left = {}, PAIR_BUDGET
+    chosen, left = [], PAIR_BUDGET
     for at in sorted(support, key=support.__getitem__):
-        pairs = _pairs([finding for finding in claims[at] if not _is_settled(finding)])
-        if 0 < len(set(pairs)) <= left:
-            chosen[at] = pairs
-            left -= len(set(pairs))
+        if 0 < (count := len(set(_pairs(scored[at])))) <= left:
+            chosen.append(at)
+            left -= count
     return chosen
 
 
@@ -51,11 +61,11 @@ def _is_settled(finding: Finding) -> bool:
     return max(finding.by_words.entailment, finding.conflict) >= _SETTLED
 
 
-def _judged(claims: Findings, chosen: dict[int, list[Pair]], verdicts: dict[Pair, Relation]) -> Findings:
-    """Within a judged claim, the words' verdict stands in where the model was not needed."""
-    return tuple(
-        tuple(replace(f, by_model=verdicts.get(f.pair, f.by_words) if f.pair else f.by_words) for f in found)
-        if chosen.get(at)
-        else found
-        for at, found in enumerate(claims)
-    )
+def _judged(finding: Finding, asked: list[Pair], verdicts: dict[Pair, Relation], is_trusted: bool) -> Finding:
+    """Within a judged claim, the words' verdict stands in where the model was not asked."""
+    if finding.pair is None or finding.pair not in asked:
+        return replace(finding, by_model=finding.by_words)
+    verdict = verdicts[finding.pair]
+    # The NLI model finds contradictions too readily for its word alone to count as a dispute.
+    conflict = verdict.contradiction if is_trusted and verdict.contradicts else 0.0
+    return replace(finding, by_model=verdict, conflict=max(finding.conflict, conflict))
