@@ -25,6 +25,8 @@ ASSERT_NOTHING = {
 }
 _FAULTS = frozenset({"upstream_error", "deadline", "plugin_failed"})
 _SHOWN_CHARACTERS = 500
+# Longer answers differ from their samples as wholes, even when they are right.
+_BRIEF_CLAIMS = 3
 
 
 def report_needs(plan: Plan, has_samples: bool) -> tuple[type, ...]:
@@ -61,6 +63,8 @@ def assess(
         whole = fusion.score("answer", signals, judge, sample_count)
         claims = score_claims(answer.text, evidence, fusion, judge, plan.threshold, whole)
         score, gap = _worst(_answering(claims)), _unchecked(_answering(claims), evidence)
+        if samples and 1 < len(_answering(claims)) <= _BRIEF_CLAIMS and not evidence.find(Context):
+            score = _raised(score, whole)
 
     skipped |= shortfalls
     if score is None and gap:
@@ -92,6 +96,11 @@ def _worst(claims: tuple[Claim | Field, ...]) -> float | None:
     scores = [claim.score for claim in claims if claim.score is not None]
     is_decided = len(scores) == len(claims) or any(claim.flagged for claim in claims)
     return max(scores) if scores and is_decided else None
+
+
+def _raised(worst: float | None, whole: float | None) -> float | None:
+    """Samples may back each claim and still answer otherwise. That ranks an answer, but stays below 0.5."""
+    return worst if worst is None or whole is None else worst + max(0, 0.5 - worst) * whole
 
 
 def _unchecked(claims: tuple[Claim, ...], evidence: Evidence) -> Skipped | None:

@@ -11,6 +11,7 @@ from dubito.policy.policy import Policy
 LOGPROB_SIGNALS = ("sequence_nll", "mean_nll", "max_token_nll", "key_nll", "key_doubt", "token_entropy")
 SAMPLE_SIGNALS = (
     "disagreement",
+    "dissent",
     "word_disagreement",
     "word_dispersion",
     "semantic_entropy",
