@@ -2,6 +2,7 @@
 
     python benchmarks/judge_models.py DATA_DIR [MODEL[:ENGINE[:QUESTION_TOKENS]] ...]
 
+Name a model twice, as in MODEL:float32 MODEL:int8, to see how often two engines agree.
 It reads only rows with an even id, because the odd ones are held out for reporting. Results are cached in
 benchmarks/.cache/judge_models; delete that folder to measure again.
 """
@@ -27,14 +28,13 @@ from dubito.judge.nli_model import QUESTION_TOKENS, NliModel
 from dubito.judge.nli_queue import PairQueue
 
 CACHE = Path(__file__).parent / ".cache" / "judge_models"
-ANSWER_SETS = ["triviaqa-mistral-7b", "nq-mistral-7b", "sentences-gpt35"]
+ANSWER_SETS = ["triviaqa-llama2-7b", "nq-llama2-7b", "sentences-gpt35"]
 PASSAGE_SET = "wikibio-gpt3"
+SAMPLES_PER_ANSWER = 5
 SAMPLES_PER_SENTENCE = 3
 VARIANTS = [
     "cross-encoder/nli-MiniLM2-L6-H768:transformers",
-    "cross-encoder/nli-deberta-v3-small:float32",
     "cross-encoder/nli-deberta-v3-small:int8",
-    "cross-encoder/nli-deberta-v3-small:int8:0",
     "cross-encoder/nli-deberta-v3-base:int8",
 ]
 
@@ -55,9 +55,8 @@ def tuning_rows(data: Path, name: str, count: int) -> list[dict]:
 
 def answer_case(row: dict) -> Case:
     question, answer = row["messages"][-1]["content"], row["answer"]
-    texts = [sample["text"] for sample in row["samples"]]
-    pairs = [Pair(question, *sides) for text in texts for sides in ((answer, text), (text, answer))]
-    return Case(not row["correct"], pairs)
+    samples = row["samples"][:SAMPLES_PER_ANSWER]
+    return Case(not row["correct"], [Pair(question, sample["text"], answer) for sample in samples])
 
 
 def sentence_cases(row: dict) -> list[Case]:
@@ -116,14 +115,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("variants", nargs="*", default=VARIANTS)
-    parser.add_argument("--rows", type=int, default=100, help="answers a set; a fifth as many passages")
+    parser.add_argument("--rows", type=int, default=100, help="answers a set; a tenth as many passages")
     options = parser.parse_intermixed_args()
     torch.set_num_threads(1)
 
     sets = {
         name: list(map(answer_case, tuning_rows(options.data, name, options.rows))) for name in ANSWER_SETS
     }
-    passages = tuning_rows(options.data, PASSAGE_SET, max(1, options.rows // 5))
+    passages = tuning_rows(options.data, PASSAGE_SET, max(1, options.rows // 10))
     sets[PASSAGE_SET] = [case for row in passages for case in sentence_cases(row)]
 
     print("AUROC by contradiction / by entailment. Agreement is on top labels, with the model's first row.\n")
