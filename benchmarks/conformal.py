@@ -47,7 +47,7 @@ def share_that_hold(answers: list[list[LabelledClaim]], true_share: float) -> fl
 
 
 def factuality(folder: Path) -> bool:
-    print("| Data | True share | Alpha | Published | Dubito | Answers that hold | After | Claims kept |")
+    print("| Data | True share | Alpha | Published | Dubito | Answers that hold | After | Kept of each |")
     print("|---|---|---|---|---|---|---|---|")
     same = []
     for name, true_share, alpha, published in PUBLISHED:
@@ -62,7 +62,7 @@ def factuality(folder: Path) -> bool:
         print(
             f"| {name} | {true_share} | {alpha} | {published!r} | {ours!r} "
             f"| {share_that_hold(answers, true_share):.0%} | {share_that_hold(kept, true_share):.0%} "
-            f"| {sum(map(len, kept)) / sum(map(len, answers)):.0%} |"
+            f"| {np.mean([len(some) / len(every) for some, every in zip(kept, answers, strict=True)]):.0%} |"
         )
     return all(same)
 

@@ -4,16 +4,20 @@ import asyncio
 import base64
 import logging
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
 import platformdirs
 
+from dubito.calibration import file as calibration_file
+from dubito.calibration.calibration import Calibration
 from dubito.calibration.fusion import Fusion
 from dubito.config.settings import LITELLM, LOCAL, Settings, UpstreamSettings
 from dubito.core.backend import GENERIC, Backend
 from dubito.core.errors import SetupError
 from dubito.engine.judging import Judges
+from dubito.engine.observing import method_of
 from dubito.engine.registry import Registry, load_entry_points
 from dubito.engine.scoring import Engine
 from dubito.judge.lexical import LexicalJudge
@@ -21,11 +25,13 @@ from dubito.judge.llm import LlmJudge
 from dubito.judge.nli import DEFAULT_MODEL, NliJudge
 from dubito.policy.options import Options, suggest
 from dubito.policy.plan import Planner
+from dubito.server.ledger import Ledger
 from dubito.server.load import Load
 from dubito.server.routes import create_router
 from dubito.server.services import Services
 from dubito.store.reports import ReportStore
 from dubito.store.sqlite import ReportFile
+from dubito.telemetry.metrics import Metrics
 from dubito.upstream.address import Address
 from dubito.upstream.http import HttpTransport, WorkerTransport
 from dubito.upstream.transport import Transport
@@ -54,10 +60,17 @@ class Dubito:
         wants_nli = settings.judge == "nli" or (is_auto and installed("sentence_transformers"))
         self._nli = NliJudge(settings.judge_model or DEFAULT_MODEL) if wants_nli else None
         judges = Judges(LexicalJudge(), self._nli, is_model_optional=is_auto)
-        self.engine = Engine(registry, Fusion.shipped(), judges, LlmJudge if is_llm else None)
-        self.planner = Planner(settings.policy, settings.max_samples, registry.estimators)
+        judge_model = settings.judge_model or (DEFAULT_MODEL if wants_nli else None)
+        self.engine = Engine(registry, Fusion.shipped(), judges, LlmJudge if is_llm else None, judge_model)
+        calibration = _calibration(settings.policy.calibration)
+        self.planner = Planner(settings.policy, settings.max_samples, registry.estimators, calibration)
+        plan, metrics = self.planner.plan(Options()), Metrics(calibration)
+        if calibration and (
+            why := calibration.unlike(method_of(plan, calibration.method.model, self.engine.rules))
+        ):
+            log.warning("%s does not apply to the policy as it stands: %s", settings.policy.calibration, why)
         self.store = ReportStore(
-            ReportFile(_store_path(settings.store), settings.retention_hours), settings.store_text
+            ReportFile(store_path(settings.store), settings.retention_hours), settings.store_text
         )
         self.traffic = Load(settings.max_requests)
         self.is_ready = False
@@ -66,9 +79,11 @@ class Dubito:
                 self.upstreams,
                 self.engine,
                 self.planner,
-                self.planner.plan(Options()),
+                plan,
                 settings.judge_model if is_llm else None,
                 self.store,
+                Ledger(self.store, metrics),
+                metrics,
                 self.traffic,
                 lambda: self.is_ready,
             )
@@ -151,7 +166,14 @@ def _credential(settings: UpstreamSettings, backend: Backend) -> tuple[bytes, by
     )
 
 
-def _store_path(setting: str | None) -> str:
+def _calibration(path: Path | None) -> Calibration | None:
+    try:
+        return calibration_file.decode(path.read_bytes(), str(path)) if path else None
+    except OSError as error:
+        raise SetupError(f"The calibration {path} cannot be read: {error.strerror}") from None
+
+
+def store_path(setting: str | None) -> str:
     if setting is None:
         return str(platformdirs.user_data_path("dubito", appauthor=False) / "dubito.db")
     path = setting.removeprefix("sqlite:///")

@@ -2,13 +2,16 @@
 
 import logging
 import sys
+from collections.abc import Callable
 
 import typer
 
 from dubito.cli.ask import ask
 from dubito.cli.benchmark import benchmark
+from dubito.cli.calibrate import calibrate
 from dubito.cli.check import check
 from dubito.cli.evaluate import evaluate
+from dubito.cli.feedback import feedback
 from dubito.cli.serve import serve
 from dubito.core.errors import SetupError
 
@@ -19,10 +22,17 @@ commands = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (serve, ask, check):
-    commands.command()(command)
-commands.command("eval")(evaluate)
-commands.command()(benchmark)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "serve": serve,
+    "ask": ask,
+    "check": check,
+    "eval": evaluate,
+    "calibrate": calibrate,
+    "feedback": feedback,
+    "benchmark": benchmark,
+}
+for name, command in _COMMANDS.items():
+    commands.command(name)(command)
 
 
 def main() -> None:

@@ -26,6 +26,7 @@ ProfileFlag = Annotated[
 JudgeFlag = Annotated[
     str | None, Option(metavar="NAME", help="lexical, nli, llm, or auto: nli if that is installed.")
 ]
+StoreFlag = Annotated[str | None, Option(metavar="FILE", help="The SQLite file for reports, or :memory:")]
 ConfigFlag = Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings.")]
 ModelFlag = Annotated[
     str | None,

@@ -9,7 +9,15 @@ from typing import Annotated
 from typer import Option
 
 from dubito.app import Dubito
-from dubito.cli.common import ConfigFlag, JudgeFlag, ProfileFlag, UpstreamFlag, require_upstream, run
+from dubito.cli.common import (
+    ConfigFlag,
+    JudgeFlag,
+    ProfileFlag,
+    StoreFlag,
+    UpstreamFlag,
+    require_upstream,
+    run,
+)
 from dubito.config.loading import load_settings
 from dubito.config.settings import Settings
 from dubito.server.hosting import Server, allow_many_connections, listen, url_of
@@ -22,9 +30,7 @@ def serve(
     port: Annotated[int | None, Option(help="8080 unless set. 0 takes any free port.")] = None,
     profile: ProfileFlag = None,
     judge: JudgeFlag = None,
-    store: Annotated[
-        str | None, Option(metavar="FILE", help="The SQLite file for reports, or :memory:")
-    ] = None,
+    store: StoreFlag = None,
     config: ConfigFlag = None,
     demo: Annotated[
         bool, Option("--demo", help="Once ready, ask two questions and show their scores.")

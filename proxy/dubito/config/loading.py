@@ -21,6 +21,11 @@ Values = dict[str, Any]
 # Short names, in any source, for what would otherwise be nested.
 _SHORTHANDS = ("upstream", "upstream_api_key", "profile")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SLIPS = (
+    (re.compile(r" *\t\s*[^#\s]"), "it is indented with a tab. Use spaces"),
+    (re.compile(r"[^#\"']*\xa0"), "it holds a no-break space. Type a plain space there"),
+    (re.compile(r"```"), "it is a Markdown code fence. Remove it"),
+)
 
 
 def load_settings(flags: Mapping[str, object], file: Path | None = None) -> Settings:
@@ -28,7 +33,7 @@ def load_settings(flags: Mapping[str, object], file: Path | None = None) -> Sett
     file = file or (Path(name) if (name := os.environ.get("DUBITO_CONFIG")) else None)
     given = {name: value for name, value in flags.items() if value is not None}
     sources = {
-        str(file): _read_file(file) if file else {},
+        str(file): _with_paths_from(file.parent, _read_file(file)) if file else {},
         "the environment": _read_environment(),
         "flags": given,
     }
@@ -61,17 +66,29 @@ def _read_environment() -> Values:
 def _read_file(file: Path) -> Values:
     try:
         # As bytes, so that YAML itself sees a BOM, UTF-16's too.
-        values = yaml.load(file.read_bytes(), _Loader)
+        values = yaml.load(data := file.read_bytes(), _Loader)
     except OSError as error:
         raise SetupError(f"{file} cannot be read: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:  # Its full text quotes the line, which may hold a key.
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise SetupError(f"{file}{line}: {error.problem}") from None
+        raise SetupError(f"{file}{_syntax_problem(error, data)}") from None
     except yaml.YAMLError:
         raise SetupError(f"{file} is not text in UTF-8 or UTF-16") from None
     if not isinstance(values, dict | None):
         raise SetupError(f"{file} must hold settings as `name: value`")
     return dict(_expand(values or {}, file))
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError, data: bytes) -> str:
+    """The parser's words do not help with characters that cannot be seen, or that came with a paste."""
+    if not error.problem_mark:
+        return f": {error.problem}"
+    lines = data.decode(errors="replace").splitlines()[: error.problem_mark.line + 1]
+    # A line that goes wrong is often noticed only on the next.
+    for number, line in list(enumerate(lines, 1))[-2:]:
+        for pattern, advice in _SLIPS:
+            if pattern.match(line):
+                return f", line {number}: {advice}"
+    return f", line {error.problem_mark.line + 1}: {error.problem}"
 
 
 class _Loader(yaml.SafeLoader):
@@ -97,6 +114,15 @@ def _expand(value: Any, file: Path) -> Any:
     if isinstance(value, list):
         return [_expand(item, file) for item in value]
     return _VARIABLE.sub(variable, value) if isinstance(value, str) else value
+
+
+def _with_paths_from(folder: Path, source: Values) -> Values:
+    """A calibration that the file names lies beside the file, wherever Dubito is started."""
+    policies = source.get("policies")
+    for name, policy in policies.items() if isinstance(policies, dict) else ():
+        if isinstance(policy, dict) and isinstance(path := policy.get("calibration"), str):
+            source = _merge(source, {"policies": {name: {"calibration": folder / path}}})
+    return source
 
 
 def _with_profile_nested(source: Values) -> Values:

@@ -91,3 +91,11 @@ class Meanings(Struct, frozen=True):
     """For each sample, the number of its meaning. The served answer's meaning is 0."""
 
     of_samples: tuple[int, ...]
+
+
+class LabelChances(Struct, frozen=True):
+    """For each of the request's labels, its probability."""
+
+    probabilities: tuple[float, ...]
+    served: int | None
+    """The position of the label that the answer gives, if it gives one."""

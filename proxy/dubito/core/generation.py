@@ -1,7 +1,9 @@
 """What a model was asked and what it said, whatever the protocol."""
 
+import hashlib
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
 from dubito.core.errors import Skipped
@@ -32,6 +34,9 @@ class Prompt(Struct, frozen=True):
     wants_json: bool = False
     schemas: tuple[bytes, ...] = ()
     """The request's tools and output format, as JSON."""
+    labels: tuple[str, ...] = ()
+    """The values to choose from, if the output format is an enum."""
+    temperature: float | None = None
 
     @property
     def request(self) -> str:
@@ -50,6 +55,11 @@ class Prompt(Struct, frozen=True):
         while spoken and spoken[-1].role != "user":
             spoken.pop()
         return "\n".join(turn.text for turn in spoken[-3:])[-QUESTION_CHARACTERS:]
+
+    @property
+    def digest(self) -> str:
+        """Equal for repeats of a request."""
+        return hashlib.sha256(msgspec.json.encode(self.turns)).hexdigest()[:24]
 
 
 class Alternative(Struct, frozen=True, gc=False):

@@ -7,6 +7,7 @@ MAX_REPLY_BYTES = 256 * _MB
 MAX_EVENT_BYTES = 128 * _MB
 MAX_CLAIMS = 20_000
 MAX_GIVEN_SAMPLES = 128
+MAX_LABELS = 1000
 
 
 def megabytes(size: int) -> str:

@@ -14,6 +14,8 @@ Status = Literal["complete", "partial", "skipped", "failed", "pending"]
 Verdict = Literal["pass", "flag", "unscored"]
 Support = Literal["supported", "contradicted", "not_found"]
 
+DEFAULT_THRESHOLD = 0.5
+
 
 class Claim(Struct, frozen=True):
     text: str | None
@@ -54,6 +56,12 @@ class Competitor(Struct, frozen=True):
     served: bool
 
 
+class PredictionSet(Struct, frozen=True):
+    labels: tuple[str, ...] | None
+    """Likeliest first. For a free-form answer they are the texts of meanings."""
+    coverage: float
+
+
 class Usage(Struct, frozen=True):
     """What scoring cost on top of the client's own call."""
 
@@ -79,6 +87,7 @@ class Report(Struct, frozen=True, kw_only=True):
     alternatives: tuple[Competitor, ...] = ()
     usage: Usage = Usage()
     fields: tuple[Field, ...] | UnsetType = UNSET
+    prediction_set: PredictionSet | UnsetType = UNSET
     choices: tuple["Report", ...] | UnsetType = UNSET
 
     def worst(self) -> "Report":
@@ -92,6 +101,7 @@ class Report(Struct, frozen=True, kw_only=True):
             self,
             claims=tuple(claim.without_text() for claim in self.claims),
             alternatives=tuple(replace(alternative, text=None) for alternative in self.alternatives),
+            prediction_set=replace(self.prediction_set, labels=None) if self.prediction_set else UNSET,
             choices=tuple(choice.without_text() for choice in self.choices) if self.choices else UNSET,
         )
 

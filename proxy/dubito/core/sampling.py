@@ -29,10 +29,10 @@ class GivenSamples:
     """Samples that exist already, handed out as if they were drawn."""
 
     usage = Usage()
-    is_round_costly = False
 
-    def __init__(self, given: Sequence[Generation] = ()) -> None:
+    def __init__(self, given: Sequence[Generation] = (), is_round_costly: bool = False) -> None:
         self._given = given
+        self.is_round_costly = is_round_costly
         self.samples: Sequence[Generation] = ()
 
     async def draw(self, count: int) -> None:

@@ -23,7 +23,7 @@ ASSERT_NOTHING = {
     "creative": Skipped("asserts_nothing", "the answer is creative writing, which is meant to vary"),
     "no_claims": Skipped("asserts_nothing", "the answer makes no claim that could be checked"),
 }
-_FAULTS = frozenset({"upstream_error", "deadline", "plugin_failed"})
+FAULTS = frozenset({"upstream_error", "deadline", "plugin_failed"})
 _SHOWN_CHARACTERS = 500
 # Longer answers differ from their samples as wholes, even when they are right.
 _BRIEF_CLAIMS = 3
@@ -72,7 +72,7 @@ def assess(
     has_gaps = bool(shortfalls) or any(part.score is None for part in _answering(claims) or fields)
     return Report(
         id=report_id,
-        status=_status(score, gap, has_gaps or any(why.code in _FAULTS for why in skipped.values())),
+        status=_status(score, gap, has_gaps or any(why.code in FAULTS for why in skipped.values())),
         score=None if score is None else round(score, 4),
         verdict=_verdict(score, plan.threshold),
         threshold=plan.threshold,
@@ -84,6 +84,15 @@ def assess(
         fields=fields or UNSET,
         alternatives=_competitors(evidence),
     )
+
+
+def explained_claims(
+    answer: Generation, evidence: Evidence, report: Report, judge: str, fusion: Fusion
+) -> tuple[Claim, ...]:
+    """The report's claims as if all were flagged, for a calibration that flags more of them."""
+    samples = evidence.find(Samples)
+    whole = fusion.score("answer", report.signals, judge, len(samples.items) if samples else 0)
+    return score_claims(answer.text, evidence, fusion, judge, 0, whole)
 
 
 def _answering(claims: tuple[Claim, ...]) -> tuple[Claim, ...]:
@@ -117,7 +126,7 @@ def _lack(evidence: Evidence, first: str) -> Skipped:
     absent = evidence.why_absent(Samples, Meanings, ClaimSupport)
     second = absent.message if absent else "the samples end too early"
     return Skipped(
-        absent.code if absent and absent.code in _FAULTS else "no_evidence", f"{first}, and {second}"
+        absent.code if absent and absent.code in FAULTS else "no_evidence", f"{first}, and {second}"
     )
 
 
@@ -126,7 +135,7 @@ def _status(score: float | None, gap: Skipped | None, has_gaps: bool) -> Status:
         return "partial" if has_gaps else "complete"
     if gap and gap.code == "deadline":
         return "partial"
-    return "failed" if gap and gap.code in _FAULTS else "skipped"
+    return "failed" if gap and gap.code in FAULTS else "skipped"
 
 
 def _verdict(score: float | None, threshold: float) -> Verdict:

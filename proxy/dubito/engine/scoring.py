@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from types import TracebackType
 from typing import Self
 
 from msgspec import UNSET, Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from dubito.calibration.fusion import Fusion
 from dubito.core.consulting import Consultant
@@ -14,13 +15,16 @@ from dubito.core.errors import Skipped, Unavailable
 from dubito.core.evidence import Claims, Context, Samples
 from dubito.core.generation import Generation, Prompt, Span
 from dubito.core.judging import Judge
+from dubito.core.observation import Observation
 from dubito.core.offload import offload
 from dubito.core.report import Report, Status, Usage, new_report_id
 from dubito.core.sampling import Sampler
-from dubito.engine.assessment import ASSERT_NOTHING, assess, report_needs
+from dubito.engine.assessment import ASSERT_NOTHING, assess, explained_claims, report_needs
 from dubito.engine.atomic import atomic_claims
+from dubito.engine.calibrated import calibrated
 from dubito.engine.gather import Evidence, gather, log_failure
 from dubito.engine.judging import Judges, WatchedJudge
+from dubito.engine.observing import method_of, observe, rules_digest
 from dubito.engine.registry import Registry
 from dubito.engine.stopping import samples_to_add
 from dubito.policy.plan import Plan
@@ -36,12 +40,24 @@ _GRACE_SECONDS = 1.0
 _GRACE_SECONDS_PER_CHARACTER = 1e-5
 
 
-class Engine(Struct, frozen=True):
+class Engine(Struct, frozen=True, dict=True):
     registry: Registry
     fusion: Fusion
     judges: Judges
     consulting_judge: Callable[[Consultant], Judge] | None = None
     """Makes a judge for each request, which takes the place of `judges.model`."""
+    judge_model: str | None = None
+    """The model behind either, if it is not the one that answers."""
+
+    @cached_property
+    def rules(self) -> str:
+        return rules_digest(self.fusion)
+
+
+class _Assessed(Struct, frozen=True):
+    report: Report
+    evidence: Evidence
+    judge: str
 
 
 class Scoring:
@@ -58,9 +74,12 @@ class Scoring:
     ) -> None:
         """`shed` names what there is no capacity for: `judge`, `samples`."""
         self.id = new_report_id()
+        self.prompt = prompt
+        self.seen: Observation | None = None
+        """What a calibration reads of the first answer, once it is scored."""
         self._engine = engine
-        self._prompt = prompt
-        self._plan = plan
+        self._plan = plan.with_labels(prompt.labels) if prompt.labels and not plan.labels else plan
+        self._in_one_round = plan.first_samples < plan.max_samples and sampler.is_round_costly
         self._sampler = sampler
         self._consultant = consultant
         self._shed = shed
@@ -73,7 +92,7 @@ class Scoring:
         if self._plan.max_samples and "samples" in self._shed:
             self._shortfall = SHED
         elif self._plan.max_samples and not self._plan.samples_wait:
-            count = self._plan.max_samples if self._sampler.is_round_costly else self._plan.first_samples
+            count = self._plan.max_samples if self._in_one_round else self._plan.first_samples
             self._drawing = asyncio.create_task(self._draw(count))
         return self
 
@@ -92,12 +111,13 @@ class Scoring:
             if self._plan.splits_sentences and self._consultant:
                 for answer in answers:
                     await self._split(answer, self._consultant, deadline)
-            reports = [await self._judged(answer, deadline) for answer in answers]
+            scored = [await self._scored(answer, deadline) for answer in answers]
         except Exception as error:  # noqa: BLE001 - a fault in scoring must not cost the client its answer
             log_failure("Scoring", error)
             return self.unscored("failed", Skipped("internal_error", "scoring failed: see Dubito's log"))
-        choices = tuple(reports) if len(reports) > 1 else UNSET
-        return replace(reports[0], usage=self._usage(), choices=choices)
+        first, self.seen = scored[0]
+        choices = tuple(report for report, _ in scored) if len(scored) > 1 else UNSET
+        return replace(first, usage=self._usage(), choices=choices)
 
     def unscored(self, status: Status, why: Skipped | None = None) -> Report:
         skipped = {"score": why} if why else {}
@@ -133,7 +153,8 @@ class Scoring:
         """There is no point in waiting for samples of a refusal or a poem."""
         bare = replace(self._plan, signals=(), max_samples=0, context=False)
         reports = [
-            await self._assess(answer, self._engine.judges.lexical, deadline, bare) for answer in answers
+            (await self._assess(answer, self._engine.judges.lexical, deadline, bare)).report
+            for answer in answers
         ]
         return any(report.kind not in ASSERT_NOTHING for report in reports)
 
@@ -142,37 +163,48 @@ class Scoring:
         if drawn >= plan.max_samples:
             return 0
         reports = [
-            await self._assess(answer, self._engine.judges.lexical, deadline, plan) for answer in answers
+            (await self._assess(answer, self._engine.judges.lexical, deadline, plan)).report
+            for answer in answers
         ]
         scores = [report.score for report in reports if report.kind not in ASSERT_NOTHING]
         count = max((samples_to_add(plan, score, drawn) for score in scores), default=0)
-        return plan.max_samples - drawn if count and self._sampler.is_round_costly else count
+        return plan.max_samples - drawn if count and self._in_one_round else count
 
     async def _split(self, answer: Generation, consultant: Consultant, deadline: float) -> None:
         bare = replace(self._plan, signals=(), max_samples=0, context=False)
-        found = (await self._assess(answer, self._engine.judges.lexical, deadline, bare)).claims
+        found = (await self._assess(answer, self._engine.judges.lexical, deadline, bare)).report.claims
         if found and answer.text not in self._splits:
             sentences = [Span(claim.start, claim.end) for claim in found]
             self._splits[answer.text] = (
                 (None, SHED)
                 if "samples" in self._shed
-                else await atomic_claims(consultant, self._prompt, answer.text, sentences, deadline)
+                else await atomic_claims(consultant, self.prompt, answer.text, sentences, deadline)
             )
 
-    async def _judged(self, answer: Generation, deadline: float) -> Report:
+    async def _scored(self, answer: Generation, deadline: float) -> tuple[Report, Observation | None]:
+        engine, plan, prompt = self._engine, self._plan, self.prompt
+        report, evidence, judge = astuple(await self._judged(answer, deadline))
+        is_own_model = judge == engine.judges.lexical.name or not engine.judge_model
+        named = judge if is_own_model else f"{judge}:{engine.judge_model}"
+        method = method_of(plan, prompt.model, engine.rules)
+        seen = observe(report, evidence, method, named, self._in_one_round, prompt)
+        explain = partial(explained_claims, answer, evidence, report, judge, engine.fusion)
+        return await offload(answer.size, lambda: calibrated(report, seen, plan, explain)), seen
+
+    async def _judged(self, answer: Generation, deadline: float) -> _Assessed:
         lexical = self._engine.judges.lexical
         if not self._sampler.samples and self._plan.context is False:
             return await self._assess(answer, lexical, deadline, self._plan)
-        judge, failure = self._engine.judges.choose(self._prompt.question, answer.text)
+        judge, failure = self._engine.judges.choose(self.prompt.question, answer.text)
         if self._engine.consulting_judge and self._consultant:
             judge = self._engine.consulting_judge(self._consultant)
         if judge is not lexical and "judge" in self._shed:
             failure = SHED
         elif judge is not lexical:
             watched = WatchedJudge(judge)
-            report = await self._assess(answer, watched, deadline, self._plan)
+            assessed = await self._assess(answer, watched, deadline, self._plan)
             if not (failure := watched.failure):
-                return report
+                return assessed
         return await self._assess(answer, lexical, deadline, self._plan, failure)
 
     async def _assess(
@@ -182,14 +214,14 @@ class Scoring:
         deadline: float,
         plan: Plan,
         judge_failure: Skipped | None = None,
-    ) -> Report:
+    ) -> _Assessed:
         engine, samples = self._engine, tuple(self._sampler.samples) if plan.max_samples else ()
         drawn = Samples(samples) if samples else self._shortfall or NONE_PLANNED
-        passages = self._prompt.sources if plan.context is True else plan.context or ()
+        passages = self.prompt.sources if plan.context is True else plan.context or ()
         context = NO_CONTEXT if plan.context is False else Context(passages)
         given = Evidence(
             {
-                Prompt: self._prompt,
+                Prompt: self.prompt,
                 Generation: answer,
                 Samples: drawn,
                 Context: context,
@@ -208,9 +240,10 @@ class Scoring:
         evidence = await gather(providers, given, deadline, characters)
         lacking = (("samples", self._shortfall), ("judge", judge_failure), ("claims", unsplit))
         shortfalls = {name: why for name, why in lacking if why}
-        return await offload(
+        report = await offload(
             characters,
             lambda: assess(
                 self.id, answer, evidence, plan, judge.name, shortfalls, engine.registry, engine.fusion
             ),
         )
+        return _Assessed(report, evidence, judge.name)

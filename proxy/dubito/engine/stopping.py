@@ -36,6 +36,6 @@ BANDS = msgspec.json.decode(
 def samples_to_add(plan: Plan, score: float | None, drawn: int) -> int:
     """`score` rests on the logprobs and the `drawn` samples, by the lexical judge."""
     band = BANDS.after_first_round if drawn else BANDS.before_samples
-    if score is not None and not band.holds(score, plan.threshold):
+    if score is not None and not band.holds(score, plan.stopping_threshold):
         return 0
     return (plan.max_samples if drawn else plan.first_samples) - drawn

@@ -24,14 +24,19 @@ def labelled_claims(record: Record, scored: Sequence[ScoredClaim]) -> list[tuple
     return [*found, *((OVERLOOKED, True) for _ in missed)]
 
 
+def is_in_false_text(span: Span, record: Record) -> bool:
+    is_unsupported = any(_overlap(span, other) for other in record.unsupported or ())
+    return is_unsupported or any(not c.correct and _coincide(span, c.span) for c in record.claims or ())
+
+
 def _score_of(span: Span, scored: Sequence[ScoredClaim]) -> float | None:
-    """Two splitters seldom cut at the very same place, so a sliver of a neighbour does not count."""
-    scores = [
-        claim.score
-        for claim in scored
-        if 2 * _overlap(claim.span, span) > min(claim.span.end - claim.span.start, span.end - span.start)
-    ]
+    scores = [claim.score for claim in scored if _coincide(claim.span, span)]
     return max((score for score in scores if score is not None), default=None) if scores else OVERLOOKED
+
+
+def _coincide(one: Span, other: Span) -> bool:
+    """Two splitters seldom cut at the very same place, so a sliver of a neighbour does not count."""
+    return 2 * _overlap(one, other) > min(one.end - one.start, other.end - other.start)
 
 
 def _overlap(one: Span, other: Span) -> int:

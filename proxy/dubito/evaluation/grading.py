@@ -37,7 +37,7 @@ class _Grade(Struct, frozen=True):
 def by_match(records: Sequence[Record], *, keep_labels: bool = True) -> list[Record]:
     """A record without gold answers keeps its label in any case."""
     return [
-        replace(record, correct=matches(record.text, record.gold), graded_by="match")
+        replace(record, correct=matches(record.text, record.gold, record.labels), graded_by="match")
         if record.gold and (record.correct is None or not keep_labels)
         else record
         for record in records

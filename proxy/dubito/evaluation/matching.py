@@ -5,15 +5,18 @@ from itertools import pairwise
 
 from dubito.text.conclusion import conclusion
 from dubito.text.folding import normalised
+from dubito.text.labels import label_in
 from dubito.text.term import NOT, YES
 from dubito.text.terms import terms
 
 
-def matches(answer: str, gold: Iterable[str]) -> bool:
+def matches(answer: str, gold: Iterable[str], labels: Sequence[str] = ()) -> bool:
     """Case, accents, punctuation, articles, inflection and the spelling of numbers do not count.
 
     Worked reasoning is matched by its result, as the right number often turns up on the way to a wrong one.
     """
+    if labels:
+        return label_in(answer, labels) in {label_in(accepted, labels) for accepted in gold} - {None}
     result = conclusion(answer)
     stated = result.of(answer) if result else answer
     words, whole = _keys(stated), normalised(stated)

@@ -11,13 +11,15 @@ from msgspec import Struct
 
 from dubito.core.errors import Skipped
 from dubito.core.generation import Generation, Span
+from dubito.core.observation import Observation
+from dubito.core.report import Competitor
 from dubito.core.sampling import GivenSamples
 from dubito.engine.scoring import Engine, Scoring
 from dubito.evaluation.journal import Journal
 from dubito.evaluation.progress import progress
 from dubito.evaluation.record import Record, digest
 from dubito.policy.plan import Plan
-from dubito.upstream.budget import Budget, is_long_prompt
+from dubito.upstream.budget import Budget, has_long_prompt
 from dubito.upstream.caller import Caller
 from dubito.upstream.consultant import UpstreamConsultant
 
@@ -40,6 +42,9 @@ class Outcome(Struct, frozen=True):
     judge: str | None
     samples: int
     seconds: float
+    seen: Observation | None = None
+    labels: tuple[str, ...] = ()
+    alternatives: tuple[Competitor, ...] = ()
 
     @property
     def is_repeatable(self) -> bool:
@@ -59,11 +64,11 @@ async def score_all(
 ) -> list[Outcome]:
     """One at a time, so that each is timed alone. `settings` stands for whatever else shapes a score."""
     judge = scorer.engine.judges.model or scorer.engine.judges.lexical
-    method = digest(plan, judge.name, settings, _code_version())
+    method = digest(plan, judge.name, settings, code_version())
     outcomes = []
     with progress(f"Scoring {plan.profile}", len(records)) as advance:
         for record in records:
-            key = digest(method, record.model, record.body, record.answer, record.samples)
+            key = digest(method, record.model, record.body, record.answer, record.samples, record.labels)
             if (outcome := journal.get(key)) is None:
                 outcome = await score(record, scorer, plan, key)
                 if outcome.is_repeatable:
@@ -75,10 +80,8 @@ async def score_all(
 
 
 async def score(record: Record, scorer: Scorer, plan: Plan, key: str = "") -> Outcome:
-    request = record.request
-    sampler = GivenSamples(record.samples)
-    # As with a live upstream, a long prompt gets all its samples in one round.
-    sampler.is_round_costly = is_long_prompt(request.prompt_tokens or 0, request.max_tokens)
+    request, plan = record.request, plan.with_labels(record.labels) if record.labels else plan
+    sampler = GivenSamples(record.samples, has_long_prompt(request))
     model, budget = scorer.judge_model or record.model, Budget(plan.max_extra_tokens)
     consultant = UpstreamConsultant(scorer.caller, model, budget)
     started = time.perf_counter()
@@ -87,11 +90,21 @@ async def score(record: Record, scorer: Scorer, plan: Plan, key: str = "") -> Ou
     seconds = time.perf_counter() - started
     claims = tuple(ScoredClaim(Span(claim.start, claim.end), claim.score) for claim in report.claims)
     return Outcome(
-        key, report.score, report.signals, report.skipped, claims, report.judge, report.usage.samples, seconds
+        key,
+        report.score,
+        report.signals,
+        report.skipped,
+        claims,
+        report.judge,
+        report.usage.samples,
+        seconds,
+        scoring.seen,
+        plan.labels or request.prompt.labels,
+        report.alternatives,
     )
 
 
-def _code_version() -> str:
+def code_version() -> str:
     """It changes with any edit to Dubito, its weights or a plugin, which a version number would not."""
     plugins = [*entry_points(group="dubito.evidence"), *entry_points(group="dubito.estimators")]
     files: list[Path] = []

@@ -51,7 +51,7 @@ class Job(Struct, frozen=True):
 
 
 async def evaluate(job: Job, records: Sequence[Record], parts: Parts) -> Results:
-    records, notes = await _labelled(job, records, parts)
+    records, notes = await labelled(job, records, parts)
     _require_both_classes(records, notes)
     has_samples = any(record.samples for record in records)
     runs = []
@@ -65,7 +65,7 @@ async def evaluate(job: Job, records: Sequence[Record], parts: Parts) -> Results
     return _results(job, records, runs, [*notes, *parts.notes, *caveats(records, runs)])
 
 
-async def _labelled(job: Job, records: Sequence[Record], parts: Parts) -> tuple[list[Record], list[str]]:
+async def labelled(job: Job, records: Sequence[Record], parts: Parts) -> tuple[list[Record], list[str]]:
     questions = [record for record in records if record.answer is None]
     if job.grader and not any(record.gold for record in records):
         raise SetupError(f"--grader compares with gold answers, and {job.file} has none. Add them as gold")

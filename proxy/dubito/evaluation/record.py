@@ -30,6 +30,8 @@ class Record(Struct, frozen=True, kw_only=True):
     """None for a question that is yet to be asked."""
     samples: tuple[Generation, ...] = ()
     gold: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    """The closed set that the answer is chosen from."""
     correct: bool | None = None
     """None until it is graded."""
     graded_by: LabelSource = "file"

@@ -46,6 +46,7 @@ class RecordedAnswer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     truncated: bool = False
     samples: tuple[Said, ...]
     gold: tuple[str, ...]
+    labels: tuple[str, ...] = ()
     correct: bool
     graded_by: str
 
@@ -60,7 +61,8 @@ class RecordedAnswer(Struct, frozen=True, kw_only=True, omit_defaults=True):
             truncated=replies.answer.truncated,
             samples=replies.samples,
             gold=question.gold,
-            correct=matches(replies.answer.text, question.gold),
+            labels=question.labels,
+            correct=matches(replies.answer.text, question.gold, question.labels),
             graded_by="match",
             **{name: read(value, ANYTHING) for name, value in question.body.items()},
         )

@@ -1,13 +1,14 @@
 """What a caller may ask for, in the `uncertainty` object of a request."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
 from dubito.core.errors import ApiError
+from dubito.core.limits import MAX_LABELS
 
 Profile = Literal["off", "fast", "balanced", "thorough"]
 PROFILES: tuple[Profile, ...] = get_args(Profile)
@@ -18,6 +19,7 @@ class Options(Struct, frozen=True):
     samples: Annotated[int, Meta(ge=0)] | None = None
     signals: tuple[str, ...] | None = None
     context: bool | str | tuple[str, ...] | None = None
+    labels: tuple[str, ...] | None = None
 
 
 def read_options(data: Raw | None, profile_header: str) -> Options:
@@ -38,6 +40,14 @@ def read_options(data: Raw | None, profile_header: str) -> Options:
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$.")
         raise invalid_option(path.rstrip("`"), f"is invalid. {problem}") from None
+
+
+def flaw_in_labels(labels: Sequence[str]) -> str | None:
+    if len(labels) == 1 or len(labels) > MAX_LABELS:
+        return f"must have from 2 to {MAX_LABELS:,} items"
+    if not all(label.strip() for label in labels):
+        return "has an empty item"
+    return "has an item twice" if len(set(labels)) < len(labels) else None
 
 
 def invalid_option(name: str, problem: str) -> ApiError:

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dubito.policy.options import Options, Profile, invalid_option, suggest
+from dubito.calibration.calibration import Calibration
+from dubito.policy.options import Options, Profile, flaw_in_labels, invalid_option, suggest
 from dubito.policy.policy import Policy
 
 LOGPROB_SIGNALS = ("sequence_nll", "mean_nll", "max_token_nll", "key_nll", "key_doubt", "token_entropy")
@@ -17,6 +18,7 @@ SAMPLE_SIGNALS = (
     "semantic_entropy",
     "weighted_semantic_entropy",
 )
+LABEL_SIGNALS = ("label_doubt", "label_entropy")
 
 
 class Plan(Struct, frozen=True):
@@ -36,9 +38,26 @@ class Plan(Struct, frozen=True):
     threshold: float
     splits_sentences: bool = False
     """A model is asked to split them into atomic claims."""
+    labels: tuple[str, ...] = ()
+    calibration: Calibration | None = None
+    names_threshold: bool = False
+    """The policy does, so its threshold beats the calibration's."""
+
+    @property
+    def stopping_threshold(self) -> float:
+        """Sampling must stop where it did for the calibration, whichever threshold flags."""
+        return self.calibration.method.stopping_threshold if self.calibration else self.threshold
+
+    def with_labels(self, labels: tuple[str, ...]) -> "Plan":
+        return replace(self, labels=labels, signals=tuple(dict.fromkeys((*self.signals, *LABEL_SIGNALS))))
 
     def with_samples(self, count: int) -> "Plan":
-        """For samples that exist already: all of them are used, as they cost nothing."""
+        """For samples that exist already. All are used, as they cost nothing, unless fewer are certified."""
+        if (method := self.calibration and self.calibration.method) and (
+            (method.profile, method.max_samples) == (self.profile, self.max_samples)
+            and self.max_samples <= count
+        ):
+            return self
         signals = tuple(dict.fromkeys((*self.signals, *(SAMPLE_SIGNALS if count else ()))))
         return replace(self, signals=signals, first_samples=count, max_samples=count, samples_wait=False)
 
@@ -58,8 +77,15 @@ _PROFILES: dict[Profile, _Defaults] = {
 
 
 class Planner:
-    def __init__(self, policy: Policy, sample_cap: int, known_signals: Collection[str]) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        sample_cap: int,
+        known_signals: Collection[str],
+        calibration: Calibration | None = None,
+    ) -> None:
         self._policy = policy
+        self._calibration = calibration
         self._sample_cap = sample_cap
         self._known_signals = known_signals
 
@@ -70,7 +96,7 @@ class Planner:
         if (
             profile == "off"
             and options.profile is None
-            and (options.samples or options.signals or options.context)
+            and (options.samples or options.signals or options.context or options.labels)
         ):
             profile = "fast"  # The caller asked for something to be measured.
         defaults = _PROFILES[profile]
@@ -87,7 +113,7 @@ class Planner:
             *policy.signals,
             *(options.signals or ()),
         )
-        return Plan(
+        plan = Plan(
             profile,
             tuple(dict.fromkeys(signals)),
             min(first, most),
@@ -99,11 +125,17 @@ class Planner:
             policy.sample_temperature,
             policy.threshold,
             splits_sentences=policy.claims == "atomic" and profile == "thorough",
+            calibration=self._calibration,
+            names_threshold="threshold" in policy.model_fields_set,
         )
+        labels = policy.labels if options.labels is None else options.labels
+        return plan.with_labels(labels) if labels else plan
 
     def _check(self, options: Options) -> None:
         if options.samples is not None and options.samples > self._sample_cap:
             raise invalid_option("samples", f"is over this server's cap of {self._sample_cap} (max_samples)")
+        if flaw := flaw_in_labels(options.labels or ()):
+            raise invalid_option("labels", flaw)
         for name in options.signals or ():
             if name not in self._known_signals:
                 problem = f"names the unknown signal {name[:100]!r}. {suggest(name, self._known_signals)}"

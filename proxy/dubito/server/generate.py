@@ -63,7 +63,7 @@ async def _forward_unscored(services: Services, client: Client, model: str, data
 async def _answer(services: Services, client: Client, exchange: Exchange, scoring: Scoring) -> None:
     attempt, reading = await call_primary(exchange)
     if attempt.is_stream:
-        await StreamRelay(client, exchange, scoring, services.store, attempt, reading).run()
+        await StreamRelay(client, exchange, scoring, services.ledger, attempt, reading).run()
     elif attempt.has_failed:
         await client.reply(attempt.reply.status, for_rewritten_reply(attempt.reply.headers), attempt.received)
     else:
@@ -86,6 +86,6 @@ async def _reply_with_report(
             report = await scoring.report(exchange.conclude(output))
         except Exception as error:  # noqa: BLE001 - whatever the reply holds, the client must get it
             log_failure("Reading a reply", error)
-    services.store.put(exchange.caller, report)
+    services.ledger.enter(exchange.caller, scoring, report)
     data = attempt.received if body is None else encode({**body, "uncertainty": raw(report)})
     await client.reply(200, [*for_rewritten_reply(attempt.reply.headers), *report_headers(report)], data)

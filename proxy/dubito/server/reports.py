@@ -11,7 +11,8 @@ from dubito.server.client import JSON, Client
 from dubito.server.generate import plan_for
 from dubito.server.report_headers import report_headers
 from dubito.server.services import Services
-from dubito.upstream.budget import Budget
+from dubito.store.entry import Entry
+from dubito.upstream.budget import Budget, has_long_prompt
 from dubito.upstream.caller import Caller
 from dubito.upstream.consultant import UpstreamConsultant
 from dubito.upstream.headers import caller_of
@@ -26,7 +27,7 @@ _MAX_WAIT_SECONDS = 300
 # What shapes an answer goes into the samples' request. Anything else in the body is the caller's own.
 _FOR_SAMPLES = (
     *("model", "messages", "tools", "tool_choice", "response_format", "reasoning_effort", "stop", "seed"),
-    *("max_tokens", "max_completion_tokens"),
+    *("max_tokens", "max_completion_tokens", "temperature"),
 )
 _OFF = Skipped("not_requested", "the profile is off")
 
@@ -38,7 +39,7 @@ async def score_given(services: Services, client: Client) -> None:
         budget = Budget(plan.max_extra_tokens)
         given = await offload(work_in(data), lambda: read_given(data))
         request = CHAT.read_request({name: body[name] for name in _FOR_SAMPLES if name in body}, given.model)
-        sampler: Sampler = GivenSamples(given.samples or ())
+        sampler: Sampler = GivenSamples(given.samples or (), has_long_prompt(request))
         if given.samples is not None:
             plan, shed = plan.with_samples(len(given.samples)), shed - {"samples"}
         elif plan.max_samples:
@@ -54,17 +55,21 @@ async def score_given(services: Services, client: Client) -> None:
                 report = scoring.unscored("skipped", _OFF)
             else:
                 report = await unless_disconnected(client.receive, scoring.report([given.answer]))
-        services.store.put(caller.id, report)
+        services.ledger.enter(caller.id, scoring, report)
         await client.reply(200, [JSON, *report_headers(report)], encode(report))
 
 
 async def read_report(services: Services, client: Client) -> None:
-    report_id = client.scope["path_params"]["id"]
-    finding = services.store.get(report_id, caller_of(client.headers), _wait_seconds(client))
-    if (report := await unless_disconnected(client.receive, finding)) is None:
+    entry = await stored_entry(services, client, _wait_seconds(client))
+    await client.reply(200, [JSON], encode(entry.report))
+
+
+async def stored_entry(services: Services, client: Client, wait_seconds: float = 0) -> Entry:
+    finding = services.store.get(client.scope["path_params"]["id"], caller_of(client.headers), wait_seconds)
+    if (entry := await unless_disconnected(client.receive, finding)) is None:
         message = "There is no such report. It may have expired, or have been made with another API key."
         raise ApiError(404, "report_not_found", message)
-    await client.reply(200, [JSON], report)
+    return entry
 
 
 def _wait_seconds(client: Client) -> float:

@@ -12,10 +12,12 @@ from starlette.types import Receive, Scope, Send
 from dubito.core.errors import ApiError
 from dubito.engine.gather import log_failure
 from dubito.server.client import JSON, Client
+from dubito.server.feedback import draw_for_review, take_feedback
 from dubito.server.forward import forward
 from dubito.server.generate import generate
 from dubito.server.reports import read_report, score_given
 from dubito.server.services import Services
+from dubito.telemetry.metrics import CONTENT_TYPE
 from dubito.wire.chat import CHAT
 from dubito.wire.completions import COMPLETIONS
 from dubito.wire.errors import error_body
@@ -62,12 +64,15 @@ def create_router(services: Services) -> Router:
                 for api in (CHAT, RESPONSES, COMPLETIONS)
             ),
             route("/v1/uncertainty", score_given, "POST"),
+            route("/v1/uncertainty/review", draw_for_review, "POST"),
             route("/v1/uncertainty/{id}", read_report, "GET"),
+            route("/v1/uncertainty/{id}/feedback", take_feedback, "POST"),
             route("/v1/uncertainty{rest:path}", _not_found),
             route("/v1/{rest:path}", forward),
             route("/openai/{rest:path}", forward),
             route("/healthz", _healthy),
             route("/readyz", _ready),
+            route("/metrics", _metrics),
             route("/{rest:path}", _not_found),
         ],
         redirect_slashes=False,
@@ -90,6 +95,10 @@ async def _ready(services: Services, client: Client) -> None:
     if not services.is_ready():
         raise ApiError(503, "starting", "Dubito is still loading its models.")
     await client.reply(200, [JSON], b'{"status":"ready"}')
+
+
+async def _metrics(services: Services, client: Client) -> None:
+    await client.reply(200, [(b"content-type", CONTENT_TYPE)], services.metrics.text())
 
 
 async def _not_found(services: Services, client: Client) -> None:

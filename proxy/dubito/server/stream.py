@@ -9,8 +9,8 @@ from dubito.engine.gather import log_failure
 from dubito.engine.scoring import Scoring
 from dubito.server.client import Client
 from dubito.server.forward import unbuffered
+from dubito.server.ledger import Ledger
 from dubito.server.report_headers import report_headers
-from dubito.store.reports import ReportStore
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.headers import for_rewritten_reply
 from dubito.upstream.primary import Attempt
@@ -32,14 +32,14 @@ class StreamRelay:
         client: Client,
         exchange: Exchange,
         scoring: Scoring,
-        store: ReportStore,
+        ledger: Ledger,
         attempt: Attempt,
         reading: Reading,
     ) -> None:
         self._client = client
         self._exchange = exchange
         self._scoring = scoring
-        self._store = store
+        self._ledger = ledger
         self._attempt = attempt
         self._stream = exchange.request.api.stream(exchange.request, reading)
         self._parser = EventParser()
@@ -50,7 +50,7 @@ class StreamRelay:
     async def run(self) -> None:
         client, reply, stream = self._client, self._attempt.reply, self._stream
         report = self._scoring.unscored("pending")
-        self._store.put(self._exchange.caller, report)
+        self._enter(report)
         try:
             await client.begin_reply(
                 200, [*unbuffered(for_rewritten_reply(reply.headers)), *report_headers(report)]
@@ -59,7 +59,7 @@ class StreamRelay:
             report = (
                 await self._report() if stream.is_complete else self._scoring.unscored("failed", _INCOMPLETE)
             )
-            self._store.put(self._exchange.caller, report)  # First, as the client may ask for it at once.
+            self._enter(report)  # First, as the client may ask for it at once.
             await client.send(stream.release(report))
             if not stream.is_complete and not stream.has_failed:
                 await client.send(stream.error_event(error_object(self._error or _CUT)))
@@ -69,7 +69,10 @@ class StreamRelay:
         finally:
             reply.close()
             if report.status == "pending":
-                self._store.put(self._exchange.caller, self._scoring.unscored("failed", _LEFT))
+                self._enter(self._scoring.unscored("failed", _LEFT))
+
+    def _enter(self, report: Report) -> None:
+        self._ledger.enter(self._exchange.caller, self._scoring, report)
 
     async def _relay_answer(self) -> None:
         if self._attempt.received:

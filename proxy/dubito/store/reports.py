@@ -8,10 +8,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-import msgspec
+from msgspec.structs import replace
 
 from dubito.core.errors import ApiError
-from dubito.core.report import Report
+from dubito.core.feedback import Feedback
+from dubito.store.entry import Entry
 from dubito.store.sqlite import ReportFile
 
 T = TypeVar("T")
@@ -26,9 +27,10 @@ class ReportStore:
         self._file = file
         self._keeps_text = keeps_text
         self._thread = ThreadPoolExecutor(1, "store")
-        self._pending: dict[str, tuple[str, Report, asyncio.Event]] = {}
-        self._unwritten: dict[str, tuple[str, Report]] = {}
+        self._pending: dict[str, tuple[Entry, asyncio.Event]] = {}
+        self._unwritten: dict[str, Entry] = {}
         self._has_work = asyncio.Event()
+        self._writing = asyncio.Lock()
         self._writer: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
@@ -41,31 +43,41 @@ class ReportStore:
         await self._in_thread(self._file.close)
         self._thread.shutdown(wait=False)
 
-    def put(self, caller: str, report: Report) -> None:
+    def put(self, entry: Entry) -> None:
         """A pending report must be followed by its final one."""
+        report = entry.report
         if report.status == "pending":
-            self._pending[report.id] = caller, report, asyncio.Event()
+            self._pending[report.id] = entry, asyncio.Event()
             return
-        self._unwritten[report.id] = caller, report
+        self._unwritten[report.id] = entry
         self._has_work.set()
         if pending := self._pending.pop(report.id, None):
-            pending[2].set()
+            pending[1].set()
 
-    async def get(self, report_id: str, caller: str, wait_seconds: float) -> bytes | None:
-        """The report as JSON, for the caller that it was made for."""
-        if (pending := self._pending.get(report_id)) and pending[0] == caller and wait_seconds:
+    async def get(self, report_id: str, caller: str, wait_seconds: float = 0) -> Entry | None:
+        """Only for the caller that it was made for."""
+        if (pending := self._pending.get(report_id)) and pending[0].caller == caller and wait_seconds:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(pending[2].wait(), wait_seconds)
-        if held := self._unwritten.get(report_id) or self._pending.get(report_id):
-            return self._encode(held[1]) if held[0] == caller else None
-        try:
-            stored = await self._in_thread(lambda: self._file.read(report_id, caller))
-        except sqlite3.Error as error:
-            raise ApiError(503, "store_unavailable", f"The report store cannot be read: {error}.") from None
-        return None if stored is None else stored.encode()
+                await asyncio.wait_for(pending[1].wait(), wait_seconds)
+        # A final report is in `_unwritten` before it leaves `_pending`, and on disk before it leaves that.
+        waiting = self._pending.get(report_id)
+        if held := waiting[0] if waiting else self._unwritten.get(report_id):
+            return self._as_kept(held) if held.caller == caller else None
+        return await self._for_a_client(lambda: self._file.read(report_id, caller))
 
-    def _encode(self, report: Report) -> bytes:
-        return msgspec.json.encode(report if self._keeps_text else report.without_text())
+    async def review(self, caller: str, count: int) -> list[Entry]:
+        """Up to `count` of the caller's answers that were drawn at random and await a label."""
+        await self._write()
+        return await self._for_a_client(lambda: self._file.review(caller, count))
+
+    async def add_feedback(self, caller: str, feedback: Feedback) -> None:
+        await self._for_a_client(lambda: self._file.add_feedback(caller, feedback))
+
+    async def feedback(self) -> list[Feedback]:
+        return await self._for_a_client(self._file.feedback)
+
+    def _as_kept(self, entry: Entry) -> Entry:
+        return entry if self._keeps_text else replace(entry, report=entry.report.without_text())
 
     async def _write_forever(self) -> None:
         while True:
@@ -75,15 +87,21 @@ class ReportStore:
             await self._write()
 
     async def _write(self) -> None:
-        self._has_work.clear()
-        batch = dict(self._unwritten)
-        rows = ((key, caller, self._encode(report).decode()) for key, (caller, report) in batch.items())
+        async with self._writing:
+            self._has_work.clear()
+            batch = dict(self._unwritten)
+            try:
+                await self._in_thread(lambda: self._file.write(map(self._as_kept, batch.values())))
+            except sqlite3.Error as error:
+                log.error("%d reports could not be stored: %s", len(batch), error)
+            for key in batch:
+                del self._unwritten[key]
+
+    async def _for_a_client(self, work: Callable[[], T]) -> T:
         try:
-            await self._in_thread(lambda: self._file.write(rows))
+            return await self._in_thread(work)
         except sqlite3.Error as error:
-            log.error("%d reports could not be stored: %s", len(batch), error)
-        for key in batch:
-            del self._unwritten[key]
+            raise ApiError(503, "store_unavailable", f"The store cannot be used: {error}.") from None
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)

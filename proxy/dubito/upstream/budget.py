@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from dubito.core.errors import Unavailable
 from dubito.core.report import Usage
-from dubito.wire.api import TokenCount
+from dubito.wire.api import Request, TokenCount
 
 # Most answers fit, and most context windows have room for it.
 _USUAL_LENGTH = 1024
@@ -54,10 +54,10 @@ def wanted_length(client_cap: int | None, is_reasoning: bool, answer: TokenCount
     return min(length, client_cap) if client_cap and client_cap > 0 else length
 
 
-def is_long_prompt(prompt: int, client_cap: int | None) -> bool:
+def has_long_prompt(request: Request) -> bool:
     """Whether all samples in one call cost less than some now and perhaps the rest later.
 
     With a prompt of P tokens and answers of C, five at once cost P + 5C. Three, and two more for about four
     requests in ten, cost P + 3C + 0.4 (P + 2C). That is more once P is over 3C.
     """
-    return prompt > 3 * min(client_cap or _TYPICAL_ANSWER, _TYPICAL_ANSWER)
+    return (request.prompt_tokens or 0) > 3 * min(request.max_tokens or _TYPICAL_ANSWER, _TYPICAL_ANSWER)

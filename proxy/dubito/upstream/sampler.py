@@ -6,7 +6,7 @@ import random
 from dubito.core.errors import Unavailable
 from dubito.core.generation import Generation
 from dubito.core.report import Usage
-from dubito.upstream.budget import is_long_prompt, wanted_length
+from dubito.upstream.budget import has_long_prompt, wanted_length
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.extra_calls import ExtraCalls, Failed
 from dubito.upstream.lessons import LESSON_SECONDS, SUSPICION_SECONDS
@@ -33,9 +33,7 @@ class UpstreamSampler:
 
     @property
     def is_round_costly(self) -> bool:
-        request = self._exchange.request
-        is_long = is_long_prompt(request.prompt_tokens or 0, request.max_tokens)
-        return is_long and "n" not in self._refused()
+        return has_long_prompt(self._exchange.request) and "n" not in self._refused()
 
     async def draw(self, count: int) -> None:
         request = self._exchange.request

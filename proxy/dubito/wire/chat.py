@@ -9,7 +9,8 @@ from dubito.core.generation import Prompt, Turn
 from dubito.wire import choices
 from dubito.wire.api import Output, Reading, Request, Stream, estimate_tokens, read_content, size_of
 from dubito.wire.choice_stream import ChoiceStream
-from dubito.wire.objects import FLAG, INTEGER, NULL, TRUE, Members, first_set, is_set, raw, read
+from dubito.wire.enums import enum_in
+from dubito.wire.objects import FLAG, INTEGER, NULL, NUMBER, TRUE, Members, first_set, is_set, raw, read
 from dubito.wire.tools import Format, hosted_tool, schemas_in
 
 # Each makes the server search or act on its own.
@@ -38,10 +39,11 @@ class Chat:
         turns = tuple(Turn(m.role, text) for m, (text, _) in zip(messages, contents, strict=True))
         layout = read(body.get("response_format"), _FORMAT) or Format()
         schemas = schemas_in(body, "response_format", "tools", "functions", *_GRAMMARS)
+        wants_json = layout.is_json or first_set(body, _GRAMMARS) is not None
         return Request(
             self,
             body,
-            Prompt(model, turns, layout.is_json or first_set(body, _GRAMMARS) is not None, schemas),
+            Prompt(model, turns, wants_json, schemas, enum_in(body), read(body.get("temperature"), NUMBER)),
             stream=bool(read(body.get("stream"), FLAG)),
             choices=read(body.get("n"), INTEGER) or 1,
             prompt_tokens=estimate_tokens(

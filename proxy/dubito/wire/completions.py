@@ -4,7 +4,7 @@ from dubito.core.generation import Prompt, Turn
 from dubito.wire import choices
 from dubito.wire.api import Output, Reading, Request, Stream, estimate_tokens
 from dubito.wire.choice_stream import ChoiceStream
-from dubito.wire.objects import ANYTHING, FLAG, INTEGER, Members, is_set, raw, read
+from dubito.wire.objects import ANYTHING, FLAG, INTEGER, NUMBER, Members, is_set, raw, read
 
 _DEFAULT_MAX_TOKENS = 16
 
@@ -22,7 +22,7 @@ class Completions:
         return Request(
             self,
             body,
-            Prompt(model, (Turn("user", text),)),
+            Prompt(model, (Turn("user", text),), temperature=read(body.get("temperature"), NUMBER)),
             stream=bool(read(body.get("stream"), FLAG)),
             choices=len(prompts) * (read(body.get("n"), INTEGER) or 1),
             prompt_tokens=len(prompts[0]) if isinstance(prompts[0], list) else estimate_tokens(text),

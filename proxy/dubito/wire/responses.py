@@ -7,7 +7,8 @@ from msgspec.json import Decoder
 
 from dubito.core.generation import Prompt, Turn
 from dubito.wire.api import Output, Reading, Request, Stream, estimate_tokens, read_content, size_of
-from dubito.wire.objects import FLAG, INTEGER, TEXT, Members, first_set, is_set, raw, read
+from dubito.wire.enums import enum_in
+from dubito.wire.objects import FLAG, INTEGER, NUMBER, TEXT, Members, first_set, is_set, raw, read
 from dubito.wire.response_output import read_output, without_logprobs
 from dubito.wire.response_stream import ResponseStream
 from dubito.wire.tools import Format, hosted_tool, schemas_in
@@ -57,10 +58,11 @@ class Responses:
         has_stored_part = is_set(body.get("previous_response_id")) or any(
             item.type == "item_reference" for item in items
         )
+        schemas, temperature = schemas_in(body, "text", "tools"), read(body.get("temperature"), NUMBER)
         return Request(
             self,
             body,
-            Prompt(model, turns, layout.is_json, schemas_in(body, "text", "tools")),
+            Prompt(model, turns, layout.is_json, schemas, enum_in(body), temperature),
             stream=bool(read(body.get("stream"), FLAG)),
             choices=1,
             prompt_tokens=None if has_stored_part else prompt_tokens,

@@ -27,7 +27,9 @@ def with_labels(record: Record, given: dict[str, Any]) -> Record:
     if str(given.get("correct", "")).strip():
         correct = values.label("correct", given["correct"])
         # A recording's labels come from the match, unless someone has changed them since.
-        is_matched = given.get("graded_by") == "match" and matches(record.text, record.gold) == correct
+        is_matched = given.get("graded_by") == "match" and correct == matches(
+            record.text, record.gold, record.labels
+        )
         return replace(record, correct=correct, graded_by="match" if is_matched else "file")
     if record.claims or record.unsupported is not None:
         return replace(record, correct=all(c.correct for c in record.claims or ()) and not record.unsupported)

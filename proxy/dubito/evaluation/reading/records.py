@@ -1,6 +1,8 @@
 """Read a file of recorded answers, or of questions with gold answers."""
 
+import contextlib
 import json
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from dubito.evaluation.reading.labels import with_labels
 from dubito.evaluation.reading.rows import REQUEST_SETTINGS, BadInput, Row, shown
 from dubito.evaluation.reading.tables import table_rows
 from dubito.evaluation.record import Record, digest
+from dubito.policy.options import flaw_in_labels
 from dubito.wire.given import read_given
 from dubito.wire.objects import members, mended
 
@@ -24,19 +27,30 @@ _ID_CHARACTERS = 12
 
 def read_records(path: Path, limit: int | None = None) -> list[Record]:
     """The format is told from the content. Every record has a label, or gold answers to be graded by."""
-    try:
-        text = decode(path.read_bytes())
+    text = read_text(path)
+    with _placed_in(path):
         rows = (json_rows if is_json(text) else table_rows)(text) if text.strip() else iter(())
         records = [record_of(row) for row in islice(rows, limit)]
-    except OSError as error:
-        raise SetupError(f"{path} cannot be read: {error.strerror}") from None
-    except BadInput as error:
-        raise SetupError(f"{path}{error.place and ', '}{error.place}: {error}") from None
     if not records:
         raise SetupError(
             f"{path} has no rows. Each needs a question and gold, or question, answer and correct"
         )
     return records
+
+
+def read_text(path: Path) -> str:
+    with _placed_in(path):
+        return decode(path.read_bytes())
+
+
+@contextlib.contextmanager
+def _placed_in(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SetupError(f"{path} cannot be read: {error.strerror}") from None
+    except BadInput as error:
+        raise SetupError(f"{path}{error.place and ', '}{error.place}: {error}") from None
 
 
 def record_of(row: Row) -> Record:
@@ -58,7 +72,8 @@ def _record(row: Row) -> Record:
         body=members(body),
         answer=answer,
         samples=samples,
-        gold=_gold(row),
+        gold=_texts("gold", row.values.get("gold", []), row),
+        labels=_labels(row),
     )
     return with_labels(record, given)
 
@@ -98,8 +113,15 @@ def _settings(given: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _gold(row: Row) -> tuple[str, ...]:
-    texts = [values.text("gold", item) for item in values.items(row.values.get("gold", []), row.is_table)]
+def _labels(row: Row) -> tuple[str, ...]:
+    labels = _texts("labels", [row.values["labels"]], row) if "labels" in row.values else ()
+    if flaw := flaw_in_labels(labels):
+        raise BadInput(f"labels {flaw}. It lists all that the answer may be, such as positive|negative")
+    return labels
+
+
+def _texts(field: str, given: list[Any], row: Row) -> tuple[str, ...]:
+    texts = [values.text(field, item) for item in values.items(given, row.is_table)]
     if row.is_table:
         texts = [part for text in texts for part in ([text] if text.startswith("|") else text.split("|"))]
     return tuple(filter(None, map(str.strip, texts)))
@@ -114,6 +136,8 @@ def _generations(row: Row, messages: Any) -> tuple[Generation | None, tuple[Gene
     samples = [
         item if isinstance(item, dict) else {"text": values.text("a sample", item).strip()}
         for item in values.items(given.get("samples", []), row.is_table)
+        # A call that failed is often saved as a null text. It is no sample, just as a bare null is none.
+        if not (isinstance(item, dict) and item.get("text", "") is None)
     ]
     logprobs = values.nested("logprobs", given.get("logprobs"))
     body = {"messages": messages, "answer": answer, "logprobs": logprobs, "samples": samples}

@@ -29,6 +29,7 @@ _FIELDS = (
     *_ALIASES,
     *REQUEST_SETTINGS,
     *("id", "model", "messages", "context", "logprobs", "truncated", "claims", "unsupported", "graded_by"),
+    "labels",
 )
 _REPEATABLE = ("samples", "gold")
 _SHOWN_CHARACTERS = 40

@@ -1,10 +1,11 @@
 """The words and cells that the terminal and the page share."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
+from dubito.evaluation.record import LabelSource
 from dubito.evaluation.results import Detection, Measured, Results
 
 NO_FIGURE = "–"
@@ -34,21 +35,25 @@ def tables(results: Results) -> Iterator[Table]:
 
 
 def overview(results: Results) -> list[tuple[str, str]]:
-    sources = {
-        "file": "from the file",
-        "match": "by normalised match",
-        "model": f"model-labelled by {results.grader}",
-    }
     judges = dict.fromkeys(name for profile in results.profiles for name in profile.judges)
     return [
         (
             "Answers",
             f"{results.count:,}, of which {results.wrong:,} wrong ({results.wrong / results.count:.1%})",
         ),
-        ("Labels", ", ".join(f"{count:,} {sources[source]}" for source, count in results.labels.items())),
+        ("Labels", label_sources(results.labels, results.grader)),
         ("Judge", (", ".join(judges) or "none was needed") + (", with context" if results.context else "")),
         *([("Model", ", ".join(results.models))] if results.models else []),
     ]
+
+
+def label_sources(counts: Mapping[LabelSource, int], grader: str | None) -> str:
+    sources = {
+        "file": "from the file",
+        "match": "by normalised match",
+        "model": f"model-labelled by {grader}",
+    }
+    return ", ".join(f"{count:,} {sources[source]}" for source, count in counts.items())
 
 
 def remarks(results: Results) -> Iterator[str]:

@@ -1,0 +1,126 @@
+"""A calibration: the contents of its file, and the rule that it serves. Fitting certifies this very rule."""
+
+import math
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, json
+
+from dubito.calibration import conformal
+from dubito.core.observation import Case, Method, Observation
+from dubito.core.report import DEFAULT_THRESHOLD
+
+FORMAT_VERSION = 1
+SHIPPED_SCORE = "score"
+"""The feature that holds the log odds of the score before calibration."""
+HISTOGRAM_BINS = 20
+
+Share = Annotated[float, Meta(gt=0, lt=1)]
+_SUREST = 1e-4
+
+
+class Regression(Struct, frozen=True):
+    bias: float
+    weights: dict[str, float]
+
+
+class AnswerGuarantee(Struct, frozen=True):
+    """Of the answers that pass, at most `max_error` are wrong, with this confidence."""
+
+    threshold: float
+    max_error: Share
+    confidence: Share
+
+
+class ClaimGuarantee(Struct, frozen=True):
+    """All claims that score below the threshold are true, but in `max_error` of answers."""
+
+    threshold: float
+    max_error: Share
+
+
+class SetGuarantee(Struct, frozen=True):
+    """The set holds the truth for `coverage` of requests."""
+
+    threshold: float
+    coverage: Share
+    method: conformal.Method
+    of: Literal["labels", "meanings"]
+
+
+class Calibration(Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    method: Method
+    cases: tuple[Case, ...]
+    at_any_temperature: bool = False
+    """Its data did not say at which temperature the answers were made."""
+    regressions: tuple[Regression, ...] = ()
+    """Best informed first."""
+    answers: AnswerGuarantee | None = None
+    claims: ClaimGuarantee | None = None
+    sets: SetGuarantee | None = None
+    histogram: Annotated[tuple[int, ...], Meta(max_length=HISTOGRAM_BINS)] = ()
+    """Of the calibrated scores of held-out answers, to measure drift against."""
+
+    @property
+    def threshold(self) -> float:
+        return self.answers.threshold if self.answers else DEFAULT_THRESHOLD
+
+    def unlike(self, method: Method) -> str | None:
+        names = _differing(method, self.method)
+        return _contrast(names[0], method, self.method) if names else None
+
+    def difference(self, seen: Observation) -> str | None:
+        """Why it does not hold for this answer, or None if it does."""
+        if why := self.unlike(seen.method):
+            return why
+        ignored = {"temperature"} if self.at_any_temperature else set()
+        differences = [([n for n in _differing(seen.case, c) if n not in ignored], c) for c in self.cases]
+        names, nearest = min(differences, key=lambda pair: len(pair[0]))
+        return _contrast(names[0], seen.case, nearest) if names else None
+
+    def probability(self, seen: Observation) -> float | None:
+        """By the first regression that has all it needs. A missing signal is never filled in."""
+        if seen.score is None:
+            return None
+        given = features(seen.score, seen.signals)
+        for each in self.regressions:
+            if each.weights.keys() <= given.keys():
+                logit = each.bias + sum(weight * given[name] for name, weight in each.weights.items())
+                return round(0.5 * (1 + math.tanh(logit / 2)), 4)
+        return None
+
+    def part_threshold(self, seen: Observation, usual: float = DEFAULT_THRESHOLD) -> float | None:
+        """The score that flags a claim or a field. None if a lone claim stands or falls with the answer."""
+        if self.claims and seen.case.kind == "factual":
+            return self.claims.threshold
+        return None if seen.is_one_claim and self.regressions else usual
+
+    def has_flagged_part(self, seen: Observation) -> bool:
+        threshold = self.part_threshold(seen)
+        return threshold is not None and any(part.score >= threshold for part in seen.parts)
+
+    def set_of(self, seen: Observation) -> list[int] | None:
+        """The positions in `seen.options` of those in the prediction set."""
+        if self.sets is None or not seen.options or seen.case.has_labels != (self.sets.of == "labels"):
+            return None
+        return conformal.prediction_set(seen.options, self.sets.method, self.sets.threshold)
+
+
+def features(score: float, signals: dict[str, float]) -> dict[str, float]:
+    bounded = min(max(score, _SUREST), 1 - _SUREST)
+    return {**signals, SHIPPED_SCORE: math.log(bounded / (1 - bounded))}
+
+
+def bin_of(score: float) -> int:
+    return min(int(score * HISTOGRAM_BINS), HISTOGRAM_BINS - 1)
+
+
+def _differing(one: Struct, other: Struct) -> list[str]:
+    return [name for name in one.__struct_fields__ if getattr(one, name) != getattr(other, name)]
+
+
+def _contrast(name: str, seen: Struct, fitted: Struct) -> str:
+    if name == "rules":
+        return "the calibration was made with other shipped weights"
+    here, there = (json.encode(getattr(each, name)).decode()[:100] for each in (seen, fitted))
+    return f"{name} is {here}, and the calibration was made with {there}"

@@ -1,0 +1,128 @@
+"""`dubito calibrate`. What it needs is imported only when it runs, to keep numpy out of the proxy."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from dubito.app import Dubito
+from dubito.cli.common import ConfigFlag, JudgeFlag, ProfileFlag, StoreFlag, UpstreamFlag, run
+from dubito.cli.feedback import stored_feedback
+from dubito.cli.offline import Parts, failing_plainly, one_line
+from dubito.config.loading import load_settings
+from dubito.config.settings import Settings
+from dubito.core.errors import SetupError
+from dubito.policy.options import Options
+
+if TYPE_CHECKING:
+    from dubito.evaluation.calibrating.sources import Source
+
+
+def _share(name: str, meaning: str) -> object:
+    def check(value: float | None) -> float | None:
+        if value is not None and not 0.001 <= value <= 0.999:
+            raise SetupError(f"{name} must be a share from 0.001 to 0.999, such as 0.1 for 10%")
+        return value
+
+    return Option(name, metavar="SHARE", callback=check, help=meaning)
+
+
+def calibrate(
+    file: Annotated[
+        Path | None,
+        Argument(help="What dubito eval takes, or dubito feedback prints. Without it, the store's feedback."),
+    ] = None,
+    max_error: Annotated[
+        float | None, _share("--max-error", "At most this share of the answers that pass is wrong.")
+    ] = None,
+    claim_error: Annotated[
+        float | None,
+        _share("--claim-error", "At most this share of answers has a false claim that is not flagged."),
+    ] = None,
+    coverage: Annotated[
+        float | None, _share("--coverage", "A prediction set holds the truth for this share of requests.")
+    ] = None,
+    set_method: Annotated[
+        str, Option(metavar="NAME", help="lac: smallest sets. aps: more adaptive.")
+    ] = "lac",
+    out: Annotated[Path, Option(metavar="FILE", help="Its page goes beside it.")] = Path("calibration.json"),
+    profile: ProfileFlag = None,
+    samples: Annotated[int | None, Option(metavar="N", min=0, help="Exactly this many samples.")] = None,
+    context: Annotated[bool, Option("--context", help="Check answers against their own messages.")] = False,
+    judge: JudgeFlag = None,
+    grader: Annotated[
+        str | None, Option(metavar="MODEL", help="Grade against gold with this model, or by: match.")
+    ] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", envvar="DUBITO_MODEL", help="The model, as requests name it.")
+    ] = None,
+    upstream: UpstreamFlag = None,
+    store: StoreFlag = None,
+    config: ConfigFlag = None,
+) -> None:
+    """Turn scores into probabilities, and find a threshold that is guaranteed to keep errors in bounds."""
+    from dubito.calibration import examples, fitting
+    from dubito.calibration.file import encode
+    from dubito.evaluation.calibrating import findings, page, wording
+    from dubito.evaluation.report.saving import replace_file
+
+    if not (max_error or claim_error or coverage):
+        raise SetupError("Say what to guarantee: --max-error 0.1, --claim-error 0.1 or --coverage 0.9")
+    if set_method.lower() not in ("lac", "aps"):
+        raise SetupError("--set-method must be lac or aps")
+    page_path = out.with_name(f"{out.stem}.html")
+    if out.is_dir() or page_path == out or (file and file.resolve() in (out.resolve(), page_path.resolve())):
+        raise SetupError(f"The calibration cannot be written to {out}. Give another --out, such as my.json")
+    policy = ({} if samples is None else {"samples": samples}) | ({"context": True} if context else {})
+    flags = {"upstream": upstream, "profile": profile, "judge": judge, "store": store}
+    settings = load_settings({**flags, "policies": {"default": policy}}, config)
+
+    with failing_plainly(out):
+        source = _source(file, _uncalibrated(settings), model, grader, profile, judge)
+        parts = examples.split(source.examples)
+        aims = fitting.Aims(max_error, claim_error, coverage, "aps" if set_method.lower() == "aps" else "lac")
+        try:
+            calibration = fitting.calibrate(parts, aims, source.at_any_temperature)
+        except SetupError as error:
+            raise SetupError(" ".join([f"{error}.", *source.notes]).rstrip(".")) from None
+        found = findings.held_out(calibration, parts.certifying) if max_error else None
+        out.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(page_path, page.page(calibration, source, found).encode())
+        replace_file(out, encode(calibration))
+    saved = f"Saved {out} and {page_path}. To serve it, set policies.default.calibration"
+    print("\n".join(map(one_line, (*wording.lines(calibration, source, found), saved))))
+
+
+def _uncalibrated(settings: Settings) -> Settings:
+    """The policy may name the very file that is about to be written."""
+    policy = settings.policy.model_copy(update={"calibration": None})
+    return settings.model_copy(update={"policies": {"default": policy}})
+
+
+def _source(
+    file: Path | None,
+    settings: Settings,
+    model: str | None,
+    grader: str | None,
+    profile: str | None,
+    judge: str | None,
+) -> "Source":
+    from dubito.evaluation.calibrating.pipeline import examples_in
+    from dubito.evaluation.calibrating.sources import Wanted, from_feedback, read_export
+    from dubito.evaluation.journal import sole_use_of
+    from dubito.evaluation.pipeline import Job
+    from dubito.evaluation.reading.records import read_records, read_text
+
+    dubito = Dubito(settings.model_copy(update={"store": ":memory:"}))
+    wanted = Wanted(model, profile, judge, dubito.engine.rules)
+    if file is None:
+        return from_feedback("the store", stored_feedback(settings), wanted)
+    if (exported := read_export(read_text(file), str(file))) is not None:
+        return from_feedback(file.name, exported, wanted)
+    plan = dubito.planner.plan(Options())
+    if plan.profile == "off":
+        raise SetupError("The profile off gives no score to calibrate. Choose another with --profile")
+    # The folder of `dubito eval`, so that neither command asks again what the other has recorded.
+    job, records = Job(file, Path(f"{file.stem}-eval"), [plan], model, grader), read_records(file)
+    with sole_use_of(job.folder):
+        return run(examples_in(job, records, Parts(settings)))

@@ -1,0 +1,59 @@
+"""What a calibration reads of one scored answer. It holds no text, and is stored with feedback."""
+
+from msgspec import Struct
+
+from dubito.core.generation import Kind
+
+
+class Method(Struct, frozen=True, kw_only=True):
+    """How evidence is gathered and scored. A calibration holds for one method."""
+
+    model: str
+    profile: str
+    first_samples: int
+    max_samples: int
+    samples_wait: bool
+    sample_temperature: float
+    stopping_threshold: float
+    has_context: bool
+    splits_sentences: bool
+    rules: str
+    """A digest of the shipped weights and stopping bands."""
+
+
+class Case(Struct, frozen=True, kw_only=True):
+    """What may differ between the answers of one method. A calibration holds for the cases that it saw."""
+
+    kind: Kind | None
+    judge: str | None
+    """With its model, if it has one."""
+    has_logprobs: bool
+    has_labels: bool
+    in_one_round: bool
+    """The prompt was long, so sampling did not stop early."""
+    temperature: float | None
+
+
+class ScoredPart(Struct, frozen=True, array_like=True, gc=False):
+    """A claim, or a field, which has no offsets."""
+
+    score: float
+    start: int = 0
+    end: int = 0
+
+
+class Observation(Struct, frozen=True, kw_only=True):
+    """There is one only if all evidence came as planned."""
+
+    method: Method
+    case: Case
+    score: float | None
+    """Before calibration."""
+    signals: dict[str, float]
+    parts: tuple[ScoredPart, ...] = ()
+    options: tuple[float, ...] = ()
+    """The probability of each label, or else the share of each meaning."""
+
+    @property
+    def is_one_claim(self) -> bool:
+        return self.case.kind == "factual" and len(self.parts) == 1

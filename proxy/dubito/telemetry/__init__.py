@@ -1,0 +1,1 @@
+"""What Dubito tells its operator about itself."""
