@@ -47,8 +47,10 @@ def test_the_shapes_that_questions_come_in(text):
 
 
 def test_a_blank_option_does_not_shift_the_answer():
-    for answers in (("C", "A"), (2, 0)):
-        text = "question,A,B,C,answer\n" + "".join(f"Where?,Rome,,Oslo,{answer}\n" for answer in answers)
+    for answers in (("E", "A"), (4, 0)):
+        text = "question,A,B,C,D,E,answer\n" + "".join(
+            f"Where?,Rome,,,,Oslo,{answer}\n" for answer in answers
+        )
         assert [q.options[q.answer] for q in read_questions(text)] == ["Oslo", "Rome"]
 
 

@@ -80,7 +80,7 @@ async def test_context_gives_the_scores_that_the_proxy_gives_with_that_option(ev
 
 
 async def test_only_new_and_changed_rows_are_scored_again(evaluate, out, monkeypatch):
-    monkeypatch.setattr(outcomes, "_code_version", lambda: "unchanged")
+    monkeypatch.setattr(outcomes, "code_version", lambda: "unchanged")
     await evaluate(ROWS, *THOROUGH, "--limit", "2")
     await evaluate([ROWS[0], row(7, False), *ROWS[2:]], *THOROUGH)
     assert len((out / "scores.jsonl").read_text().splitlines()) == 2 + 3

@@ -23,6 +23,7 @@ _ANSWER = (
     *("answerindex", "answeridx", "label", "target", "correct"),
 )
 _OPTION_COLUMN = re.compile(r"([a-z])|(?:option|choice|answer|ending)([a-z]|\d\d?)")
+_USUAL_COLUMNS = 8
 # MMLU is published so: no header, a question, four options and a letter.
 _BARE_COLUMNS = ("question", "A", "B", "C", "D", "answer")
 
@@ -82,7 +83,7 @@ def _columns(fields: dict[str, Any]) -> dict[str, Any]:
     matches = [match for name in fields if (match := _OPTION_COLUMN.fullmatch(name))]
     named = {match[2].upper(): fields[match[0]] for match in matches if match[2]}
     bare = {match[1].upper(): fields[match[0]] for match in matches if match[1]}
-    run = ascii_uppercase[: len(bare) + 1]
+    run = ascii_uppercase[: max(len(bare), _USUAL_COLUMNS)]
     columns = named or {letter: value for letter, value in bare.items() if letter in run}
     return dict(sorted(columns.items(), key=lambda column: (len(column[0]), column[0])))
 
@@ -114,7 +115,7 @@ def _options(fields: dict[str, Any]) -> dict[str, str]:
         is_nested = given.lstrip().startswith(("[", "{"))
         given = values.nested("choices", given) if is_nested else re.split(r"[|\n]", given)
     if isinstance(given, list) and all(isinstance(item, dict) and "text" in item for item in given):
-        given = {item.get("label", index): item["text"] for index, item in enumerate(given)}
+        given = {name: [item.get(name) for item in given] for name in ("text", "label")}
     if isinstance(given, dict) and isinstance(given.get("text"), list):
         texts, labels = given["text"], given.get("label")
         is_labelled = isinstance(labels, list) and len(set(map(str, labels))) == len(texts)
