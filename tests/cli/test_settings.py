@@ -75,7 +75,9 @@ def test_a_file_as_windows_saves_it_means_the_same(load, encoding):
         ("upstreams: {a: {url: '${UNSET}'}}", "uses ${UNSET}, which is not set"),
         ("upstreams: [a]", "upstreams should be a valid dictionary"),
         ("port: 1\nport: 2", "dubito.yaml, line 2: 'port' is set twice"),
-        ("a: 1\n\tapi_key: sk-secret", "dubito.yaml, line 2"),
+        ("a: 1\n\tapi_key: sk-secret", "dubito.yaml, line 2: it is indented with a tab"),
+        ("port:\xa01\napi_key: sk-secret", "line 1: it holds a no-break space"),
+        ("```yaml\nport: 1\n```", "line 1: it is a Markdown code fence"),
         ("just words", "must hold settings"),
     ],
 )

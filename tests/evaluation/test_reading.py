@@ -44,6 +44,7 @@ SAVED = {
     "array": json.dumps(ROWS, indent=2),
     "wrapped array": json.dumps({"version": 1, "data": ROWS}),
     "a number for text": JSONL.replace('"41"', "41"),
+    "a sample that failed": JSONL.replace('["42"]', '[{"text": null}, "42", null]'),
     "pasted from a chat": f"```jsonl\n{JSONL}```\n",
     "csv": CSV,
     "bom": CSV.encode("utf-8-sig"),
