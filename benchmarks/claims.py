@@ -7,6 +7,7 @@ docs/claims.md describes the method.
 
 import argparse
 import asyncio
+import re
 from dataclasses import dataclass
 
 import psutil
@@ -14,7 +15,6 @@ from recorded import engine_with, read_rows, score
 from rig import hardware
 
 from dubito.core.generation import Span
-from dubito.engine.scoring import Engine
 from dubito.evaluation.metrics import auroc, average_precision, bootstrap_interval
 
 TIMED_ANSWERS = 12
@@ -76,7 +76,7 @@ async def cpu_per_answer(judge, rows, options):
         return (cpu_seconds() - started) / len(timed)
 
 
-async def measure(engine: Engine, rows, options):
+async def measure(engine, rows, options):
     claims, answers, unscored = [], [], 0
     for row in rows:
         report, question = await score(engine, row, **options), int(row.fields["id"], 16) % 2**62
@@ -85,6 +85,16 @@ async def measure(engine: Engine, rows, options):
         unscored += report.score is None
     print(f"  claims   {line(claims, auroc if options.get('context') else average_precision)}")
     print(f"  answers  {line(answers, auroc)}, {unscored} unscored", flush=True)
+
+
+def word_baselines(rows):
+    """How hard these rows are: the AUROC of the count, and of the share, of words that the context lacks."""
+    counts, shares = [], []
+    for row in rows:
+        known, said = (re.findall(r"\w+", text.lower()) for text in (row.prompt.request, row.answer.text))
+        counts.append(len(said) - sum(map(set(known).__contains__, said)))
+        shares.append(counts[-1] / len(said))
+    return [auroc(scores, [row.is_wrong for row in rows]) for scores in (counts, shares)]
 
 
 async def main(arguments):
@@ -97,6 +107,10 @@ async def main(arguments):
                 rows = read_rows(arguments.data_dir, name, held_out=not arguments.fitting_rows)
                 print(f"{name}, {judge}, {options}")
                 await measure(engine, rows, options)
+                if options.get("context"):
+                    print(
+                        "  absent words: AUROC {:.3f} by count, {:.3f} by share".format(*word_baselines(rows))
+                    )
                 if not arguments.untimed:
                     print(f"  CPU      {1000 * await cpu_per_answer(judge, rows, options):,.0f} ms an answer")
 

@@ -79,7 +79,7 @@ async def _judged(
     cells: Sequence[Cell], prompt: Prompt, gists: Gists, overlaps: Overlaps, judge: Judge
 ) -> tuple[Relation, ...]:
     texts, rows = (gists.answer, *gists.samples), overlaps.rows
-    if judge.name == LexicalJudge.name or gists.are_exact or _is_long(gists.answer):
+    if judge.name == LexicalJudge.name or _is_for_words_alone(gists):
         return tuple(rows[a][b] for a, b in cells)
     question, spoken_for = prompt.question, _representatives(texts, overlaps)
     unsettled = {
@@ -90,6 +90,12 @@ async def _judged(
     pairs = list(dict.fromkeys(unsettled.values()))
     verdicts = dict(zip(pairs, await judge.compare(pairs) if pairs else (), strict=True))
     return tuple(verdicts[unsettled[a, b]] if (a, b) in unsettled else rows[a][b] for a, b in cells)
+
+
+def _is_for_words_alone(gists: Gists) -> bool:
+    # A result such as "120 socks and 180 dishes" is its numbers, which models read less exactly than rules.
+    is_numeric_result = gists.conclusion is not None and any(map(str.isdigit, gists.answer))
+    return gists.are_exact or is_numeric_result or _is_long(gists.answer)
 
 
 def _representatives(texts: Sequence[str], overlaps: Overlaps) -> list[str]:
