@@ -13,7 +13,8 @@ from extraction import documents
 
 RECORDING = Path(__file__).parent / ".cache" / "fields.jsonl"
 DOCUMENTS = 60
-SAMPLES = 5
+# llama.cpp refuses a call for more choices than it has slots, which are four by default.
+SAMPLES = 4
 BATCH = 6
 
 
