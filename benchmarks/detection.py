@@ -10,6 +10,7 @@ import argparse
 import asyncio
 import json
 import os
+import re
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ from dubito.evaluation.metrics import auroc, bootstrap_interval
 
 SETS = ["triviaqa-llama2-7b", "triviaqa-mistral-7b", "nq-llama2-7b", "nq-mistral-7b", "sentences-gpt35"]
 WITH_LOGPROBS, WORKED = "triviaqa-smollm2-1.7b", "gsm8k-llama31-8b"
+BASELINES = {WITH_LOGPROBS: "fast", WORKED: "the last number"}
 RESAMPLES = 1000
 
 Sets = dict[str, list[Row]]
@@ -48,6 +50,7 @@ class Setup:
 COMPARED = {
     "thorough": Setup("nli", {"profile": "thorough"}),
     "balanced": Setup("nli", {"profile": "balanced"}),
+    "samples: 4": Setup("nli", {"samples": 4}),
     "thorough, lexical": Setup("lexical", {"profile": "thorough"}),
     "balanced, lexical": Setup("lexical", {"profile": "balanced"}),
 }
@@ -98,9 +101,12 @@ def difference(ours: Scores, theirs: Scores, sets: Sets) -> str:
             for name, at in drawn.items()
         )
 
+    def has_both_labels(times_drawn: np.ndarray) -> bool:
+        return all(len(set(is_wrong[name][times_drawn[at] > 0])) == 2 for name, at in places.items())
+
     count = len(questions)
     draws = np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)
-    low, high = np.quantile([gap(draw) for draw in draws], [0.025, 0.975])
+    low, high = np.quantile([gap(draw) for draw in draws if has_both_labels(draw)], [0.025, 0.975])
     return f"{gap(np.ones(count, dtype=int)):+.3f} ({low:+.3f} to {high:+.3f})"
 
 
@@ -199,14 +205,23 @@ async def against_uqlm(every: Sets, options: argparse.Namespace) -> None:
     )
 
 
+def by_last_number(row: Row) -> float:
+    """The baseline for worked reasoning: the share of samples whose last number is not the answer's."""
+
+    def last(text: str) -> list[float]:
+        return [float(found.replace(",", "")) for found in re.findall(r"-?\d[\d,]*(?:\.\d+)?", text)[-1:]]
+
+    return fmean(last(sample.text) != last(row.answer.text) for sample in row.samples)
+
+
 async def without_uqlm(every: Sets) -> None:
-    lines = []
+    lines, found = [], {(WORKED, BASELINES[WORKED]): ranked(map(by_last_number, every[WORKED]))}
     for name, title, setup in [
         *ALONE,
         *((name, "thorough, lexical", COMPARED["thorough, lexical"]) for name in SETS),
     ]:
         reports, is_wrong = (await setup.reports({name: every[name]}))[name], labels(every[name])
-        scores = ranked(report.score for report in reports)
+        scores = found[name, title] = ranked(report.score for report in reports)
         low, high = bootstrap_interval(scores, is_wrong)
         passed = np.array([report.verdict == "pass" for report in reports])
         flagged = np.array([report.verdict == "flag" for report in reports])
@@ -224,6 +239,17 @@ async def without_uqlm(every: Sets) -> None:
         )
     header = ["Set", "Setup", "AUROC (95%)", "Samples", "Wrong flagged", "Right flagged", "Unscored"]
     print_table("Every held-out row.", header, lines)
+    gaps = [
+        [
+            name,
+            title,
+            f"{baseline}, {auroc(found[name, baseline], labels(every[name])):.3f}",
+            difference({name: found[name, title]}, {name: found[name, baseline]}, {name: every[name]}),
+        ]
+        for name, title, _ in ALONE
+        if title != (baseline := BASELINES[name])
+    ]
+    print_table("Against a baseline on the same rows.", ["Set", "Setup", "Baseline", "Above it (95%)"], gaps)
 
 
 async def by_signal(every: Sets, count: int) -> None:
