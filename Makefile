@@ -10,11 +10,11 @@ install: .venv/.installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Dubito needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@echo "Installing into .venv. The first time, this takes a few minutes."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[nli,local,litellm,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[nli,local,litellm,otel,dev]'
 	touch $@
 
 run: install
-	$(BIN)/dubito serve --upstream '$(UPSTREAM)' --demo
+	DUBITO_STORE_TEXT=$${DUBITO_STORE_TEXT:-true} $(BIN)/dubito serve --upstream '$(UPSTREAM)' --demo
 
 lint: install
 	$(BIN)/ruff check

@@ -16,6 +16,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from types import SimpleNamespace
 
 import numpy as np
 import sentencex
@@ -23,9 +24,11 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from dubito.core.judging import Pair
-from dubito.judge.nli_cache import RelationCache
+from dubito.engine.parts import PAIR_CACHE_BYTES
+from dubito.judge.cache import CachedJudge
 from dubito.judge.nli_model import QUESTION_TOKENS, NliModel
 from dubito.judge.nli_queue import PairQueue
+from dubito.store.memory import MemoryCache
 
 CACHE = Path(__file__).parent / ".cache" / "judge_models"
 ANSWER_SETS = ["triviaqa-llama2-7b", "nq-llama2-7b", "sentences-gpt35"]
@@ -80,11 +83,11 @@ async def judge(model: NliModel, cases: list[Case]) -> dict:
     queue, asked = PairQueue(model), []
 
     async def ask(pairs):
-        relations = await queue.compare(pairs)
+        relations = await queue.compare(pairs) if pairs else []
         asked.extend([relation.entailment, relation.contradiction] for relation in relations)
         return relations
 
-    cache = RelationCache(ask)
+    cache = CachedJudge(SimpleNamespace(name="nli", compare=ask), MemoryCache(PAIR_CACHE_BYTES))
     started = time.process_time()
     relations = [await cache.compare(case.pairs) for case in cases]
     return {

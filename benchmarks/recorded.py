@@ -12,8 +12,9 @@ from dubito.core.generation import Generation, Prompt, Turn
 from dubito.core.judging import Relation
 from dubito.core.sampling import GivenSamples
 from dubito.engine.judging import Judges
+from dubito.engine.parts import Engine
 from dubito.engine.registry import Registry
-from dubito.engine.scoring import Engine, Scoring
+from dubito.engine.scoring import Scoring
 from dubito.judge.lexical import LexicalJudge
 from dubito.judge.nli import DEFAULT_MODEL, NliJudge
 from dubito.policy.options import Options

@@ -69,7 +69,21 @@ def test_a_file_as_windows_saves_it_means_the_same(load, encoding):
         ),
         ("policies: {strict: {}}", "policies.strict would never be used"),
         ("policies: {default: {samples: 50}}", "over max_samples (20)"),
-        ("policies: {default: {action: block}}", "policies.default.action should be 'annotate'"),
+        ("policies: {default: {action: block}}", "yaml, policies.default.on_unscored is required"),
+        ("policies: {default: {action: block, on_unscored: allow, profile: off}}", "profile is off, which"),
+        ("policies: {default: {action: escalate, on_unscored: allow}}", "default.escalate_to is required"),
+        ("policies: {default: {models: {a: {action: redact}}}}", "default.models.a.on_unscored is required"),
+        ("policies: {default: {models: {a: {treshold: 1}}}}", "a.treshold is not a setting. Did you mean"),
+        ("policies: {default: {models: {a: {models: {b: {}}}}}}", "models.a.models cannot be nested"),
+        ("policies: {default: {judge: nil}}", "policies.default.judge should be 'auto', 'lexical'"),
+        ("keys: {a: sk-secret}", "dubito.yaml, keys.a should hold settings"),
+        ("keys: {a: {policy: default}}", "dubito.yaml, keys.a.key is missing"),
+        ("keys: {a: {key: sk-secret, policy: defualt}}", "keys.a.policy names no policy. Did you mean"),
+        ("keys: {a: {key: sk-secret}, b: {key: sk-secret}}", "keys.b.key is the same as keys.a.key"),
+        ("keys: {a: {key: sk-secret}}\nadmin_key: sk-secret", "keys.a.key is the same as admin_key"),
+        ("keys: {a: {key: Bearer sk-secret}}", "keys.a.key must be one word"),
+        ("keys: {a: {key: sk-secret, requests_per_minut: 1}}", "Did you mean 'requests_per_minute'?"),
+        ("keys: {a: {key: '${file:absent}'}}", "keys.a.key uses ${file:absent}, which cannot be read"),
         ("upstreams: {a: {api_key: sk-secret}}", "dubito.yaml, upstreams.a.url is missing"),
         ("upstreams: {a: {url: 'litellm:', api_key: [sk-secret]}}", "upstreams.a.api_key should be"),
         ("upstreams: {a: {url: '${UNSET}'}}", "uses ${UNSET}, which is not set"),
@@ -86,3 +100,23 @@ def test_a_mistake_is_named_with_its_place_and_no_secret(load, text, message):
         load(text)
     assert message in str(raised.value)
     assert "sk-secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_key_comes_from_a_file_beside_the_settings(load, tmp_path, encoding):
+    (tmp_path / "bot.key").write_bytes("dk-1\r\n".encode(encoding))
+    assert load("keys: {bot: {key: '${file:bot.key}'}}").keys["bot"].key.get_secret_value() == "dk-1"
+
+
+def test_a_models_variant_inherits_all_but_what_belongs_to_a_calibration(load, tmp_path):
+    policy = load("""
+policies:
+  default:
+    {action: block, on_unscored: allow, threshold: 0.3, calibration: big.json,
+     models: {"small*": {calibration: small.json}, "*-draft": {action: annotate}}}
+""").policy
+    small, draft = policy.for_model("Small-1"), policy.for_model("x-draft")
+    assert (small.action, small.calibration) == ("block", tmp_path / "small.json")
+    assert "threshold" not in small.model_fields_set
+    assert (draft.action, draft.threshold, draft.calibration) == ("annotate", 0.3, None)
+    assert policy.for_model("other") is policy

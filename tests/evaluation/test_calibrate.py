@@ -143,8 +143,8 @@ async def test_the_policys_threshold_beats_the_files_and_drift_is_exported(calib
         await proxy.chat()
     lines = (await proxy.request("GET", "/metrics")).data.decode().splitlines()
     values = dict(line.split() for line in lines if line.startswith("dubito_calibration"))
-    assert values['dubito_calibration_drift_scores{policy="default"}'] == "10.0"
-    assert float(values['dubito_calibration_drift{policy="default"}']) > 0.5
+    assert values['dubito_calibration_drift_scores{model="m",policy="default"}'] == "10.0"
+    assert float(values['dubito_calibration_drift{model="m",policy="default"}']) > 0.5
 
 
 async def test_from_reviewed_traffic_to_a_calibration(dubito, start_proxy, tmp_path):

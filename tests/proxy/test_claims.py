@@ -143,7 +143,6 @@ async def test_only_the_closest_samples_are_judged_and_a_signal_does_not_move_th
     ]
     scores, counts = [], []
     for signals in ([], ["selfcheck_nli"]):
-        judge.pairs.clear()
         scores.append((await scored(proxy, HOTEL, samples, profile="thorough", signals=signals))["score"])
         counts.append(len({pair for pair in judge.pairs if pair.hypothesis == "It opened in 1912."}))
     assert (counts, scores[0]) == ([3, 4], scores[1])

@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from dubito.store.sqlite import ReportFile
+from dubito.store.sqlite import StoreFile
 
 MINE, THEIRS = {"authorization": "Bearer mine"}, {"authorization": "Bearer theirs"}
 
@@ -30,8 +30,8 @@ async def test_a_label_is_on_disk_with_its_signals_when_acknowledged_and_outlive
     assert reply.json == {"id": report["id"], "correct": False, "drawn": False}
 
     def after_expiry():
-        other = ReportFile(path, retention_hours=-1)
-        other.write([])
+        other = StoreFile(path, retention_hours=-1)
+        other.write([], {})
         return other.feedback(), sqlite3.connect(path).execute("SELECT feedback FROM feedback").fetchone()[0]
 
     (kept,), stored = await asyncio.to_thread(after_expiry)

@@ -110,9 +110,10 @@ class Scripted:
         return [self.relation] * len(pairs)
 
 
-async def test_a_models_verdict_moves_the_score(proxy):
+async def test_a_models_verdict_moves_the_score(start_proxy):
     scores = []
     for relation in (Relation(0.98, 0.01), Relation(0.01, 0.98)):
+        proxy = await start_proxy()
         proxy.dubito.engine.judges.model = Scripted(relation)
         report = await scored(proxy, "Guests can eat breakfast before ten.", context=PASSAGES)
         scores.append(report["score"])

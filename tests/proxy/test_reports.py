@@ -9,7 +9,7 @@ from tests.support.proxy import chat_body, running_proxy
 from tests.support.upstream import entry
 
 from dubito.core.errors import SetupError
-from dubito.store.sqlite import FORMAT_VERSION, ReportFile
+from dubito.store.sqlite import FORMAT_VERSION, StoreFile
 
 MINE = {"authorization": "Bearer mine"}
 
@@ -100,23 +100,11 @@ async def test_reports_outlive_the_process_and_hold_text_only_if_told_to(upstrea
     assert [word in on_disk for word in (b"Zanzibar", b"Quixote", b"mine")] == [store_text, store_text, False]
 
 
-def test_reports_expire(tmp_path, monkeypatch):
-    with contextlib.closing(ReportFile(str(tmp_path / "dubito.db"), retention_hours=1)) as file:
-        monkeypatch.setattr("time.time", lambda: 0)
-        file.write([("old", "me", "{}")])
-        assert file.read("old", "me") == "{}"
-        monkeypatch.setattr("time.time", lambda: 3601)
-        assert file.read("old", "me") is None
-        file.write([])
-    with contextlib.closing(sqlite3.connect(tmp_path / "dubito.db")) as db:
-        assert db.execute("SELECT count(*) FROM reports").fetchone() == (0,)
-
-
 def test_a_newer_store_or_another_file_is_left_alone(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "newer.db")) as db:
         db.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
     (tmp_path / "notes.txt").write_text("my notes " * 100)
     for name, cause in [("newer.db", "newer Dubito"), ("notes.txt", "not a database")]:
         with pytest.raises(SetupError, match=cause):
-            ReportFile(str(tmp_path / name), 24)
+            StoreFile(str(tmp_path / name), 24)
     assert (tmp_path / "notes.txt").read_text() == "my notes " * 100

@@ -74,6 +74,7 @@ class Proxy:
 async def running_proxy(url=None, policy=None, upstream=None, **settings):
     """`policy` holds the default policy's settings, and `upstream` more settings of the upstream at `url`."""
     settings = {"judge": "lexical", "store": ":memory:", "policies": {"default": policy or {}}, **settings}
+    settings.setdefault("cache_minutes", 0)  # Tests repeat one question with other scripted samples.
     if url:
         settings["upstreams"] = {"main": {"url": url, **(upstream or {})}}
     async with await asyncio.to_thread(Dubito, Settings(**settings)) as dubito:

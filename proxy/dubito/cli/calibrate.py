@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from dubito.app import Dubito
-from dubito.cli.common import ConfigFlag, JudgeFlag, ProfileFlag, StoreFlag, UpstreamFlag, run
+from dubito.cli.common import (
+    ConfigFlag,
+    JudgeFlag,
+    PolicyFlag,
+    ProfileFlag,
+    StoreFlag,
+    UpstreamFlag,
+    command_settings,
+    run,
+)
 from dubito.cli.feedback import stored_feedback
 from dubito.cli.offline import Parts, failing_plainly, one_line
 from dubito.config.loading import load_settings
@@ -15,7 +24,7 @@ from dubito.core.errors import SetupError
 from dubito.policy.options import Options
 
 if TYPE_CHECKING:
-    from dubito.evaluation.calibrating.sources import Source
+    from dubito.evaluation.calibrating.sources import Source, Wanted
 
 
 def _share(name: str, meaning: str) -> object:
@@ -59,11 +68,13 @@ def calibrate(
     upstream: UpstreamFlag = None,
     store: StoreFlag = None,
     config: ConfigFlag = None,
+    policy: PolicyFlag = None,
 ) -> None:
     """Turn scores into probabilities, and find a threshold that is guaranteed to keep errors in bounds."""
     from dubito.calibration import examples, fitting
     from dubito.calibration.file import encode
     from dubito.evaluation.calibrating import findings, page, wording
+    from dubito.evaluation.calibrating.sources import Wanted, from_feedback
     from dubito.evaluation.report.saving import replace_file
 
     if not (max_error or claim_error or coverage):
@@ -73,12 +84,20 @@ def calibrate(
     page_path = out.with_name(f"{out.stem}.html")
     if out.is_dir() or page_path == out or (file and file.resolve() in (out.resolve(), page_path.resolve())):
         raise SetupError(f"The calibration cannot be written to {out}. Give another --out, such as my.json")
-    policy = ({} if samples is None else {"samples": samples}) | ({"context": True} if context else {})
     flags = {"upstream": upstream, "profile": profile, "judge": judge, "store": store}
-    settings = load_settings({**flags, "policies": {"default": policy}}, config)
+    asked = {"profile": profile, "samples": samples, "context": context or None}
+    changes = {name: value for name, value in asked.items() if value is not None}
+    # The policy may name the very file that is about to be written.
+    settings = command_settings(flags, config, policy, model, calibration=None, **changes)
+    if (samples or 0) > settings.max_samples:
+        raise SetupError(f"--samples is over max_samples ({settings.max_samples})")
 
     with failing_plainly(out):
-        source = _source(file, _uncalibrated(settings), model, grader, profile, judge)
+        wanted = Wanted(policy, model, profile, judge, Dubito(settings).engine.rules)
+        if file is None:
+            source = from_feedback("the store", stored_feedback(load_settings(flags, config)), wanted)
+        else:
+            source = _from_file(file, settings, wanted, grader)
         parts = examples.split(source.examples)
         aims = fitting.Aims(max_error, claim_error, coverage, "aps" if set_method.lower() == "aps" else "lac")
         try:
@@ -89,40 +108,23 @@ def calibrate(
         out.parent.mkdir(parents=True, exist_ok=True)
         replace_file(page_path, page.page(calibration, source, found).encode())
         replace_file(out, encode(calibration))
-    saved = f"Saved {out} and {page_path}. To serve it, set policies.default.calibration"
+    saved = f"Saved {out} and {page_path}. To serve it, set policies.{policy or 'default'}.calibration"
     print("\n".join(map(one_line, (*wording.lines(calibration, source, found), saved))))
 
 
-def _uncalibrated(settings: Settings) -> Settings:
-    """The policy may name the very file that is about to be written."""
-    policy = settings.policy.model_copy(update={"calibration": None})
-    return settings.model_copy(update={"policies": {"default": policy}})
-
-
-def _source(
-    file: Path | None,
-    settings: Settings,
-    model: str | None,
-    grader: str | None,
-    profile: str | None,
-    judge: str | None,
-) -> "Source":
+def _from_file(file: Path, settings: Settings, wanted: "Wanted", grader: str | None) -> "Source":
     from dubito.evaluation.calibrating.pipeline import examples_in
-    from dubito.evaluation.calibrating.sources import Wanted, from_feedback, read_export
+    from dubito.evaluation.calibrating.sources import from_feedback, read_export
     from dubito.evaluation.journal import sole_use_of
     from dubito.evaluation.pipeline import Job
     from dubito.evaluation.reading.records import read_records, read_text
 
-    dubito = Dubito(settings.model_copy(update={"store": ":memory:"}))
-    wanted = Wanted(model, profile, judge, dubito.engine.rules)
-    if file is None:
-        return from_feedback("the store", stored_feedback(settings), wanted)
     if (exported := read_export(read_text(file), str(file))) is not None:
         return from_feedback(file.name, exported, wanted)
-    plan = dubito.planner.plan(Options())
+    plan = Dubito(settings).planner.plan(Options())
     if plan.profile == "off":
         raise SetupError("The profile off gives no score to calibrate. Choose another with --profile")
     # The folder of `dubito eval`, so that neither command asks again what the other has recorded.
-    job, records = Job(file, Path(f"{file.stem}-eval"), [plan], model, grader), read_records(file)
+    job, records = Job(file, Path(f"{file.stem}-eval"), [plan], wanted.model, grader), read_records(file)
     with sole_use_of(job.folder):
         return run(examples_in(job, records, Parts(settings)))

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from dubito.app import Dubito
+from dubito.app.checks import require_servable
 from dubito.cli.client import ask_proxy, key_headers, printable
-from dubito.cli.common import ConfigFlag, JudgeFlag, UpstreamFlag, private_proxy, require_upstream, run
+from dubito.cli.common import ConfigFlag, JudgeFlag, UpstreamFlag, private_proxy, run
 from dubito.config.loading import load_settings
 from dubito.config.settings import Settings
 from dubito.core.errors import SetupError
@@ -33,7 +34,8 @@ def check(
     It asks each upstream one short question, with three samples, and exits with 1 if one does not answer.
     """
     settings = load_settings({"upstream": upstream, "judge": judge}, config)
-    require_upstream(settings)
+    require_servable(settings)
+    Dubito(settings.model_copy(update={"store": ":memory:"}))  # Every policy is built, with its calibration.
     if not run(_check(settings, model or [])):
         raise typer.Exit(1)
 

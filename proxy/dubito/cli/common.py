@@ -3,16 +3,16 @@
 import asyncio
 import contextlib
 import sys
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from typer import Option
 
 from dubito.app import Dubito
-from dubito.config.settings import Settings
-from dubito.core.errors import SetupError
-from dubito.server.hosting import Server, listen, url_of
+from dubito.config.loading import load_settings
+from dubito.config.settings import DEFAULT, Settings
+from dubito.server.hosting import listen, serving, url_of
 
 T = TypeVar("T")
 
@@ -24,9 +24,11 @@ ProfileFlag = Annotated[
     str | None, Option(metavar="NAME", help="off, fast, balanced (the default) or thorough.")
 ]
 JudgeFlag = Annotated[
-    str | None, Option(metavar="NAME", help="lexical, nli, llm, or auto: nli if that is installed.")
+    str | None,
+    Option(metavar="NAME", help="lexical, nli, llm, a shared judge's URL, or auto: nli if installed."),
 ]
 StoreFlag = Annotated[str | None, Option(metavar="FILE", help="The SQLite file for reports, or :memory:")]
+PolicyFlag = Annotated[str | None, Option(metavar="NAME", help="The policy to go by: default unless set.")]
 ConfigFlag = Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings.")]
 ModelFlag = Annotated[
     str | None,
@@ -42,21 +44,21 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     return uvloop.run(work)
 
 
-def require_upstream(settings: Settings) -> None:
-    if not settings.upstreams:
-        raise SetupError("No upstream is set. Give --upstream URL, DUBITO_UPSTREAM, or a --config file")
+def command_settings(
+    flags: Mapping[str, object], config: Path | None, policy: str | None, model: str | None, **changes: object
+) -> Settings:
+    """For a command that scores as one policy would for one model. `changes` are to that policy."""
+    return load_settings(flags, config).for_one_command(
+        policy or DEFAULT, model, **({"judge": flags["judge"]} if flags.get("judge") else {}), **changes
+    )
 
 
 @contextlib.asynccontextmanager
 async def private_proxy(settings: Settings) -> AsyncIterator[tuple[Dubito, str]]:
     """A proxy for one command, and its base URL. It keeps nothing."""
-    async with Dubito(settings.model_copy(update={"store": ":memory:"})) as dubito:
+    async with Dubito(settings.for_one_command()) as dubito:
         await dubito.load()
-        server, listener = Server(dubito.asgi, shutdown_seconds=0), listen("127.0.0.1", 0)
+        listener = listen("127.0.0.1", 0)
         url = url_of(listener)
-        serving = asyncio.create_task(server.serve([listener]))
-        try:
+        async with serving(dubito.asgi, listener):
             yield dubito, f"{url}/v1"
-        finally:
-            server.should_exit = True
-            await serving

@@ -7,9 +7,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dubito.app import Dubito
-from dubito.cli.common import ConfigFlag, JudgeFlag, ModelFlag, UpstreamFlag, run
+from dubito.cli.common import (
+    ConfigFlag,
+    JudgeFlag,
+    ModelFlag,
+    PolicyFlag,
+    UpstreamFlag,
+    command_settings,
+    run,
+)
 from dubito.cli.offline import Parts, failing_plainly, one_line
-from dubito.config.loading import load_settings
 from dubito.config.settings import Settings
 from dubito.core.errors import SetupError
 from dubito.policy.options import PROFILES, Options, suggest
@@ -40,6 +47,7 @@ def evaluate(
     model: ModelFlag = None,
     judge: JudgeFlag = None,
     config: ConfigFlag = None,
+    policy: PolicyFlag = None,
 ) -> None:
     """Measure how well each profile and signal detects wrong answers.
 
@@ -50,7 +58,7 @@ def evaluate(
     from dubito.evaluation.reading.records import read_records
     from dubito.evaluation.report import page, saving, terminal
 
-    settings = load_settings({"upstream": upstream, "judge": judge}, config)
+    settings = command_settings({"upstream": upstream, "judge": judge}, config, policy, model)
     folder = out or Path(f"{file.stem}-eval")
     with failing_plainly(folder):
         plans = _plans(settings, profile or _MEASURED, signal or (), context)
@@ -66,7 +74,7 @@ def evaluate(
 
 
 def _plans(settings: Settings, profiles: Sequence[str], signals: Sequence[str], context: bool) -> list[Plan]:
-    dubito = Dubito(settings.model_copy(update={"store": ":memory:"}))
+    dubito = Dubito(settings)
     known = tuple(dubito.engine.registry.estimators)
     for flag, names, choices in (("--profile", profiles, _MEASURED), ("--signal", signals, (*known, "all"))):
         for name in names:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import msgspec
 
-from dubito.app import store_path
+from dubito.app.stores import store_path
 from dubito.cli.common import ConfigFlag, StoreFlag
 from dubito.config.loading import load_settings
 from dubito.config.settings import Settings
 from dubito.core.errors import SetupError
 from dubito.core.feedback import Feedback
-from dubito.store.sqlite import ReportFile
+from dubito.store.sqlite import StoreFile
 
 
 def feedback(store: StoreFlag = None, config: ConfigFlag = None) -> None:
@@ -25,5 +25,5 @@ def stored_feedback(settings: Settings) -> list[Feedback]:
     path = store_path(settings.store)
     if not Path(path).is_file():
         raise SetupError(f"There is no store at {path}. Name the proxy's with --store or --config")
-    with contextlib.closing(ReportFile(path, settings.retention_hours)) as file:
+    with contextlib.closing(StoreFile(path, settings.retention_hours)) as file:
         return file.feedback()

@@ -63,9 +63,10 @@ def one_line(text: str) -> str:
 
 class Parts:
     def __init__(self, settings: Settings) -> None:
+        settings = settings.for_one_command()
         self.notes: list[str] = []
         self.scoring_settings = settings.model_dump_json(exclude={"upstreams"})
-        self._settings = settings.model_copy(update={"store": ":memory:"})
+        self._settings = settings
 
     @contextlib.asynccontextmanager
     async def asker(self, purpose: str) -> AsyncIterator["Asker"]:

@@ -1,26 +1,30 @@
 """`dubito serve`."""
 
 import asyncio
+import contextlib
 import gc
 import signal
 import sys
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from dubito.app import Dubito
+from dubito.app.checks import require_servable
+from dubito.app.reloading import Reloader
 from dubito.cli.common import (
     ConfigFlag,
     JudgeFlag,
     ProfileFlag,
     StoreFlag,
     UpstreamFlag,
-    require_upstream,
     run,
 )
 from dubito.config.loading import load_settings
 from dubito.config.settings import Settings
-from dubito.server.hosting import Server, allow_many_connections, listen, url_of
+from dubito.server.hosting import Server, allow_many_connections, listen, serving, url_of
 from dubito.server.housekeeping import tidy_when_idle
 
 
@@ -46,31 +50,35 @@ def serve(
         "store": store,
     }
     settings = load_settings(flags, config)
-    require_upstream(settings)
+    require_servable(settings)
     allow_many_connections()
-    run(_serve(settings, demo))
+    run(_serve(settings, flags, config, demo))
 
 
-async def _serve(settings: Settings, demo: bool) -> None:
+async def _serve(settings: Settings, flags: Mapping[str, object], config: Path | None, demo: bool) -> None:
     listener = listen(settings.host, settings.port)
     url = f"{url_of(listener)}/v1"
-    async with Dubito(settings) as dubito:
-        server = Server(dubito.asgi, settings.shutdown_seconds)
+    async with Dubito(settings) as dubito, _probes_served(dubito):
+        server, reloader = Server(dubito.asgi, settings.shutdown_seconds), Reloader(dubito, flags, config)
         loop = asyncio.get_running_loop()
 
         def stop() -> None:
-            server.force_exit, server.should_exit = (
-                server.should_exit,
-                True,
-            )  # A second signal ends streams too.
+            server.force_exit = server.should_exit  # A second signal ends streams too.
+            server.should_exit = True
 
         def stop_if_failed(task: asyncio.Task[None]) -> None:
             server.should_exit |= not task.cancelled() and task.exception() is not None
 
+        async def start_and_watch() -> None:
+            await _start(dubito, url, demo)
+            await reloader.watch()
+
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+        if sys.platform != "win32":
+            signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(reloader.ask))
         # Probes are answered while the models load.
-        starting = asyncio.create_task(_start(dubito, url, demo))
+        starting = asyncio.create_task(start_and_watch())
         starting.add_done_callback(stop_if_failed)
         tidying = asyncio.create_task(tidy_when_idle(dubito.traffic))
         await server.serve([listener])
@@ -78,6 +86,17 @@ async def _serve(settings: Settings, demo: bool) -> None:
         if starting.done():
             starting.result()
         starting.cancel()
+
+
+@contextlib.asynccontextmanager
+async def _probes_served(dubito: Dubito) -> AsyncIterator[None]:
+    """On a port of their own, for a sidecar whose traffic stays on loopback."""
+    settings = dubito.settings
+    if settings.probe_port is None:
+        yield
+        return
+    async with serving(dubito.probes, listen(settings.probe_host or settings.host, settings.probe_port)):
+        yield
 
 
 async def _start(dubito: Dubito, url: str, demo: bool) -> None:

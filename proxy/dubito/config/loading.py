@@ -1,5 +1,6 @@
 """Merge the three sources of settings, and say in one line what is wrong with them."""
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping
@@ -7,20 +8,25 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import EnvSettingsSource, SettingsError
 
-from dubito.config.settings import Settings, UpstreamSettings
+from dubito.config.settings import KeySettings, Settings, UpstreamSettings
 from dubito.core.errors import SetupError
 from dubito.policy.options import suggest
-from dubito.policy.policy import Policy
+from dubito.policy.policy import Misfit, Policy
 
 Values = dict[str, Any]
 
 # Short names, in any source, for what would otherwise be nested.
-_SHORTHANDS = ("upstream", "upstream_api_key", "profile")
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SHORT_FOR: dict[tuple[str, ...], str] = {
+    ("upstreams", "upstream", "url"): "upstream",
+    ("upstreams", "upstream", "api_key"): "upstream_api_key",
+    ("policies", "default", "profile"): "profile",
+}
+_SHORTHANDS = tuple(_SHORT_FOR.values())
+_REFERENCE = re.compile(r"\$\{(?:(?P<variable>\w+)|file:(?P<file>[^}]+))\}")
 _SLIPS = (
     (re.compile(r" *\t\s*[^#\s]"), "it is indented with a tab. Use spaces"),
     (re.compile(r"[^#\"']*\xa0"), "it holds a no-break space. Type a plain space there"),
@@ -30,7 +36,7 @@ _SLIPS = (
 
 def load_settings(flags: Mapping[str, object], file: Path | None = None) -> Settings:
     """A flag that was not given is None."""
-    file = file or (Path(name) if (name := os.environ.get("DUBITO_CONFIG")) else None)
+    file = config_file(file)
     given = {name: value for name, value in flags.items() if value is not None}
     sources = {
         str(file): _with_paths_from(file.parent, _read_file(file)) if file else {},
@@ -51,6 +57,21 @@ def load_settings(flags: Mapping[str, object], file: Path | None = None) -> Sett
         return Settings.model_validate(values)
     except ValidationError as error:
         raise SetupError(_describe(error.errors()[0], sources)) from None
+
+
+def config_file(flag: Path | None) -> Path | None:
+    return flag or (Path(name) if (name := os.environ.get("DUBITO_CONFIG")) else None)
+
+
+def files_behind(settings: Settings, file: Path | None) -> list[Path]:
+    """Those whose change calls for a reload."""
+    files = [policy.calibration for _, policy in settings.each_policy() if policy.calibration]
+    if file:
+        files.append(file)
+        with contextlib.suppress(OSError):
+            text = file.read_text("utf-8", "ignore").replace("\0", "")  # UTF-16 too, for an ASCII path.
+            files += [file.parent / found["file"] for found in _REFERENCE.finditer(text) if found["file"]]
+    return files
 
 
 def _read_environment() -> Values:
@@ -103,26 +124,44 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _expand(value: Any, file: Path) -> Any:
-    def variable(match: re.Match[str]) -> str:
-        if not os.environ.get(match[1]):
-            raise SetupError(f"{file} uses ${{{match[1]}}}, which is not set")
-        return os.environ[match[1]]
-
+def _expand(value: Any, file: Path, path: tuple[str, ...] = ()) -> Any:
     if isinstance(value, dict):
-        return {str(name): _expand(item, file) for name, item in value.items() if item is not None}
+        items = ((str(name), item) for name, item in value.items() if item is not None)
+        return {name: _expand(item, file, (*path, name)) for name, item in items}
     if isinstance(value, list):
-        return [_expand(item, file) for item in value]
-    return _VARIABLE.sub(variable, value) if isinstance(value, str) else value
+        return [_expand(item, file, path) for item in value]
+    if not isinstance(value, str):
+        return value
+    return _REFERENCE.sub(lambda found: _referred_to(found, file, ".".join(path)), value)
+
+
+def _referred_to(reference: re.Match[str], file: Path, setting: str) -> str:
+    use = f"In {file}, {setting} uses {reference[0]}, which"
+    if reference["variable"]:
+        if not (value := os.environ.get(reference["variable"])):
+            raise SetupError(f"{use} is not set. Export it before Dubito starts")
+        return value
+    try:
+        data = (file.parent / reference["file"]).read_bytes()
+        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig").strip()
+    except OSError as error:
+        raise SetupError(f"{use} cannot be read: {error.strerror}") from None
+    except UnicodeError:
+        raise SetupError(f"{use} is not text in UTF-8 or UTF-16") from None
+    if not text:
+        raise SetupError(f"{use} is empty")
+    return text
 
 
 def _with_paths_from(folder: Path, source: Values) -> Values:
     """A calibration that the file names lies beside the file, wherever Dubito is started."""
-    policies = source.get("policies")
-    for name, policy in policies.items() if isinstance(policies, dict) else ():
-        if isinstance(policy, dict) and isinstance(path := policy.get("calibration"), str):
-            source = _merge(source, {"policies": {name: {"calibration": folder / path}}})
-    return source
+
+    def placed(name: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return _with_paths_from(folder, value)
+        return folder / value if name == "calibration" and isinstance(value, str) else value
+
+    return {name: placed(name, value) for name, value in source.items()}
 
 
 def _with_profile_nested(source: Values) -> Values:
@@ -146,30 +185,33 @@ def _describe(error: ErrorDetails, sources: dict[str, Values]) -> str:
     """Never with the value, which may be a key."""
     path = [str(part) for part in error["loc"] if part != "[key]"]
     problem = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
-    if error["type"] == "extra_forbidden":
-        known = {"upstreams": UpstreamSettings.model_fields, "policies": Policy.model_fields}
-        names = known[path[0]] if len(path) > 1 else [*Settings.model_fields, *_SHORTHANDS]
+    if isinstance(cause := error.get("ctx", {}).get("error"), Misfit):
+        path += cause.path
+    elif error["type"] == "extra_forbidden":
+        known: dict[str, type[BaseModel]] = {
+            "upstreams": UpstreamSettings,
+            "policies": Policy,
+            "keys": KeySettings,
+        }
+        names = known[path[0]].model_fields if len(path) > 1 else [*Settings.model_fields, *_SHORTHANDS]
         problem = f"is not a setting. {suggest(path[-1], names)}"
     elif error["type"] == "missing":
         problem = "is missing"
-    elif error["loc"][-1:] == ("[key]",):
-        problem = "would never be used: the policy that applies is named 'default'"
-    shorthand = {"url": "upstream", "api_key": "upstream_api_key", "profile": "profile"}.get(
-        path[-1] if path else ""
-    )
-    for origin, source in reversed(sources.items()):
+    elif error["type"] == "model_type":
+        problem = "should hold settings, as in {name: value}"
+    # The source that says the most about it, and of those the one that wins.
+    origin = max(reversed(sources), key=lambda origin: _depth(sources[origin], path))
+    shorthand = _SHORT_FOR.get(tuple(path))
+    for name, source in reversed(sources.items()):
         if shorthand in source:
-            return f"In {origin}, {shorthand} {problem}"
-        if _has(source, path[:-1] if error["type"] == "missing" else path):
-            return f"In {origin}, {'.'.join(path)} {problem}"
-    return f"{'.'.join(path)} {problem}".strip()
+            return f"In {name}, {shorthand} {problem}"
+    return f"In {origin}, {'.'.join(path)} {problem}"
 
 
-def _has(source: object, path: list[str]) -> bool:
-    for part in path:
-        if not isinstance(source, dict):
-            return True
-        if part not in source:
-            return False
-        source = source[part]
-    return bool(path)
+def _depth(source: object, path: list[str]) -> int:
+    """How much of the path is in the source."""
+    return (
+        1 + _depth(source[path[0]], path[1:])
+        if path and isinstance(source, dict) and path[0] in source
+        else 0
+    )

@@ -1,15 +1,37 @@
 """Every setting, with its default."""
 
-from typing import Literal, Self
+import re
+from collections.abc import Iterator
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from dubito.core.errors import SetupError
 from dubito.core.limits import MAX_GIVEN_SAMPLES
-from dubito.policy.policy import Policy
+from dubito.policy.options import suggest
+from dubito.policy.policy import JudgeName, Misfit, Policy
 
 LOCAL, LITELLM = "local:", "litellm:"
+DEFAULT = "default"
+
+
+def _is_one_word(key: SecretStr) -> SecretStr:
+    text = key.get_secret_value().strip()
+    if not re.fullmatch(r"[!-~]+", text):
+        raise ValueError("must be one word of ASCII characters, such as `openssl rand -hex 24` prints")
+    return SecretStr(text)
+
+
+def _is_a_name(name: str) -> str:
+    if not re.fullmatch(r"[\w.@-]{1,64}", name):
+        raise ValueError("is no usable name. Use up to 64 letters, digits, dots, dashes or underscores")
+    return name
+
+
+Key = Annotated[SecretStr, AfterValidator(_is_one_word)]
+Name = Annotated[str, AfterValidator(_is_a_name)]
 
 
 class UpstreamSettings(BaseModel):
@@ -47,6 +69,20 @@ class UpstreamSettings(BaseModel):
     def _one_or_many(cls, models: object) -> object:
         return [models] if isinstance(models, str) else models
 
+    @property
+    def has_credential(self) -> bool:
+        """litellm finds its own in the environment."""
+        return self.url == LITELLM or bool(self.api_key or urlsplit(self.url).username)
+
+
+class KeySettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    key: Key
+    policy: str = DEFAULT
+    requests_per_minute: int | None = Field(default=None, gt=0)
+    extra_tokens_per_day: int | None = Field(default=None, ge=0)
+
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
@@ -56,15 +92,23 @@ class Settings(BaseSettings):
     upstreams: dict[str, UpstreamSettings] = {}
     host: str = "127.0.0.1"
     port: int = Field(default=8080, ge=0, le=65535)
-    judge: Literal["auto", "lexical", "nli", "llm"] = "auto"
+    probe_host: str | None = None
+    probe_port: int | None = Field(default=None, ge=0, le=65535)
+    judge: JudgeName = "auto"
     judge_model: str | None = None
-    store: str | None = None
+    judge_key: Key | None = None
+    store: str | None = Field(default=None, repr=False)
     store_text: bool = False
     retention_hours: float = Field(default=24, gt=0)
+    cache_minutes: float = Field(default=60, ge=0)
+    log_format: Literal["text", "json"] = "text"
     max_samples: int = Field(default=20, ge=0, le=MAX_GIVEN_SAMPLES)
     max_requests: int = Field(default=4096, gt=0)
     shutdown_seconds: int = Field(default=300, ge=0)
-    policies: dict[Literal["default"], Policy] = {}
+    policies: dict[Name, Policy] = {}
+    keys: dict[Name, KeySettings] = {}
+    admin_key: Key | None = None
+    allow_anonymous: bool = False
 
     @classmethod
     def settings_customise_sources(
@@ -78,10 +122,55 @@ class Settings(BaseSettings):
 
     @property
     def policy(self) -> Policy:
-        return self.policies.get("default") or Policy()
+        return self.policies.get(DEFAULT) or Policy()
+
+    def each_policy(self) -> Iterator[tuple[tuple[str, ...], Policy]]:
+        """With their variants for models, each after its path."""
+        for name, policy in {DEFAULT: self.policy, **self.policies}.items():
+            yield ("policies", name), policy
+            yield from ((("policies", name, "models", pattern), v) for pattern, v in policy.models.items())
+
+    def for_one_command(self, name: str = DEFAULT, model: str | None = None, **changes: object) -> Self:
+        """Nothing is kept and no key is needed. The only policy is that one, changed so, and it annotates."""
+        if name != DEFAULT and name not in self.policies:
+            raise SetupError(f"There is no policy '{name}'. {suggest(name, {DEFAULT, *self.policies})}")
+        chosen = (self.policies.get(name) or Policy()).for_model(model or "").model_copy(update=changes)
+        judge, judge_model = self.judge_of(chosen)
+        plain = {"action": "annotate", "sample_rate": 1.0, "models": {}, "judge": None, "judge_model": None}
+        private: dict[str, object] = {
+            "store": ":memory:",
+            "keys": {},
+            "admin_key": None,
+            "judge": judge,
+            "judge_model": judge_model,
+        }
+        return self.model_copy(update={**private, "policies": {DEFAULT: chosen.model_copy(update=plain)}})
+
+    def judge_of(self, policy: Policy) -> tuple[str, str | None]:
+        """The judge and its model. One judge's model is not meant for another."""
+        judge = policy.judge or self.judge
+        return judge, policy.judge_model or (self.judge_model if judge == self.judge else None)
 
     @model_validator(mode="after")
     def _samples_fit(self) -> Self:
-        if (self.policy.samples or 0) > self.max_samples:
-            raise ValueError(f"policies.default.samples is over max_samples ({self.max_samples})")
+        for path, policy in self.each_policy():
+            if (policy.samples or 0) > self.max_samples:
+                raise Misfit(f"is over max_samples ({self.max_samples}). Raise that", *path, "samples")
+        return self
+
+    @model_validator(mode="after")
+    def _keys_fit(self) -> Self:
+        holders = {self.admin_key: "admin_key"}
+        for name, given in self.keys.items():
+            if name == "admin":
+                raise Misfit("has the name that admin_key goes by. Choose another", "keys", name)
+            if given.policy != DEFAULT and given.policy not in self.policies:
+                choices = suggest(given.policy, {DEFAULT, *self.policies})
+                raise Misfit(f"names no policy. {choices}", "keys", name, "policy")
+            if other := holders.get(given.key):
+                raise Misfit(f"is the same as {other}. Give each its own", "keys", name, "key")
+            holders[given.key] = f"keys.{name}.key"
+        if not self.keys and DEFAULT not in self.policies and self.policies:
+            problem = f"would never be used. Name it '{DEFAULT}', or give it to a key under `keys`"
+            raise Misfit(problem, "policies", next(iter(self.policies)))
         return self

@@ -20,6 +20,7 @@ class Feedback(Struct, frozen=True, kw_only=True):
     id: str
     """The report's."""
     created: float
+    policy: str = "default"
     correct: bool
     claims: tuple[ClaimVerdict, ...] = ()
     is_drawn: bool

@@ -11,7 +11,7 @@ from dubito.core.errors import Skipped
 from dubito.core.generation import Kind, Span
 
 Status = Literal["complete", "partial", "skipped", "failed", "pending"]
-Verdict = Literal["pass", "flag", "unscored"]
+Verdict = Literal["pass", "flag", "block", "unscored"]
 Support = Literal["supported", "contradicted", "not_found"]
 
 DEFAULT_THRESHOLD = 0.5
@@ -79,6 +79,7 @@ class Report(Struct, frozen=True, kw_only=True):
     verdict: Verdict = "unscored"
     threshold: float
     action: str = "annotate"
+    """What was done with the answer."""
     kind: Kind | None = None
     judge: str | None = None
     signals: dict[str, float] = {}
@@ -90,10 +91,13 @@ class Report(Struct, frozen=True, kw_only=True):
     prediction_set: PredictionSet | UnsetType = UNSET
     choices: tuple["Report", ...] | UnsetType = UNSET
 
+    def each_choice(self) -> tuple["Report", ...]:
+        return self.choices or (self,)
+
     def worst(self) -> "Report":
         """The choice to worry about most. One that was not checked is worse than one that passed."""
-        order = {"pass": 0, "unscored": 1, "flag": 2}
-        return max(self.choices or [self], key=lambda report: (order[report.verdict], report.score or 0))
+        order = {"pass": 0, "unscored": 1, "flag": 2, "block": 3}
+        return max(self.each_choice(), key=lambda report: (order[report.verdict], report.score or 0))
 
     def without_text(self) -> "Report":
         """Scores and offsets only."""

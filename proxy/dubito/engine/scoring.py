@@ -1,15 +1,14 @@
 """Score one request: draw samples beside the client's call, then gather evidence under the deadline."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import partial
 from types import TracebackType
 from typing import Self
 
 from msgspec import UNSET, Struct
 from msgspec.structs import astuple, replace
 
-from dubito.calibration.fusion import Fusion
 from dubito.core.consulting import Consultant
 from dubito.core.errors import Skipped, Unavailable
 from dubito.core.evidence import Claims, Context, Samples
@@ -23,9 +22,9 @@ from dubito.engine.assessment import ASSERT_NOTHING, assess, explained_claims, r
 from dubito.engine.atomic import atomic_claims
 from dubito.engine.calibrated import calibrated
 from dubito.engine.gather import Evidence, gather, log_failure
-from dubito.engine.judging import Judges, WatchedJudge
-from dubito.engine.observing import method_of, observe, rules_digest
-from dubito.engine.registry import Registry
+from dubito.engine.judging import WatchedJudge
+from dubito.engine.observing import method_of, observe
+from dubito.engine.parts import Engine
 from dubito.engine.stopping import samples_to_add
 from dubito.policy.plan import Plan
 
@@ -38,20 +37,6 @@ _NO_ANSWER = Skipped("no_answer", "the upstream's reply holds no answer")
 # Samples may use up the deadline. What has come by then is still worth this much pure work.
 _GRACE_SECONDS = 1.0
 _GRACE_SECONDS_PER_CHARACTER = 1e-5
-
-
-class Engine(Struct, frozen=True, dict=True):
-    registry: Registry
-    fusion: Fusion
-    judges: Judges
-    consulting_judge: Callable[[Consultant], Judge] | None = None
-    """Makes a judge for each request, which takes the place of `judges.model`."""
-    judge_model: str | None = None
-    """The model behind either, if it is not the one that answers."""
-
-    @cached_property
-    def rules(self) -> str:
-        return rules_digest(self.fusion)
 
 
 class _Assessed(Struct, frozen=True):
@@ -71,12 +56,16 @@ class Scoring:
         sampler: Sampler,
         consultant: Consultant | None = None,
         shed: frozenset[str] = frozenset(),
+        caller: str = "",
     ) -> None:
         """`shed` names what there is no capacity for: `judge`, `samples`."""
         self.id = new_report_id()
         self.prompt = prompt
         self.seen: Observation | None = None
         """What a calibration reads of the first answer, once it is scored."""
+        self.first: tuple[Generation, Report] | None = None
+        """That answer and its report."""
+        self._caller = caller
         self._engine = engine
         self._plan = plan.with_labels(prompt.labels) if prompt.labels and not plan.labels else plan
         self._in_one_round = plan.first_samples < plan.max_samples and sampler.is_round_costly
@@ -117,7 +106,8 @@ class Scoring:
             return self.unscored("failed", Skipped("internal_error", "scoring failed: see Dubito's log"))
         first, self.seen = scored[0]
         choices = tuple(report for report, _ in scored) if len(scored) > 1 else UNSET
-        return replace(first, usage=self._usage(), choices=choices)
+        self.first = answers[0], replace(first, usage=self._usage())
+        return replace(self.first[1], choices=choices)
 
     def unscored(self, status: Status, why: Skipped | None = None) -> Report:
         skipped = {"score": why} if why else {}
@@ -195,9 +185,7 @@ class Scoring:
         lexical = self._engine.judges.lexical
         if not self._sampler.samples and self._plan.context is False:
             return await self._assess(answer, lexical, deadline, self._plan)
-        judge, failure = self._engine.judges.choose(self.prompt.question, answer.text)
-        if self._engine.consulting_judge and self._consultant:
-            judge = self._engine.consulting_judge(self._consultant)
+        judge, failure = self._engine.judge_of(self.prompt, answer.text, self._consultant, self._caller)
         if judge is not lexical and "judge" in self._shed:
             failure = SHED
         elif judge is not lexical:

@@ -14,7 +14,8 @@ from dubito.core.generation import Generation, Span
 from dubito.core.observation import Observation
 from dubito.core.report import Competitor
 from dubito.core.sampling import GivenSamples
-from dubito.engine.scoring import Engine, Scoring
+from dubito.engine.parts import Engine
+from dubito.engine.scoring import Scoring
 from dubito.evaluation.journal import Journal
 from dubito.evaluation.progress import progress
 from dubito.evaluation.record import Record, digest

@@ -28,7 +28,6 @@ _RELATIONS = {
     "contradiction": Relation(0.02, 0.96),
     "neutral": Relation(0.1, 0.1),
 }
-_SAME = Relation(1.0, 0.0)
 
 
 class LlmJudge:
@@ -38,21 +37,18 @@ class LlmJudge:
 
     def __init__(self, consultant: Consultant) -> None:
         self._consultant = consultant
-        self._judged: dict[Pair, Relation] = {}
 
     async def compare(self, pairs: Sequence[Pair]) -> list[Relation]:
         by_question: dict[str, list[Pair]] = defaultdict(list)
-        for pair in dict.fromkeys(pairs):
-            if pair.premise == pair.hypothesis:
-                self._judged[pair] = _SAME
-            elif pair not in self._judged:
-                by_question[pair.question].append(pair)
+        for pair in pairs:
+            by_question[pair.question].append(pair)
+        judged: dict[Pair, Relation] = {}
         for question, asked in by_question.items():
             for start in range(0, len(asked), _PAIRS_PER_CALL):
                 batch = asked[start : start + _PAIRS_PER_CALL]
                 reply = await self._consultant.consult(INSTRUCTIONS, _as_data(question, batch))
-                self._judged.update(zip(batch, _read_verdicts(reply, len(batch)), strict=True))
-        return [self._judged[pair] for pair in pairs]
+                judged.update(zip(batch, _read_verdicts(reply, len(batch)), strict=True))
+        return [judged[pair] for pair in pairs]
 
 
 def _as_data(question: str, pairs: Sequence[Pair]) -> object:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from dubito.core.errors import Unavailable
 from dubito.core.judging import Pair, Relation, Vector
-from dubito.judge.nli_cache import RelationCache
 from dubito.judge.nli_client import JudgeClient
 from dubito.worker.process import Worker, require
 
@@ -20,7 +19,6 @@ class NliJudge:
         require("nli", "The nli judge", "sentence_transformers", "torch")
         self._worker = Worker("The nli judge", "dubito.judge.nli_model:serve", model)
         self._client = JudgeClient()
-        self._cache = RelationCache(self._ask_model)
 
     @property
     def is_up(self) -> bool:
@@ -35,17 +33,12 @@ class NliJudge:
         await self._worker.close()
 
     async def compare(self, pairs: Sequence[Pair]) -> list[Relation]:
-        # Cached pairs too, so that which judge scores an answer does not depend on earlier traffic.
         self._require_up()
-        return await self._cache.compare(pairs)
+        return await self._client.compare(await self._worker.url(), pairs) if pairs else []
 
     async def embed(self, texts: Sequence[str]) -> list[Vector]:
         self._require_up()
         return await self._client.embed(await self._worker.url(), texts)
-
-    async def _ask_model(self, pairs: Sequence[Pair]) -> list[Relation]:
-        self._require_up()
-        return await self._client.compare(await self._worker.url(), pairs)
 
     def _require_up(self) -> None:
         if not self.is_up:

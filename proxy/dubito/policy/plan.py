@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dubito.calibration.calibration import Calibration
-from dubito.policy.options import Options, Profile, flaw_in_labels, invalid_option, suggest
+from dubito.policy.options import PROFILES, Options, Profile, flaw_in_labels, invalid_option, suggest
 from dubito.policy.policy import Policy
 
 LOGPROB_SIGNALS = ("sequence_nll", "mean_nll", "max_token_nll", "key_nll", "key_doubt", "token_entropy")
@@ -42,11 +42,25 @@ class Plan(Struct, frozen=True):
     calibration: Calibration | None = None
     names_threshold: bool = False
     """The policy does, so its threshold beats the calibration's."""
+    makes_extra_calls: bool = True
 
     @property
     def stopping_threshold(self) -> float:
         """Sampling must stop where it did for the calibration, whichever threshold flags."""
         return self.calibration.method.stopping_threshold if self.calibration else self.threshold
+
+    def without_extra_calls(self) -> "Plan":
+        """For a request that `sample_rate` leaves out. A calibration made with samples is not for it."""
+        return replace(
+            self,
+            profile="fast",
+            signals=tuple(name for name in self.signals if name not in SAMPLE_SIGNALS),
+            first_samples=0,
+            max_samples=0,
+            splits_sentences=False,
+            calibration=self.calibration if self.profile == "fast" and not self.max_samples else None,
+            makes_extra_calls=False,
+        )
 
     def with_labels(self, labels: tuple[str, ...]) -> "Plan":
         return replace(self, labels=labels, signals=tuple(dict.fromkeys((*self.signals, *LABEL_SIGNALS))))
@@ -130,6 +144,20 @@ class Planner:
         )
         labels = policy.labels if options.labels is None else options.labels
         return plan.with_labels(labels) if labels else plan
+
+    def tightened(self, options: Options) -> Plan | None:
+        """The plan for those of a caller's options that ask for more than the policy, if any do."""
+        self._check(options)
+        own = self.plan(Options())
+        is_higher = options.profile and PROFILES.index(options.profile) > PROFILES.index(own.profile)
+        more = Options(
+            profile=options.profile if is_higher else None,
+            samples=options.samples if (options.samples or 0) >= max(own.max_samples, 1) else None,
+            signals=options.signals or None,
+            context=options.context or None,
+            labels=options.labels or None,
+        )
+        return None if more == Options() else self.plan(more)
 
     def _check(self, options: Options) -> None:
         if options.samples is not None and options.samples > self._sample_cap:

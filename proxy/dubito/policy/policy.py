@@ -1,12 +1,39 @@
 """What the operator chose."""
 
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from dubito.core.report import DEFAULT_THRESHOLD
 from dubito.policy.options import Profile, flaw_in_labels
+
+Action = Literal["observe", "annotate", "block", "abstain", "redact", "escalate"]
+
+
+class Misfit(ValueError):
+    """A setting that does not go with the others. `path` leads to it from the object that objects."""
+
+    def __init__(self, problem: str, *path: str) -> None:
+        super().__init__(problem)
+        self.path = path
+
+
+def _names_a_judge(judge: str) -> str:
+    try:
+        parts = urlsplit(judge)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return judge.rstrip("/")
+    except ValueError:
+        pass
+    if judge not in ("auto", "lexical", "nli", "llm"):
+        raise ValueError("should be 'auto', 'lexical', 'nli', 'llm' or the URL of a shared judge")
+    return judge
+
+
+JudgeName = Annotated[str, AfterValidator(_names_a_judge)]
 
 
 class Policy(BaseModel):
@@ -19,12 +46,37 @@ class Policy(BaseModel):
     labels: tuple[str, ...] = ()
     calibration: Path | None = None
     sampling: Literal["parallel", "after"] = "parallel"
+    sample_rate: float = Field(default=1.0, ge=0, le=1)
     claims: Literal["sentences", "atomic"] = "sentences"
+    judge: JudgeName | None = None
+    judge_model: str | None = None
     threshold: float = Field(default=DEFAULT_THRESHOLD, ge=0, le=1)
-    action: Literal["annotate"] = "annotate"
+    action: Action = "annotate"
+    on_unscored: Literal["allow", "block"] | None = None
+    abstain_text: str = Field(default="I am not sure enough to answer that.", min_length=1)
+    escalate_to: str | None = None
+    if_still_flagged: Literal["block", "abstain", "redact", "annotate"] = "block"
     deadline_ms: int | None = Field(default=None, gt=0)
     max_extra_tokens: int = Field(default=20_000, ge=0)
     sample_temperature: float = Field(default=1.0, gt=0, le=2)
+    models: dict[str, "Policy"] = {}
+    """By glob pattern, this policy with some settings changed."""
+
+    @property
+    def enforces(self) -> bool:
+        return self.action not in ("observe", "annotate")
+
+    def for_model(self, model: str) -> "Policy":
+        """The first pattern that matches wins. Case is ignored, as many servers ignore it."""
+        found = (own for pattern, own in self.models.items() if fnmatchcase(model.lower(), pattern.lower()))
+        return next(found, self)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _hand_down(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or not isinstance(given.get("models"), dict):
+            return given
+        return {**given, "models": {name: _variant(given, own) for name, own in given["models"].items()}}
 
     @field_validator("profile", mode="before")
     @classmethod
@@ -37,3 +89,26 @@ class Policy(BaseModel):
         if flaw := flaw_in_labels(labels):
             raise ValueError(flaw)
         return labels
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.enforces and self.on_unscored is None:
+            fix = "Say what happens to an answer that cannot be checked: allow or block"
+            raise Misfit(f"is required with the action {self.action}. {fix}", "on_unscored")
+        if self.enforces and self.profile == "off":
+            fix = "Choose another profile, or the action annotate"
+            raise Misfit(f"is off, which gives the action {self.action} no score. {fix}", "profile")
+        if self.action == "escalate" and not self.escalate_to:
+            raise Misfit("is required with the action escalate. Name the stronger model", "escalate_to")
+        for pattern, variant in self.models.items():
+            if variant.models:
+                raise Misfit("cannot be nested. List all patterns at one level", "models", pattern, "models")
+        return self
+
+
+def _variant(policy: dict[str, Any], own: Any) -> Any:
+    """A calibration holds for one model, so it is not handed down, nor a threshold that would beat one."""
+    if not isinstance(own, dict):
+        return own
+    kept_back = {"models", "calibration", *(("threshold",) if "calibration" in own else ())}
+    return {name: value for name, value in policy.items() if name not in kept_back} | own

@@ -22,6 +22,8 @@ class Client:
         self.headers: Headers = scope["headers"]
         self.receive = receive
         self.has_reply_begun = False
+        self.key: str | None = None
+        """The name of its key, once that is known."""
         self._send = send
 
     @property

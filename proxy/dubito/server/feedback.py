@@ -5,20 +5,22 @@ from typing import Annotated, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
+from dubito.core.entry import Entry
 from dubito.core.errors import ApiError
 from dubito.core.feedback import ClaimVerdict, Feedback
 from dubito.core.report import Report
-from dubito.server.client import JSON, Client
+from dubito.core.state import Store
+from dubito.server.client import JSON
 from dubito.server.reports import stored_entry
-from dubito.server.services import Services
-from dubito.upstream.headers import caller_of
+from dubito.server.visit import Visit
 from dubito.wire.objects import encode
 
 T = TypeVar("T")
 
 
-class _Label(Struct, forbid_unknown_fields=True):
+class Label(Struct, forbid_unknown_fields=True):
     correct: bool
     claims: tuple[ClaimVerdict, ...] = ()
 
@@ -27,14 +29,29 @@ class _Review(Struct, forbid_unknown_fields=True):
     count: Annotated[int, Meta(ge=1, le=1000)] = 20
 
 
-async def take_feedback(services: Services, client: Client) -> None:
-    label = _read(await client.body(), _Label)
-    entry = await stored_entry(services, client)
-    report = entry.report
+async def take_feedback(visit: Visit) -> None:
+    label = read_body(await visit.client.body(), Label)
+    entry = await stored_entry(visit)
+    if entry.is_withheld and entry.report.action in ("abstain", "redact"):
+        # The caller judges the text that it was served, and a calibration is about the model's.
+        entry = replace(entry, is_drawn=False, seen=None)
+    receipt = await store_label(visit.services.store, entry, entry.report, label)
+    await visit.client.reply(200, [JSON], receipt)
+
+
+async def draw_for_review(visit: Visit) -> None:
+    asked = read_body(await visit.client.body() or b"{}", _Review)
+    entries = await visit.services.store.review(visit.tenant.caller, asked.count)
+    await visit.client.reply(200, [JSON], encode({"object": "list", "data": [e.report for e in entries]}))
+
+
+async def store_label(store: Store, entry: Entry, report: Report, label: Label) -> bytes:
+    """`report` is the one whose claims the labeller saw. It returns the receipt."""
     _check(label, report)
     feedback = Feedback(
         id=report.id,
         created=time.time(),
+        policy=entry.policy,
         correct=label.correct,
         claims=label.claims,
         is_drawn=entry.is_drawn,
@@ -43,19 +60,11 @@ async def take_feedback(services: Services, client: Client) -> None:
         signals=report.signals,
         seen=entry.seen,
     )
-    await services.store.add_feedback(entry.caller, feedback)
-    await client.reply(
-        200, [JSON], encode({"id": report.id, "correct": label.correct, "drawn": entry.is_drawn})
-    )
+    await store.add_feedback(entry.caller, feedback)
+    return encode({"id": report.id, "correct": label.correct, "drawn": entry.is_drawn})
 
 
-async def draw_for_review(services: Services, client: Client) -> None:
-    asked = _read(await client.body() or b"{}", _Review)
-    entries = await services.store.review(caller_of(client.headers), asked.count)
-    await client.reply(200, [JSON], encode({"object": "list", "data": [entry.report for entry in entries]}))
-
-
-def _read(data: bytes, kind: type[T]) -> T:
+def read_body(data: bytes, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf"), type=kind)
     except msgspec.ValidationError as error:
@@ -64,7 +73,7 @@ def _read(data: bytes, kind: type[T]) -> T:
         raise ApiError(400, "invalid_json", f"The request body is not valid JSON: {error}.") from None
 
 
-def _check(label: _Label, report: Report) -> None:
+def _check(label: Label, report: Report) -> None:
     if report.status == "pending":
         raise ApiError(409, "report_pending", "The answer is still under way. Send the label after it.")
     spans = {(claim.start, claim.end) for claim in report.claims}

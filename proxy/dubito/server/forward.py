@@ -6,9 +6,10 @@ from collections.abc import AsyncIterator, Sequence
 
 from starlette.types import Message
 
+from dubito.core.errors import ApiError
 from dubito.core.limits import MAX_REQUEST_BYTES
 from dubito.server.client import JSON, Client
-from dubito.server.services import Services
+from dubito.server.visit import Visit
 from dubito.upstream.headers import end_to_end, for_rewritten_request
 from dubito.upstream.models import list_models
 from dubito.upstream.transport import Call, Headers, header
@@ -18,11 +19,23 @@ from dubito.worker.disconnect import unless_disconnected
 
 _HELD_BYTES = 1024 * 1024
 _MODEL_IN_PATH = re.compile(r"/(?:deployments/([^/]+)|models/(.+))")
+# What may be forwarded under an enforcing policy. Batches, stored replies and unknown routes all may not.
+_PREFIX = r"(?:/v1|/openai|/openai/v1)(?:/deployments/[\w.:@-]+)?"
+_GIVES_NO_ANSWER = re.compile(
+    rf"GET {_PREFIX}/models(?:/[\w.:@/-]+)?|POST {_PREFIX}/(?:embeddings|moderations|rerank|tokenize"
+    r"|responses/input_tokens|images/(?:generations|edits|variations)|audio/(?:speech|transcriptions))"
+    r"|OPTIONS .*"
+)
 _MODEL_IN_FORM = re.compile(rb'; name="model"\r\n(?:[^\r\n]+\r\n)*\r\n([^\r\n]{1,256})\r\n')
 
 
-async def forward(services: Services, client: Client) -> None:
-    upstreams, method = services.upstreams, client.scope["method"]
+async def forward(visit: Visit) -> None:
+    client, upstreams, method = visit.client, visit.services.upstreams, visit.client.scope["method"]
+    if visit.tenant.rulebook.enforces and not _GIVES_NO_ANSWER.fullmatch(f"{method} {client.scope['path']}"):
+        asked = f"{method} {client.scope['path'][:200]}"
+        message = f"This key's policy checks every answer, and {asked} could return one unchecked."
+        raise ApiError(403, "route_not_allowed", message)
+    await visit.count()
     is_chunked = bool(header(client.headers, b"transfer-encoding"))
     # Uploads are streamed, so that they have no limit. With several upstreams, the body says where they go.
     if is_chunked or (client.declared_size or 0) > (

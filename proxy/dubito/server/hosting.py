@@ -1,10 +1,12 @@
 """Listen on a port, and run an ASGI app there under uvicorn."""
 
+import asyncio
 import contextlib
 import errno
+import ipaddress
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -27,6 +29,13 @@ def listen(host: str, port: int) -> socket.socket:
         raise SetupError(f"Cannot listen on {host} port {port}: {reason}") from None
     # Only with its protocol named does asyncio turn off Nagle's algorithm, which would delay each reply.
     return socket.socket(family, kind, protocol, listener.detach())
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def url_of(listener: socket.socket) -> str:
@@ -67,3 +76,15 @@ class Server(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """uvicorn would raise the signal again on its way out, before the store is written and closed."""
         yield
+
+
+@contextlib.asynccontextmanager
+async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
+    """Serve beside other work, and stop with it."""
+    server = Server(app, shutdown_seconds=0)
+    task = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await task

@@ -1,20 +1,65 @@
 """Where each report goes, besides its reply."""
 
+import time
+from collections.abc import Awaitable
+
+from dubito.core.entry import Entry, Transcript
+from dubito.core.generation import Generation, Turn
 from dubito.core.report import Report
 from dubito.engine.scoring import Scoring
-from dubito.store.entry import Entry
-from dubito.store.reports import ReportStore
-from dubito.telemetry.metrics import Metrics
+from dubito.server.visit import Visit
+from dubito.telemetry.event import Event
+from dubito.upstream.transport import header
+
+# Enough to judge an answer by, and a bound on what a long agent run adds to the store.
+_KEPT_TURNS = 20
+_KEPT_CHARACTERS = 10_000
 
 
-class Ledger:
-    def __init__(self, store: ReportStore, metrics: Metrics) -> None:
-        self._store = store
-        self._metrics = metrics
+def enter(
+    visit: Visit,
+    policy: str,
+    scoring: Scoring,
+    report: Report,
+    *,
+    is_withheld: bool = False,
+    waited_seconds: float = 0,
+) -> Awaitable[None]:
+    """`report` is as the caller may see it. Await the result before the caller can learn of it."""
+    services, is_final = visit.services, report.status != "pending"
+    entry = Entry(
+        caller=visit.tenant.caller,
+        report=report if services.stores_text else report.without_text(),
+        created=time.time(),
+        key=visit.tenant.key,
+        policy=policy,
+        model=scoring.prompt.model[:200],
+        question=scoring.prompt.digest if is_final else "",
+        seen=scoring.seen,
+        is_withheld=is_withheld,
+        transcript=_transcript(scoring) if services.stores_text else None,
+    )
+    if is_final:
+        traceparent = header(visit.client.headers, b"traceparent").decode("latin-1")
+        services.telemetry.record(Event(entry, visit.began, waited_seconds, traceparent))
+    return services.store.put(entry)
 
-    def enter(self, caller: str, scoring: Scoring, report: Report) -> None:
-        """A pending report must be followed by its final one."""
-        if report.status == "pending":
-            return self._store.put(Entry(caller, report))
-        self._store.put(Entry(caller, report, scoring.prompt.digest, scoring.seen))
-        return self._metrics.count(report)
+
+def _transcript(scoring: Scoring) -> Transcript | None:
+    if scoring.first is None:
+        return None
+    answer, report = scoring.first
+    turns = scoring.prompt.turns
+    kept = (*turns[:1], *turns[1:][1 - _KEPT_TURNS :])
+    return Transcript(tuple(Turn(turn.role, _cut(turn.text)) for turn in kept), _written_out(answer), report)
+
+
+def _cut(text: str) -> str:
+    """A long prompt has its question at one end or the other."""
+    half = _KEPT_CHARACTERS // 2
+    return text if len(text) <= _KEPT_CHARACTERS else f"{text[:half]} … {text[-half:]}"
+
+
+def _written_out(answer: Generation) -> str:
+    calls = (f"{call.name}({call.arguments})" for call in answer.tool_calls)
+    return "\n".join(filter(None, (answer.text, *calls)))

@@ -1,25 +1,27 @@
 """`/v1/uncertainty`: score an answer that the caller has, and read a report back."""
 
+import contextlib
 import math
+import time
 from urllib.parse import parse_qs
 
+from dubito.core.entry import Entry
 from dubito.core.errors import ApiError, Skipped
 from dubito.core.offload import offload
 from dubito.core.sampling import GivenSamples, Sampler
 from dubito.engine.scoring import Scoring
+from dubito.policy.plan import Plan
+from dubito.policy.withholding import without_samples
 from dubito.server.client import JSON, Client
-from dubito.server.generate import plan_for
+from dubito.server.ledger import enter
 from dubito.server.report_headers import report_headers
-from dubito.server.services import Services
-from dubito.store.entry import Entry
+from dubito.server.visit import Visit
 from dubito.upstream.budget import Budget, has_long_prompt
-from dubito.upstream.caller import Caller
 from dubito.upstream.consultant import UpstreamConsultant
-from dubito.upstream.headers import caller_of
-from dubito.upstream.sampler import UpstreamSampler
-from dubito.wire.api import Output, work_in
+from dubito.upstream.reuse import PooledSampler, SamplePool
+from dubito.wire.api import Output, Request, work_in
 from dubito.wire.chat import CHAT
-from dubito.wire.given import read_given
+from dubito.wire.given import Given, read_given
 from dubito.wire.objects import encode
 from dubito.worker.disconnect import unless_disconnected
 
@@ -32,40 +34,53 @@ _FOR_SAMPLES = (
 _OFF = Skipped("not_requested", "the profile is off")
 
 
-async def score_given(services: Services, client: Client) -> None:
-    with services.load as shed:
+async def score_given(visit: Visit) -> None:
+    client = visit.client
+    await visit.count()
+    with visit.services.load as shed:
         data, body = await client.json()
-        plan, caller = plan_for(services, client, body), Caller(services.upstreams, client.headers)
-        budget = Budget(plan.max_extra_tokens)
+        options = visit.take_options(body)
         given = await offload(work_in(data), lambda: read_given(data))
+        rule = visit.tenant.rulebook.rule_for(given.model)
+        plan = rule.planner.plan(options) if options else rule.plan
         request = CHAT.read_request({name: body[name] for name in _FOR_SAMPLES if name in body}, given.model)
-        sampler: Sampler = GivenSamples(given.samples or (), has_long_prompt(request))
         if given.samples is not None:
             plan, shed = plan.with_samples(len(given.samples)), shed - {"samples"}
-        elif plan.max_samples:
-            if not given.model:
-                raise ApiError(400, "invalid_request", "`model` is needed to draw samples from.", "model")
-            exchange = caller.exchange(request, budget)
-            exchange.conclude(Output([given.answer], None))
-            sampler = UpstreamSampler(exchange, plan.sample_temperature)
-
-        consultant = UpstreamConsultant(caller, services.judge_model or given.model, budget)
-        with Scoring(services.engine, request.prompt, plan, sampler, consultant, shed) as scoring:
+        budget, caller = visit.budget(plan), visit.caller
+        sampler = _sampler(visit, plan, request, given, budget)
+        consultant = UpstreamConsultant(caller, rule.consulted_model(given.model), budget)
+        with (
+            contextlib.closing(budget),
+            Scoring(rule.engine, request.prompt, plan, sampler, consultant, shed, caller.id) as scoring,
+        ):
             if plan.profile == "off":
                 report = scoring.unscored("skipped", _OFF)
             else:
                 report = await unless_disconnected(client.receive, scoring.report([given.answer]))
-        services.ledger.enter(caller.id, scoring, report)
+        if rule.policy.enforces and given.samples is None:
+            report = without_samples(report)
+        await enter(visit, rule.name, scoring, report, waited_seconds=time.time() - visit.began)
         await client.reply(200, [JSON, *report_headers(report)], encode(report))
 
 
-async def read_report(services: Services, client: Client) -> None:
-    entry = await stored_entry(services, client, _wait_seconds(client))
-    await client.reply(200, [JSON], encode(entry.report))
+def _sampler(visit: Visit, plan: Plan, request: Request, given: Given, budget: Budget) -> Sampler:
+    if given.samples is not None or not plan.max_samples:
+        return GivenSamples(given.samples or (), has_long_prompt(request))
+    if not given.model:
+        raise ApiError(400, "invalid_request", "`model` is needed to draw samples from.", "model")
+    exchange = visit.caller.exchange(request, budget)
+    exchange.conclude(Output([given.answer], None))
+    return PooledSampler(SamplePool(exchange, plan.sample_temperature, visit.services.samples))
 
 
-async def stored_entry(services: Services, client: Client, wait_seconds: float = 0) -> Entry:
-    finding = services.store.get(client.scope["path_params"]["id"], caller_of(client.headers), wait_seconds)
+async def read_report(visit: Visit) -> None:
+    entry = await stored_entry(visit, _wait_seconds(visit.client))
+    await visit.client.reply(200, [JSON], encode(entry.report))
+
+
+async def stored_entry(visit: Visit, wait_seconds: float = 0) -> Entry:
+    client = visit.client
+    finding = visit.services.store.get(client.scope["path_params"]["id"], visit.tenant.caller, wait_seconds)
     if (entry := await unless_disconnected(client.receive, finding)) is None:
         message = "There is no such report. It may have expired, or have been made with another API key."
         raise ApiError(404, "report_not_found", message)

@@ -17,6 +17,7 @@ from dubito.server.forward import forward
 from dubito.server.generate import generate
 from dubito.server.reports import read_report, score_given
 from dubito.server.services import Services
+from dubito.server.visit import Visit
 from dubito.telemetry.metrics import CONTENT_TYPE
 from dubito.wire.chat import CHAT
 from dubito.wire.completions import COMPLETIONS
@@ -34,56 +35,57 @@ _INTERNAL = ApiError(500, "internal_error", "Dubito failed on this request. Its 
 
 
 class Endpoint:
-    def __init__(self, services: Services, handler: Handler) -> None:
-        self._services = services
+    def __init__(self, current: Callable[[], Services], handler: Handler) -> None:
+        self._current = current
         self._handler = handler
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        client = Client(scope, receive, send)
+        services, client = self._current(), Client(scope, receive, send)
         try:
             handler = _not_found if _CLIMBS.search(scope["path"]) else self._handler
-            await handler(self._services, client)
+            await handler(services, client)
         except ClientDisconnect:
             pass
         except ApiError as error:
-            await _fail(client, error)
+            await _fail(services, client, error)
         except Exception as error:  # noqa: BLE001 - the last resort, so that no traceback reaches a client
             log_failure("A request", error)
-            await _fail(client, _INTERNAL)
+            await _fail(services, client, _INTERNAL)
 
 
-def create_router(services: Services) -> Router:
+def create_router(current: Callable[[], Services], only_probes: bool = False) -> Router:
     def route(path: str, handler: Handler, *methods: str) -> Route:
-        return Route(path, Endpoint(services, handler), methods=list(methods) or None)
+        return Route(path, Endpoint(current, handler), methods=list(methods) or None)
 
-    return Router(
-        [
-            *(
-                route(prefix + api.path, partial(generate, api), "POST")
-                for prefix in _PREFIXES
-                for api in (CHAT, RESPONSES, COMPLETIONS)
-            ),
-            route("/v1/uncertainty", score_given, "POST"),
-            route("/v1/uncertainty/review", draw_for_review, "POST"),
-            route("/v1/uncertainty/{id}", read_report, "GET"),
-            route("/v1/uncertainty/{id}/feedback", take_feedback, "POST"),
-            route("/v1/uncertainty{rest:path}", _not_found),
-            route("/v1/{rest:path}", forward),
-            route("/openai/{rest:path}", forward),
-            route("/healthz", _healthy),
-            route("/readyz", _ready),
-            route("/metrics", _metrics),
-            route("/{rest:path}", _not_found),
-        ],
-        redirect_slashes=False,
-    )
+    traffic = [
+        *(
+            route(prefix + api.path, _keyed(partial(generate, api)), "POST")
+            for prefix in _PREFIXES
+            for api in (CHAT, RESPONSES, COMPLETIONS)
+        ),
+        route("/v1/uncertainty", _keyed(score_given), "POST"),
+        route("/v1/uncertainty/review", _keyed(draw_for_review), "POST"),
+        route("/v1/uncertainty/{id}", _keyed(read_report), "GET"),
+        route("/v1/uncertainty/{id}/feedback", _keyed(take_feedback), "POST"),
+        route("/v1/uncertainty{rest:path}", _not_found),
+        route("/v1/{rest:path}", _keyed(forward)),
+        route("/openai/{rest:path}", _keyed(forward)),
+    ]
+    probes = [route("/healthz", _healthy), route("/readyz", _ready), route("/metrics", _metrics)]
+    routes = [*(() if only_probes else traffic), *probes, route("/{rest:path}", _not_found)]
+    return Router(routes, redirect_slashes=False)
 
 
-async def _fail(client: Client, error: ApiError) -> None:
+def _keyed(handler: Callable[[Visit], Awaitable[None]]) -> Handler:
+    return lambda services, client: handler(Visit(services, client))
+
+
+async def _fail(services: Services, client: Client, error: ApiError) -> None:
+    services.telemetry.record_error(error.code, client.key)
     if client.has_reply_begun:  # Returning now drops the connection, so half a reply cannot pass for a whole.
         log.warning("%s", error.message)
         return
-    headers = [JSON, (b"retry-after", b"1")] if error.status == 503 else [JSON]
+    headers = [JSON, (b"retry-after", b"1")] if error.status == 503 else [JSON, *error.headers]
     await client.reply(error.status, headers, error_body(error))
 
 
@@ -98,7 +100,7 @@ async def _ready(services: Services, client: Client) -> None:
 
 
 async def _metrics(services: Services, client: Client) -> None:
-    await client.reply(200, [(b"content-type", CONTENT_TYPE)], services.metrics.text())
+    await client.reply(200, [(b"content-type", CONTENT_TYPE)], services.telemetry.metrics.text())
 
 
 async def _not_found(services: Services, client: Client) -> None:

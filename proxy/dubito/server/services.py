@@ -4,24 +4,24 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from dubito.engine.scoring import Engine
-from dubito.policy.plan import Plan, Planner
-from dubito.server.ledger import Ledger
+from dubito.core.state import Store
+from dubito.server.gate import Gate
 from dubito.server.load import Load
-from dubito.store.reports import ReportStore
-from dubito.telemetry.metrics import Metrics
+from dubito.telemetry import Telemetry
+from dubito.upstream.reuse import SampleCache
 from dubito.upstream.upstream import Upstream
 
 
-class Services(Struct, frozen=True):
+class Services(Struct, frozen=True, kw_only=True):
+    """A reload makes a new one. A request keeps the one that it began with."""
+
     upstreams: Sequence[Upstream]
-    engine: Engine
-    planner: Planner
-    default_plan: Plan
-    judge_model: str | None
-    """The model to consult, if not the one that answered."""
-    store: ReportStore
-    ledger: Ledger
-    metrics: Metrics
+    gate: Gate
+    store: Store
+    stores_text: bool
+    samples: SampleCache | None
+    telemetry: Telemetry
     load: Load
+    is_loopback: bool
+    """Only this machine can connect."""
     is_ready: Callable[[], bool]

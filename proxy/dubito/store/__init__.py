@@ -1,1 +1,1 @@
-"""Where reports are kept."""
+"""Where reports, labels, counts and caches are kept."""

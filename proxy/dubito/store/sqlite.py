@@ -2,48 +2,46 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from msgspec import json
+from msgspec.structs import replace
 
+from dubito.core.entry import Entry
 from dubito.core.errors import SetupError
 from dubito.core.feedback import Feedback
-from dubito.core.observation import Observation
-from dubito.core.report import Report
-from dubito.store.entry import Entry
 
 FORMAT_VERSION = 1
 IN_MEMORY = ":memory:"
 
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS reports (
-    id TEXT PRIMARY KEY, caller TEXT NOT NULL, created REAL NOT NULL, report TEXT NOT NULL,
-    question TEXT NOT NULL, seen TEXT, is_drawn INTEGER NOT NULL DEFAULT 0
+    id TEXT PRIMARY KEY, caller TEXT NOT NULL, created REAL NOT NULL, question TEXT NOT NULL,
+    is_seen INTEGER NOT NULL, is_drawn INTEGER NOT NULL, entry TEXT NOT NULL
 );
 CREATE INDEX IF NOT EXISTS reports_by_age ON reports (created);
 CREATE TABLE IF NOT EXISTS feedback (
     id TEXT PRIMARY KEY, caller TEXT NOT NULL, question TEXT NOT NULL, is_drawn INTEGER NOT NULL,
     feedback TEXT NOT NULL
 );
+CREATE TABLE IF NOT EXISTS counters (name TEXT PRIMARY KEY, count INTEGER NOT NULL, expires REAL NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 """
-_ENTRIES = """
-SELECT caller, report, question, seen, is_drawn FROM reports WHERE caller = :caller AND created >= :since
-"""
+_THE_CALLERS = "caller = coalesce(:caller, caller)"
+_ENTRIES = f"SELECT entry, is_drawn FROM reports WHERE {_THE_CALLERS} AND created >= :since"
 _AWAITING = f"{_ENTRIES} AND is_drawn AND id NOT IN (SELECT id FROM feedback WHERE is_drawn) ORDER BY id"
-# Each question has the same chance, however often it was asked, and is drawn once.
-_DRAW = """
+_DRAW = f"""
 UPDATE reports SET is_drawn = 1 WHERE id IN (
     SELECT min(id) FROM reports
-    WHERE caller = :caller AND created >= :since AND seen IS NOT NULL
-        AND question NOT IN (SELECT question FROM feedback WHERE caller = :caller AND is_drawn)
+    WHERE {_THE_CALLERS} AND created >= :since AND is_seen
+        AND question NOT IN (SELECT question FROM feedback WHERE {_THE_CALLERS} AND is_drawn)
     GROUP BY question HAVING NOT max(is_drawn) ORDER BY random() LIMIT :count
 )
 """
 
 
-class ReportFile:
+class StoreFile:
     def __init__(self, path: str, retention_hours: float) -> None:
         self._retention_seconds = retention_hours * 3600
         try:
@@ -63,29 +61,33 @@ class ReportFile:
                 f"The store {path} cannot be opened: {reason}. Choose another with --store"
             ) from None
 
-    def write(self, entries: Iterable[Entry]) -> None:
-        """Expired reports go at the same time."""
+    def write(self, entries: Iterable[Entry], counts: Mapping[str, tuple[int, float]]) -> None:
+        """What has expired goes at the same time."""
         now = time.time()
-        rows = [
-            (e.report.id, e.caller, now, _text(e.report), e.question, e.seen and _text(e.seen))
-            for e in entries
-        ]
+        rows = [(e.report.id, e.caller, e.created, e.question, e.seen is not None, _text(e)) for e in entries]
+        counted = [(name, *held) for name, held in counts.items()]
         with self._db:
-            self._db.executemany("INSERT OR REPLACE INTO reports VALUES (?, ?, ?, ?, ?, ?, 0)", rows)
+            self._db.executemany("INSERT OR REPLACE INTO reports VALUES (?, ?, ?, ?, ?, 0, ?)", rows)
+            self._db.executemany("INSERT OR REPLACE INTO counters VALUES (?, ?, ?)", counted)
             self._db.execute("DELETE FROM reports WHERE created < ?", [now - self._retention_seconds])
+            self._db.execute("DELETE FROM counters WHERE expires < ?", [now])
 
-    def read(self, report_id: str, caller: str) -> Entry | None:
+    def counts(self) -> dict[str, tuple[int, float]]:
+        return {name: (count, expires) for name, count, expires in self._db.execute("SELECT * FROM counters")}
+
+    def read(self, report_id: str, caller: str | None) -> Entry | None:
         return next(iter(self._entries(f"{_ENTRIES} AND id = :id", caller, id=report_id)), None)
 
-    def review(self, caller: str, count: int) -> list[Entry]:
-        """Those that await a label come again, so that nobody picks which answers to label."""
+    def recent(self, count: int) -> list[Entry]:
+        return self._entries(f"{_ENTRIES} ORDER BY created DESC LIMIT :count", None, count=count)
+
+    def review(self, caller: str | None, count: int) -> list[Entry]:
         with self._db:
             lacking = max(count - len(self._entries(_AWAITING, caller)), 0)
             self._db.execute(_DRAW, {**self._scope(caller), "count": lacking})
         return self._entries(_AWAITING, caller)[:count]
 
     def add_feedback(self, caller: str, feedback: Feedback) -> None:
-        """It is on the disk when this returns. A later label for a report replaces the earlier."""
         row = (feedback.id, caller, feedback.question, feedback.is_drawn, _text(feedback))
         self._db.execute("PRAGMA synchronous = FULL")
         try:
@@ -101,22 +103,12 @@ class ReportFile:
     def close(self) -> None:
         self._db.close()
 
-    def _scope(self, caller: str) -> dict[str, object]:
+    def _scope(self, caller: str | None) -> dict[str, object]:
         return {"caller": caller, "since": time.time() - self._retention_seconds}
 
-    def _entries(self, query: str, caller: str, **more: object) -> list[Entry]:
-        return [
-            Entry(
-                caller,
-                json.decode(report, type=Report),
-                question,
-                json.decode(seen, type=Observation) if seen else None,
-                bool(is_drawn),
-            )
-            for caller, report, question, seen, is_drawn in self._db.execute(
-                query, self._scope(caller) | more
-            )
-        ]
+    def _entries(self, query: str, caller: str | None, **more: object) -> list[Entry]:
+        rows = self._db.execute(query, self._scope(caller) | more)
+        return [replace(json.decode(text, type=Entry), is_drawn=bool(is_drawn)) for text, is_drawn in rows]
 
 
 def _text(value: object) -> str:

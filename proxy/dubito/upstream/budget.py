@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from dubito.core.errors import Unavailable
 from dubito.core.report import Usage
+from dubito.upstream.account import Account
 from dubito.wire.api import Request, TokenCount
 
 # Most answers fit, and most context windows have room for it.
@@ -15,27 +16,38 @@ _TYPICAL_ANSWER = 150
 
 
 class Budget:
-    """Reserved before each call, and settled when the call's real cost is known."""
+    """Reserved before each call, and settled when the call's real cost is known. Close it at the end."""
 
-    def __init__(self, tokens: int) -> None:
+    def __init__(self, tokens: int, account: Account | None = None) -> None:
         self._total = self._left = tokens
+        self._account = account
+        self._held = 0
+        """Taken from the account, and not yet reserved for a call."""
+        self._is_account_short = False
         self.usage = Usage()
 
-    def fit(self, count: int, prompt: int, length: int, in_one_call: bool) -> tuple[int, int]:
+    async def fit(self, count: int, prompt: int, length: int, in_one_call: bool) -> tuple[int, int]:
         """How many of `count` samples can be paid for, and how long each may be."""
+        tokens = await self._secure(prompt * (1 if in_one_call else count) + count * length)
         for affordable in range(count, 0, -1):
-            room = (self._left - prompt * (1 if in_one_call else affordable)) // affordable
+            room = (tokens - prompt * (1 if in_one_call else affordable)) // affordable
             if room >= min(length, _LEAST_LENGTH):
                 return affordable, min(length, room)
+        self.close()
         raise self.shortage()
 
-    def reserve(self, tokens: int) -> None:
-        if tokens > self._left:
+    async def reserve(self, tokens: int) -> None:
+        if await self._secure(tokens) < tokens:
             raise self.shortage()
         self._left -= tokens
+        if self._account:
+            self._held -= tokens
 
     def settle(self, reserved: int, cost: TokenCount) -> None:
-        self._left += reserved - cost.prompt - cost.completion
+        unspent = reserved - cost.prompt - cost.completion
+        self._left += unspent
+        if self._account:
+            self._account.give_back(unspent)
         prompt, completion = (
             self.usage.prompt_tokens + cost.prompt,
             self.usage.completion_tokens + cost.completion,
@@ -45,8 +57,26 @@ class Budget:
     def count_call(self) -> None:
         self.usage = replace(self.usage, calls=self.usage.calls + 1)
 
+    def close(self) -> None:
+        if self._account:
+            self._account.give_back(self._held)
+            self._held = 0
+
     def shortage(self) -> Unavailable:
+        if self._account and self._is_account_short:
+            limit = self._account.quota.limit
+            return Unavailable("budget", f"more calls would pass this key's extra_tokens_per_day ({limit:,})")
         return Unavailable("budget", f"more calls would pass max_extra_tokens ({self._total:,})")
+
+    async def _secure(self, tokens: int) -> int:
+        """As many of `tokens` as both the request and its key can spend."""
+        if self._account is None:
+            return min(tokens, self._left)
+        if (lacking := min(tokens, self._left) - self._held) > 0:
+            taken = await self._account.take(lacking)
+            self._held += taken
+            self._is_account_short = taken < lacking
+        return min(tokens, self._left, self._held)
 
 
 def wanted_length(client_cap: int | None, is_reasoning: bool, answer: TokenCount | None) -> int:

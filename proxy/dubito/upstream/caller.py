@@ -1,6 +1,8 @@
 """Someone on whose behalf Dubito calls upstreams."""
 
+import re
 from collections.abc import Sequence
+from urllib.parse import quote
 
 from dubito.upstream.budget import Budget
 from dubito.upstream.exchange import Exchange
@@ -9,10 +11,12 @@ from dubito.upstream.transport import Headers
 from dubito.upstream.upstream import Upstream, choose
 from dubito.wire.api import Request
 
+_DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/]+")
+
 
 class Caller:
-    def __init__(self, upstreams: Sequence[Upstream], headers: Headers = ()) -> None:
-        self.id = caller_of(headers)
+    def __init__(self, upstreams: Sequence[Upstream], headers: Headers = (), known_as: str = "") -> None:
+        self.id = known_as or caller_of(headers)
         self.upstreams = upstreams
         self.headers = headers
 
@@ -20,3 +24,8 @@ class Caller:
         upstream = choose(self.upstreams, request.prompt.model)
         headers = for_rewritten_request(upstream.headers_for(self.headers))
         return Exchange(upstream, request, target or "/v1" + request.api.path, headers, self.id, budget)
+
+
+def target_for(target: str, model: str) -> str:
+    """Azure names the model in the path."""
+    return _DEPLOYMENT.sub(quote(model, safe=""), target)

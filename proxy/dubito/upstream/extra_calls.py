@@ -1,5 +1,7 @@
 """Dubito's own calls: paid for beforehand, counted, and retried after a passing fault."""
 
+import asyncio
+
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
 from dubito.core.errors import ApiError, Unavailable
@@ -56,12 +58,15 @@ class ExtraCalls:
         if exchange.upstream.transport.is_busy:
             raise Unavailable("overloaded", "too many extra calls are under way, so this one was shed")
         reserved, cost = most.prompt + most.completion, TokenCount(0, 0)
-        exchange.budget.reserve(reserved)
+        await exchange.budget.reserve(reserved)
         exchange.budget.count_call()
         try:
             output = await self._send(api, call)
-            cost = _cost_of(output, most.prompt)
+            cost = cost_of(output, most.prompt)
             return output
+        except asyncio.CancelledError:
+            cost = TokenCount(most.prompt, 0)  # The upstream has read the prompt, and bills it.
+            raise
         finally:
             exchange.budget.settle(reserved, cost)
 
@@ -83,7 +88,7 @@ class ExtraCalls:
         raise _Passing(refusal) if may_pass and not refusal.is_deliberate else Failed(refusal)
 
 
-def _cost_of(output: Output, estimated_prompt: int) -> TokenCount:
+def cost_of(output: Output, estimated_prompt: int) -> TokenCount:
     if output.tokens is None:
         return TokenCount(estimated_prompt, estimate_tokens(*(g.text for g in output.generations)))
     # llama.cpp's usage counts only the first choice.

@@ -16,8 +16,7 @@ _OF_THE_BYTES = frozenset(b"content-length content-encoding content-md5 content-
 _CREDENTIALS = frozenset(b"authorization api-key x-api-key x-goog-api-key".split())
 _OF_THE_ACCOUNT = _CREDENTIALS | {b"openai-organization", b"openai-project"}
 _REPLACED = _OF_THE_BYTES | {b"accept-encoding", b"content-type"}
-# vLLM refuses two live requests with one id.
-_NOT_FOR_EXTRA_CALLS = frozenset({b"accept", b"cache-control", b"x-request-id"})
+_NOT_FOR_EXTRA_CALLS = frozenset({b"accept", b"cache-control"})
 _OF_JSON = ((b"content-type", b"application/json"), (b"accept-encoding", b"gzip"))
 
 
@@ -40,17 +39,28 @@ def for_rewritten_reply(headers: Headers) -> Headers:
     return for_rewritten_body(end_to_end(headers))
 
 
+def without_identity(headers: Headers) -> Headers:
+    """With the client's idempotency key a gateway would replay its answer, and vLLM refuses an id twice."""
+    return [pair for pair in headers if b"idempotency" not in pair[0] and pair[0] != b"x-request-id"]
+
+
 def for_extra_call(headers: Headers) -> Headers:
-    """With the client's idempotency key, a gateway would replay the served answer as every sample."""
-    kept = [pair for pair in headers if b"idempotency" not in pair[0] and pair[0] not in _NOT_FOR_EXTRA_CALLS]
+    kept = [pair for pair in without_identity(headers) if pair[0] not in _NOT_FOR_EXTRA_CALLS]
     return [*kept, (b"accept", b"application/json"), (b"cache-control", b"no-cache"), EXTRA_CALL]
 
 
+def without_credential(headers: Headers) -> Headers:
+    return [pair for pair in headers if pair[0] not in _OF_THE_ACCOUNT]
+
+
 def with_credential(headers: Headers, credential: tuple[bytes, bytes]) -> Headers:
-    return [*(pair for pair in headers if pair[0] not in _OF_THE_ACCOUNT), credential]
+    return [*without_credential(headers), credential]
+
+
+def keys_in(headers: Headers) -> list[bytes]:
+    return sorted({value.split()[-1] for name, value in headers if name in _CREDENTIALS and value.strip()})
 
 
 def caller_of(headers: Headers) -> str:
     """Stands for the caller's credential, which is itself never kept."""
-    keys = {value.split()[-1] for name, value in headers if name in _CREDENTIALS and value.strip()}
-    return hashlib.sha256(b"\n".join(sorted(keys))).hexdigest()[:32]
+    return hashlib.sha256(b"\n".join(keys_in(headers))).hexdigest()[:32]

@@ -24,6 +24,11 @@ class SampleSettings(Struct, frozen=True):
     length: int
 
 
+def shaping_members(body: Members) -> Members:
+    """Requests that are equal in these have the same samples."""
+    return {name: value for name, value in body.items() if name not in _DROPPED or name in _LENGTHS}
+
+
 def sample_body(
     request: Request, backend: Backend, settings: SampleSettings, refused: frozenset[str]
 ) -> Members:

@@ -17,6 +17,8 @@ from dubito.wire.objects import INTEGER, read
 
 # What to give up when the server does not say what it minds, cheapest loss first.
 _DISPENSABLE = ("n", "logprobs", "tuning", "seed", "temperature")
+# Far more than retries use up.
+_SEEDS_PER_SAMPLE = 1000
 
 
 class UpstreamSampler:
@@ -35,6 +37,10 @@ class UpstreamSampler:
     def is_round_costly(self) -> bool:
         return has_long_prompt(self._exchange.request) and "n" not in self._refused()
 
+    def start_after(self, count: int) -> None:
+        """`count` samples exist already, perhaps from this very seed. To repeat them would fake agreement."""
+        self._seed(count * _SEEDS_PER_SAMPLE)
+
     async def draw(self, count: int) -> None:
         request = self._exchange.request
         if request.side_effect:
@@ -52,8 +58,9 @@ class UpstreamSampler:
         exchange = self._exchange
         refused = self._refused().union(given_up)
         length = wanted_length(exchange.request.max_tokens, exchange.is_reasoning, exchange.answer_tokens)
-        affordable, length = exchange.budget.fit(count, self._prompt_tokens(), length, "n" not in refused)
-        sizes = [1] * affordable if "n" in refused else [affordable]
+        in_one_call = "n" not in refused
+        affordable, length = await exchange.budget.fit(count, self._prompt_tokens(), length, in_one_call)
+        sizes = [affordable] if in_one_call else [1] * affordable
         calls = [self._draw_in_one_call(size, length, refused, given_up) for size in sizes]
         for outcome in await asyncio.gather(*calls, return_exceptions=True):
             if outcome is not None:

@@ -70,11 +70,12 @@ class Upstream:
         return model, "" if self._credential else caller
 
 
+def matches(patterns: Sequence[str], model: str) -> bool:
+    return any(fnmatchcase(model, pattern) for pattern in patterns)
+
+
 def find(upstreams: Sequence[Upstream], model: str) -> Upstream | None:
-    for upstream in upstreams:
-        if any(fnmatchcase(model, pattern) for pattern in upstream.models):
-            return upstream
-    return None
+    return next((upstream for upstream in upstreams if matches(upstream.models, model)), None)
 
 
 def choose(upstreams: Sequence[Upstream], model: str) -> Upstream:

@@ -52,6 +52,8 @@ class Output(Struct, frozen=True):
 
     generations: Sequence[Generation]
     tokens: TokenCount | None
+    envelope: Members = {}
+    """The reply's outer object, or a stream's last chunk with its usage."""
 
 
 class Reading(Struct, frozen=True):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec import Raw
 
 from dubito.core.report import Report
-from dubito.wire.api import Output, Reading, TokenCount, read_token_count
+from dubito.wire.api import Output, Reading, read_token_count
 from dubito.wire.choices import Draft, choice_index, without_logprobs
 from dubito.wire.objects import (
     NULL,
@@ -27,7 +27,8 @@ class ChoiceStream:
         self._reading = reading
         self._drafts: defaultdict[int, Draft] = defaultdict(Draft)
         self._finished: set[int] = set()
-        self._tokens: TokenCount | None = None
+        self._usage: Members = {}
+        self._last: Members = {}
         self._finish: tuple[Event, Members] | None = None
         self._held: list[bytes] = []
         self._is_done = False
@@ -51,7 +52,7 @@ class ChoiceStream:
             return self._in_turn(event.raw)
         self.has_failed |= is_set(chunk.get("error"))
         if is_set(chunk.get("usage")):
-            self._tokens = read_token_count(chunk["usage"])
+            self._usage = {"usage": chunk["usage"]}
         choices = each_members(chunk.get("choices"))
         has_content = self._collect(choices)
         relayed = event.with_data(encode(chunk)) if may_be_lenient(event.data) else event.raw
@@ -66,12 +67,13 @@ class ChoiceStream:
         if has_content:
             content, chunk = _split_finish(chunk, choices)
             earlier += event.with_data(encode(content))
-        self._finish = event, chunk
+        self._finish, self._last = (event, chunk), chunk
         return earlier
 
     def output(self) -> Output:
         drafts = (self._drafts[index] for index in sorted(self._drafts))
-        return Output([draft.generation(self._reading.filtered) for draft in drafts], self._tokens)
+        generations = [draft.generation(self._reading.filtered) for draft in drafts]
+        return Output(generations, read_token_count(self._usage.get("usage")), self._last | self._usage)
 
     def release(self, report: Report) -> bytes:
         self._is_released = True

@@ -25,7 +25,12 @@ class _Call(Struct):
     custom: _Function | None = None
 
 
+class _Audio(Struct):
+    transcript: str | None = None
+
+
 class _Message(Struct):
+    audio: _Audio | None = None
     content: str | list[dict[str, Any]] | None = None
     refusal: str | None = None
     tool_calls: list[_Call] | None = None
@@ -106,7 +111,7 @@ def read_reply(body: Members, reading: Reading) -> tuple[Members, Output]:
         generations.append(draft.generation(reading.filtered))
     if reading.hide_logprobs and choices:
         body = {**body, "choices": raw([without_logprobs(choice, reading) for choice in choices])}
-    return body, Output(generations, read_token_count(body.get("usage")))
+    return body, Output(generations, read_token_count(body.get("usage")), body)
 
 
 def choice_index(choice: Members) -> int:
@@ -124,4 +129,4 @@ def without_logprobs(choice: Members, reading: Reading) -> Members:
 def _text(message: _Message) -> str:
     if isinstance(message.content, list):
         return "".join(str(part.get("text") or "") for part in message.content if part.get("type") == "text")
-    return message.content or ""
+    return message.content or (message.audio.transcript if message.audio else None) or ""

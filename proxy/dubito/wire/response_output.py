@@ -57,7 +57,7 @@ def read_output(response: Members, filtered: bool, streamed: Sequence[Entry] = (
         refused=any(part.type == "refusal" for part in parts),
         truncated=status == "incomplete",
     )
-    return Output([generation], read_token_count(response.get("usage")))
+    return Output([generation], read_token_count(response.get("usage")), response)
 
 
 def without_logprobs(value: Members) -> Members:

@@ -60,11 +60,9 @@ async def group_samples(
 
 
 def _judge(record: Record, scorer: Scorer, plan: Plan) -> Judge:
-    engine = scorer.engine
-    if engine.consulting_judge:
-        model, budget = scorer.judge_model or record.model, Budget(plan.max_extra_tokens)
-        return engine.consulting_judge(UpstreamConsultant(scorer.caller, model, budget))
-    return engine.judges.choose(record.request.prompt.question, record.text)[0]
+    model, budget = scorer.judge_model or record.model, Budget(plan.max_extra_tokens)
+    consultant = UpstreamConsultant(scorer.caller, model, budget)
+    return scorer.engine.judge_of(record.request.prompt, record.text, consultant)[0]
 
 
 async def _gather(

@@ -31,6 +31,7 @@ class Source(Struct, frozen=True):
 class Wanted(Struct, frozen=True):
     """Which feedback to use. None is any."""
 
+    policy: str | None
     model: str | None
     profile: str | None
     judge: str | None
@@ -41,7 +42,7 @@ class Wanted(Struct, frozen=True):
         return (
             self.model in (None, seen.method.model)
             and self.profile in (None, seen.method.profile)
-            and (judge is None or self.judge in (None, "auto", judge))
+            and (judge is None or self.judge in (None, "auto", judge) or "://" in (self.judge or ""))
         )
 
 
@@ -71,7 +72,8 @@ def from_feedback(name: str, labels: Sequence[Feedback], wanted: Wanted) -> Sour
     """One calibration holds for one method, so it takes the method with the most drawn labels."""
     if not labels:
         raise SetupError(f"{name} has no feedback. {_HOW_TO_DRAW}")
-    usable = [_example(label, label.seen) for label in labels if label.seen and wanted.fits(label.seen)]
+    own = [label for label in labels if wanted.policy in (None, label.policy)]
+    usable = [_example(label, label.seen) for label in own if label.seen and wanted.fits(label.seen)]
     current = [example for example in usable if example.seen.method.rules == wanted.rules]
     methods = Counter(example.seen.method for example in current if example.is_drawn)
     if not methods:
@@ -104,8 +106,10 @@ def read_export(text: str, name: str) -> list[Feedback] | None:
 
 def _example(label: Feedback, seen: Observation) -> Example:
     false = {(claim.start, claim.end) for claim in label.claims if not claim.correct}
-    parts_true = tuple((part.start, part.end) not in false for part in seen.parts) if false else None
-    return Example(label.question, seen, not label.correct, label.is_drawn, parts_true)
+    parts_true = tuple((part.start, part.end) not in false for part in seen.parts)
+    return Example(
+        label.question, seen, not label.correct, label.is_drawn, None if all(parts_true) else parts_true
+    )
 
 
 def _parts_true(record: Record, seen: Observation) -> tuple[bool, ...] | None:

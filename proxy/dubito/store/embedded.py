@@ -1,19 +1,19 @@
-"""Reports by id: readable at once from memory, and written in batches behind the replies."""
+"""The store of a single process: readable at once from memory, and written to SQLite in batches."""
 
 import asyncio
 import contextlib
 import logging
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from msgspec.structs import replace
-
+from dubito.core.entry import Entry
 from dubito.core.errors import ApiError
 from dubito.core.feedback import Feedback
-from dubito.store.entry import Entry
-from dubito.store.sqlite import ReportFile
+from dubito.core.state import Cache
+from dubito.store.memory import MemoryCounters
+from dubito.store.sqlite import StoreFile
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -22,16 +22,19 @@ _BATCH_SECONDS = 0.2
 _IDLE_SECONDS = 60
 
 
-class ReportStore:
-    def __init__(self, file: ReportFile, keeps_text: bool) -> None:
+class EmbeddedStore:
+    def __init__(self, file: StoreFile) -> None:
+        self.counters = MemoryCounters(file.counts())
         self._file = file
-        self._keeps_text = keeps_text
         self._thread = ThreadPoolExecutor(1, "store")
         self._pending: dict[str, tuple[Entry, asyncio.Event]] = {}
         self._unwritten: dict[str, Entry] = {}
         self._has_work = asyncio.Event()
         self._writing = asyncio.Lock()
         self._writer: asyncio.Task[None] | None = None
+
+    def cache(self, local: Cache) -> Cache:
+        return local
 
     async def start(self) -> None:
         self._writer = asyncio.create_task(self._write_forever())
@@ -43,30 +46,34 @@ class ReportStore:
         await self._in_thread(self._file.close)
         self._thread.shutdown(wait=False)
 
-    def put(self, entry: Entry) -> None:
-        """A pending report must be followed by its final one."""
+    def put(self, entry: Entry) -> Awaitable[None]:
         report = entry.report
         if report.status == "pending":
             self._pending[report.id] = entry, asyncio.Event()
-            return
-        self._unwritten[report.id] = entry
-        self._has_work.set()
-        if pending := self._pending.pop(report.id, None):
-            pending[1].set()
+        else:
+            self._unwritten[report.id] = entry
+            self._has_work.set()
+            if pending := self._pending.pop(report.id, None):
+                pending[1].set()
+        done: asyncio.Future[None] = asyncio.Future()
+        done.set_result(None)
+        return done
 
-    async def get(self, report_id: str, caller: str, wait_seconds: float = 0) -> Entry | None:
-        """Only for the caller that it was made for."""
-        if (pending := self._pending.get(report_id)) and pending[0].caller == caller and wait_seconds:
+    async def get(self, report_id: str, caller: str | None, wait_seconds: float = 0) -> Entry | None:
+        if (pending := self._pending.get(report_id)) and caller in (None, pending[0].caller) and wait_seconds:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(pending[1].wait(), wait_seconds)
         # A final report is in `_unwritten` before it leaves `_pending`, and on disk before it leaves that.
         waiting = self._pending.get(report_id)
         if held := waiting[0] if waiting else self._unwritten.get(report_id):
-            return self._as_kept(held) if held.caller == caller else None
+            return held if caller in (None, held.caller) else None
         return await self._for_a_client(lambda: self._file.read(report_id, caller))
 
-    async def review(self, caller: str, count: int) -> list[Entry]:
-        """Up to `count` of the caller's answers that were drawn at random and await a label."""
+    async def recent(self, count: int) -> list[Entry]:
+        await self._write()
+        return await self._for_a_client(lambda: self._file.recent(count))
+
+    async def review(self, caller: str | None, count: int) -> list[Entry]:
         await self._write()
         return await self._for_a_client(lambda: self._file.review(caller, count))
 
@@ -75,9 +82,6 @@ class ReportStore:
 
     async def feedback(self) -> list[Feedback]:
         return await self._for_a_client(self._file.feedback)
-
-    def _as_kept(self, entry: Entry) -> Entry:
-        return entry if self._keeps_text else replace(entry, report=entry.report.without_text())
 
     async def _write_forever(self) -> None:
         while True:
@@ -89,9 +93,9 @@ class ReportStore:
     async def _write(self) -> None:
         async with self._writing:
             self._has_work.clear()
-            batch = dict(self._unwritten)
+            batch, counts = dict(self._unwritten), dict(self.counters.counts)
             try:
-                await self._in_thread(lambda: self._file.write(map(self._as_kept, batch.values())))
+                await self._in_thread(lambda: self._file.write(batch.values(), counts))
             except sqlite3.Error as error:
                 log.error("%d reports could not be stored: %s", len(batch), error)
             for key in batch:

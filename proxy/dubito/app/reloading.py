@@ -1,0 +1,89 @@
+"""Take up new settings when their files change, without dropping a request."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+from dubito.app import Dubito
+from dubito.app.checks import require_servable
+from dubito.config.loading import config_file, files_behind, load_settings
+from dubito.core.errors import SetupError
+from dubito.engine.gather import log_failure
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 1.0
+_FIXED_AT_START = (
+    *("host", "port", "probe_host", "probe_port", "store", "retention_hours"),
+    *("max_requests", "shutdown_seconds", "log_format"),
+)
+
+_Stamps = dict[Path, tuple[int, int, int] | None]
+
+
+class Reloader:
+    def __init__(self, dubito: Dubito, flags: Mapping[str, object], file: Path | None) -> None:
+        self._dubito = dubito
+        self._flags = flags
+        self._file = config_file(file)
+        self._asked = asyncio.Event()
+        self._loaded = self._stamps()
+
+    def ask(self) -> None:
+        self._asked.set()
+
+    async def watch(self) -> None:
+        before = self._loaded
+        while True:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._asked.wait(), _POLL_SECONDS)
+            now = await asyncio.to_thread(self._stamps)
+            # Only once the files have stood still, since half of one may be valid and lack a policy.
+            if self._asked.is_set() or now == before != self._loaded:
+                self._asked.clear()
+                await self.reload()
+                # What changed meanwhile still counts as changed.
+                watched = await asyncio.to_thread(self._stamps)
+                self._loaded = {path: now.get(path, stamp) for path, stamp in watched.items()}
+            before = now
+
+    async def reload(self) -> bool:
+        try:
+            await self._reload()
+        except SetupError as error:
+            log.warning("The settings were not reloaded, and the old ones still hold. %s", error)
+        except Exception as error:  # noqa: BLE001 - the old settings keep serving
+            log_failure("Reloading", error)
+        else:
+            log.warning("The settings were reloaded")
+            self._dubito.telemetry.record_reload(True)
+            return True
+        self._dubito.telemetry.record_reload(False)
+        return False
+
+    async def _reload(self) -> None:
+        old, new = self._dubito.settings, await asyncio.to_thread(load_settings, self._flags, self._file)
+        if old.keys and not new.keys:
+            raise SetupError("They have no keys, which would let everyone in. Restart Dubito to do that")
+        fixed = {
+            name: getattr(old, name) for name in _FIXED_AT_START if getattr(old, name) != getattr(new, name)
+        }
+        new = new.model_copy(update=fixed)
+        require_servable(new)
+        await self._dubito.reload(new)
+        if fixed:
+            log.warning("A restart is needed to change %s", ", ".join(fixed))
+
+    def _stamps(self) -> _Stamps:
+        return {path: _stamp(path) for path in files_behind(self._dubito.settings, self._file)}
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    """Through links, which is how Kubernetes swaps a mounted file."""
+    try:
+        stat = path.stat()
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns

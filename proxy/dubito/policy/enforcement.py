@@ -1,0 +1,123 @@
+"""What an enforcing policy does with a scored reply. It is pure."""
+
+from collections.abc import Sequence
+
+from msgspec import UNSET, Struct
+from msgspec.structs import replace
+
+from dubito.core.errors import ApiError, Skipped
+from dubito.core.generation import Generation, Prompt
+from dubito.core.report import Report
+from dubito.policy.policy import Policy
+from dubito.policy.withholding import redacted, withheld, without_samples
+
+_UNCHECKED = Skipped("no_evidence", "part of the answer could not be checked")
+
+
+class Scored(Struct, frozen=True):
+    prompt: Prompt
+    answers: Sequence[Generation]
+    own: Report
+    """As the policy asks for it."""
+    asked: Report | None = None
+    """As the caller asked for it, if that is more."""
+
+    @property
+    def is_flagged(self) -> bool:
+        return any(report.worst().verdict == "flag" for report in (self.own, self.asked) if report)
+
+
+class Ruling(Struct, frozen=True):
+    report: Report
+    """As the caller may see it."""
+    error: ApiError | None = None
+    texts: tuple[str, ...] | None = None
+    """What each choice says in place of its answer."""
+
+    @property
+    def is_withheld(self) -> bool:
+        return self.error is not None or self.texts is not None
+
+
+class _Choice(Struct, frozen=True):
+    own: Report
+    asked: Report
+
+    @property
+    def shown(self) -> Report:
+        """The caller's own report, unless the policy's has worse to tell."""
+        is_worse = self.asked.verdict != "flag" and (self.own.verdict == "flag" or _lack(self.own))
+        return self.own if is_worse else self.asked
+
+    @property
+    def is_flagged(self) -> bool:
+        return self.shown.verdict == "flag"
+
+
+def enforce(action: str, policy: Policy, scored: Scored) -> Ruling:
+    """`action` is for flagged answers: block, abstain, redact or annotate."""
+    own, asked = scored.own.each_choice(), (scored.asked or scored.own).each_choice()
+    choices = [_Choice(*pair) for pair in zip(own, asked if len(asked) == len(own) else own, strict=True)]
+    flagged = [choice.shown for choice in choices if choice.is_flagged]
+    if flagged and (action == "block" or (action != "annotate" and _is_data(scored, flagged))):
+        return _blocked(scored, choices, _uncertain(flagged))
+    if policy.on_unscored == "block":
+        for choice in choices:
+            if (why := _lack(choice.own)) and not (choice.is_flagged and action == "abstain"):
+                message = f"The answer is withheld, as it could not be checked in full: {why.message}."
+                return _blocked(scored, choices, ApiError(422, "scoring_unavailable", message))
+    if not flagged or action == "annotate":
+        return Ruling(_joined(scored, [without_samples(choice.shown) for choice in choices]))
+    rewritten = [
+        _rewritten(action, policy, choice, answer.text)
+        for choice, answer in zip(choices, scored.answers, strict=True)
+    ]
+    reports, texts = zip(*rewritten, strict=True)
+    return Ruling(_joined(scored, reports), texts=texts)
+
+
+def _lack(report: Report) -> Skipped | None:
+    """Why there is less evidence than the policy asks for. What asserts nothing needs none."""
+    skipped = report.skipped
+    if "score" in skipped and skipped["score"].code == "asserts_nothing":
+        return None
+    # Without its calibration, an answer is held to another threshold than the certified one.
+    if report.status == "complete" and "calibration" not in skipped:
+        return None
+    causes = ("samples", "judge", "claims", "score", "calibration")
+    return next((skipped[name] for name in causes if name in skipped), _UNCHECKED)
+
+
+def _is_data(scored: Scored, flagged: Sequence[Report]) -> bool:
+    """A program would choke on prose in its place, or on a hole in it."""
+    return (
+        scored.prompt.wants_json
+        or any(answer.tool_calls for answer in scored.answers)
+        or any(report.kind != "factual" for report in flagged)
+    )
+
+
+def _rewritten(action: str, policy: Policy, choice: _Choice, text: str) -> tuple[Report, str]:
+    if not choice.is_flagged:
+        return without_samples(choice.shown), text
+    if action == "redact" and (left := redacted(choice.shown, text, (choice.own, choice.asked))):
+        return left
+    return withheld(choice.shown, "abstain"), policy.abstain_text
+
+
+def _uncertain(flagged: Sequence[Report]) -> ApiError:
+    worst = max(flagged, key=lambda report: report.score or 0)
+    why = (
+        f"its score, {worst.score:.2f}, reaches the threshold of {worst.threshold:.2f}"
+        if worst.score is not None and worst.score >= worst.threshold
+        else "part of it is flagged"
+    )
+    return ApiError(422, "uncertain_answer", f"The answer is withheld, as it may be wrong: {why}.")
+
+
+def _blocked(scored: Scored, choices: Sequence[_Choice], error: ApiError) -> Ruling:
+    return Ruling(_joined(scored, [withheld(choice.shown, "block") for choice in choices]), error)
+
+
+def _joined(scored: Scored, reports: Sequence[Report]) -> Report:
+    return replace(reports[0], usage=scored.own.usage, choices=tuple(reports) if len(reports) > 1 else UNSET)

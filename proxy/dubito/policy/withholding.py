@@ -1,0 +1,58 @@
+"""Reports that give away no text that a policy did not pass."""
+
+from collections.abc import Sequence
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from dubito.core.generation import Span
+from dubito.core.report import Claim, Report
+from dubito.text.redaction import Redaction, redact
+
+
+def withheld(report: Report, action: str) -> Report:
+    """Fields go too, since their paths spell out the output's keys."""
+    return replace(report.without_text(), verdict="block", action=action, fields=UNSET)
+
+
+def without_samples(report: Report) -> Report:
+    """Samples are answers that nobody checked, and reasons quote them."""
+    said = {other.text for other in report.alternatives if not other.served}
+    found = report.prediction_set
+    return replace(
+        report,
+        claims=tuple(replace(claim, reason=None) if claim.flagged else claim for claim in report.claims),
+        alternatives=tuple(replace(a, text=a.text if a.served else None) for a in report.alternatives),
+        prediction_set=replace(found, labels=None) if found and _quotes(report, said) else found,
+    )
+
+
+def redacted(shown: Report, text: str, reports: Sequence[Report]) -> tuple[Report, str] | None:
+    """Without what any of `reports` flagged or left unchecked. None if that is nothing, or every claim."""
+    if any(r.verdict == "flag" and not any(claim.flagged for claim in r.claims) for r in reports):
+        return None
+    doubted = [
+        Span(claim.start, claim.end)
+        for report in reports
+        for claim in report.claims
+        if claim.flagged or claim.score is None
+    ]
+    left = redact(text, doubted)
+    claims = tuple(_placed(claim, left) for claim in shown.claims)
+    if not any(claim.text for claim in claims):
+        return None
+    return replace(shown.without_text(), claims=claims, action="redact"), left.text
+
+
+def _quotes(report: Report, said: set[str | None]) -> bool:
+    """Whether the prediction set is one of meanings. The request's own labels are no secret."""
+    labels = report.prediction_set.labels if report.prediction_set else None
+    return "label_entropy" not in report.signals and not said.isdisjoint(labels or ())
+
+
+def _placed(claim: Claim, left: Redaction) -> Claim:
+    """A removed claim is left as an empty one, where it stood."""
+    start, end = left.place(claim.start), left.place(claim.end)
+    if end - start == claim.end - claim.start:
+        return replace(claim, start=start, end=end, focus=UNSET)
+    return replace(claim.without_text(), text="", start=start, end=start, focus=UNSET)

@@ -1,0 +1,57 @@
+"""A policy, made ready to serve."""
+
+import random
+from collections.abc import Sequence
+
+from dubito.core.errors import ApiError
+from dubito.engine.parts import Engine
+from dubito.policy.options import Options
+from dubito.policy.plan import Plan, Planner
+from dubito.policy.policy import Policy
+
+
+class Rule:
+    def __init__(self, name: str, policy: Policy, planner: Planner, engine: Engine) -> None:
+        self.name = name
+        self.policy = policy
+        self.planner = planner
+        self.engine = engine
+        self.plan = planner.plan(Options())
+
+    def plans(self, options: Options | None) -> tuple[Plan, Plan | None]:
+        """The plan that decides, and under an enforcing policy the caller's too, if that asks for more."""
+        if options is None:
+            return self._at_sample_rate(self.plan), None
+        if self.policy.enforces:
+            return self._at_sample_rate(self.plan), self.planner.tightened(options)
+        plan = self.planner.plan(options)
+        return plan if options.profile or options.samples is not None else self._at_sample_rate(plan), None
+
+    def consulted_model(self, answering: str) -> str:
+        return (self.engine.judge_model if self.engine.consulting_judge else None) or answering
+
+    def _at_sample_rate(self, plan: Plan) -> Plan:
+        is_left_out = plan.profile != "off" and random.random() >= self.policy.sample_rate
+        return plan.without_extra_calls() if is_left_out else plan
+
+
+class Rulebook:
+    def __init__(self, usual: Rule, variants: Sequence[Rule] = ()) -> None:
+        self.rules = [usual, *variants]
+        self.enforces = any(rule.policy.enforces for rule in self.rules)
+
+    def rule_for(self, model: str, deployment: str | None = None) -> Rule:
+        """Azure obeys the deployment in the path and others the model, so neither may escape the other."""
+        if len(self.rules) == 1:
+            return self.rules[0]
+        by_model, by_path = self._matching(model), self._matching(deployment or model)
+        if by_model is by_path or not by_model.policy.enforces:
+            return by_path
+        if not by_path.policy.enforces:
+            return by_model
+        message = "The path and `model` name models with different policies. Name the same one in both."
+        raise ApiError(400, "invalid_request", message, "model")
+
+    def _matching(self, model: str) -> Rule:
+        policy = self.rules[0].policy.for_model(model)
+        return next(rule for rule in self.rules if rule.policy is policy)

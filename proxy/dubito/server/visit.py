@@ -1,0 +1,42 @@
+"""A request whose sender is known."""
+
+import time
+
+from dubito.policy.options import Options, read_options
+from dubito.policy.plan import Plan
+from dubito.server.client import Client
+from dubito.server.gate import count_request
+from dubito.server.services import Services
+from dubito.upstream.account import Account
+from dubito.upstream.budget import Budget
+from dubito.upstream.caller import Caller
+from dubito.upstream.headers import without_credential
+from dubito.upstream.transport import header
+from dubito.wire.objects import Members
+
+
+class Visit:
+    def __init__(self, services: Services, client: Client) -> None:
+        self.services = services
+        self.client = client
+        self.began = time.time()
+        self.tenant = services.gate.identify(client.headers)
+        if self.tenant.key is not None:  # A key of Dubito's never goes upstream.
+            client.key, client.headers = self.tenant.key, without_credential(client.headers)
+        self.caller = Caller(services.upstreams, client.headers, self.tenant.caller)
+
+    async def count(self) -> None:
+        await count_request(self.tenant, self.services.store.counters)
+
+    def take_options(self, body: Members) -> Options | None:
+        """Out of `body`: OpenAI refuses fields that it does not know."""
+        profile = header(self.client.headers, b"x-uncertainty-profile").decode("latin-1")
+        has_any = profile or "uncertainty" in body
+        return read_options(body.pop("uncertainty", None), profile) if has_any else None
+
+    def budget(self, plan: Plan) -> Budget:
+        key, tokens = self.tenant.key, self.tenant.extra_tokens_per_day
+        account = (
+            None if key is None or tokens is None else Account(self.services.store.counters, key, tokens)
+        )
+        return Budget(plan.max_extra_tokens, account)

@@ -1,0 +1,16 @@
+"""What telemetry is told of each final report."""
+
+from msgspec import Struct
+
+from dubito.core.entry import Entry
+
+
+class Event(Struct, frozen=True):
+    entry: Entry
+    """It may hold text, which no metric, log or span may."""
+    began: float
+    """When the request came, in seconds since the epoch."""
+    waited_seconds: float
+    """How long the client waited for the report after the answer was in."""
+    traceparent: str = ""
+    """The request's header of that name."""

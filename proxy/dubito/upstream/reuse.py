@@ -1,0 +1,87 @@
+"""Samples that have been paid for are not drawn again."""
+
+import hashlib
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from dubito.core.generation import Generation
+from dubito.core.offload import offload
+from dubito.core.report import Usage
+from dubito.core.state import Cache
+from dubito.upstream.exchange import Exchange
+from dubito.upstream.sample_body import shaping_members
+from dubito.upstream.sampler import UpstreamSampler
+
+# Part of every key, so that replicas of two releases never read each other's samples.
+_FORMAT_VERSION = 1
+_GENERATIONS = msgspec.msgpack.Decoder(list[Generation])
+
+
+class SampleCache(Struct, frozen=True):
+    cache: Cache
+    seconds: float
+
+
+class SamplePool:
+    """All samples of one request: those that its caller drew for it earlier, then new ones."""
+
+    def __init__(self, exchange: Exchange, temperature: float, kept: SampleCache | None) -> None:
+        self.live = UpstreamSampler(exchange, temperature)
+        self._exchange = exchange
+        self._temperature = temperature
+        self._kept = kept
+        self._key: bytes | None = None
+        self._cached: list[Generation] = []
+
+    @property
+    def samples(self) -> Sequence[Generation]:
+        return [*self._cached, *self.live.samples]
+
+    async def fill(self, count: int) -> None:
+        """Have at least `count` samples, or raise `Unavailable`."""
+        if self._kept and self._key is None:
+            await self._recall(self._kept.cache)
+        if (lacking := count - len(self.samples)) <= 0:
+            return
+        try:
+            await self.live.draw(lacking)
+        finally:
+            if self._kept and self._key and self.live.samples:
+                self._kept.cache.put({self._key: msgspec.msgpack.encode(self.samples)}, self._kept.seconds)
+
+    async def _recall(self, cache: Cache) -> None:
+        exchange = self._exchange
+        shaping = shaping_members(exchange.request.body)
+        place = (exchange.caller, exchange.upstream.name, exchange.target)
+        asked = msgspec.json.encode((_FORMAT_VERSION, place, self._temperature, shaping), order="sorted")
+        key = hashlib.sha256(asked).digest()
+        if stored := (await cache.get([key]))[0]:
+            self._cached = await offload(len(stored) // 25, lambda: _GENERATIONS.decode(stored))
+            self.live.start_after(len(self._cached))
+        self._key = key
+
+
+class PooledSampler:
+    """Hands out a pool's samples in order, so that two plans can rest on the same ones."""
+
+    def __init__(self, pool: SamplePool) -> None:
+        self._pool = pool
+        self._wanted = 0
+
+    @property
+    def samples(self) -> Sequence[Generation]:
+        return self._pool.samples[: self._wanted] if self._wanted else ()
+
+    @property
+    def usage(self) -> Usage:
+        return self._pool.live.usage
+
+    @property
+    def is_round_costly(self) -> bool:
+        return self._pool.live.is_round_costly
+
+    async def draw(self, count: int) -> None:
+        self._wanted = len(self.samples) + count
+        await self._pool.fill(self._wanted)
