@@ -2,7 +2,7 @@ PYTHON ?= python3
 UPSTREAM ?= local:HuggingFaceTB/SmolLM2-360M-Instruct
 BIN := .venv/bin
 
-.PHONY: install run test lint lock
+.PHONY: install run test lint lock litellm
 
 install: .venv/.installed
 
@@ -28,3 +28,11 @@ test: lint
 # Pins what is installed in .venv. A local version such as torch's "+cpu" would not resolve elsewhere.
 lock:
 	$(BIN)/pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt
+
+# LiteLLM's proxy, for the guardrail's test and the overhead benchmark. Its pins clash with those in .venv.
+litellm: .venv-litellm/.installed
+
+.venv-litellm/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-litellm
+	.venv-litellm/bin/pip install --quiet --no-compile 'litellm[proxy]~=1.108.0' --editable .
+	touch $@

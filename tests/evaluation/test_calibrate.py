@@ -251,7 +251,7 @@ async def test_a_config_names_its_calibration_from_its_own_folder(dubito, tmp_pa
     (tmp_path / "etc/dubito.yaml").write_text(
         f"upstream: {upstream.url}\npolicies: {{default: {{calibration: c.json}}}}"
     )
-    with pytest.raises(SetupError, match=r"etc/c\.json cannot be read"):
+    with pytest.raises(SetupError, match=r"etc/c\.json of policies.default cannot be read"):
         await dubito("ask", "Which city?", "--config", "etc/dubito.yaml")
     flags = ("--config", "etc/dubito.yaml", "--max-error", "0.2", "--out", "etc/c.json")
     await dubito("calibrate", "rows.jsonl", *flags, rows=answers(300))

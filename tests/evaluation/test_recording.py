@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import json
 import signal
 import sys
@@ -57,7 +58,10 @@ async def test_ctrl_c_keeps_the_answers_whose_samples_had_not_come(ask, upstream
     upstream.hook = lambda seen: asyncio.sleep(60) if seen.is_sample else None
     (path := tmp_path / "q.json").write_text(json.dumps(QUESTIONS[:2]))
     command = ["eval", path, "--upstream", upstream.url, "--model", "m", "--out", out]
-    process = await asyncio.create_subprocess_exec(sys.executable, "-m", "dubito", *command, stderr=-1)
+    # A shell that runs the tests in the background has them ignore Ctrl-C.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    program = sys.executable, "-m", "dubito"
+    process = await asyncio.create_subprocess_exec(*program, *command, stderr=-1, preexec_fn=heed)
     try:
         await until(lambda: len(upstream.sample_calls) == 2)
     finally:

@@ -42,7 +42,9 @@ class Dubito:
         """`transports` are by an upstream's URL, and take the place of a connection to it."""
         self.store = open_store(settings)
         self.traffic = Load(settings.max_requests)
-        self.telemetry = Telemetry()
+        self.telemetry = Telemetry(
+            lambda: self.traffic.in_flight, lambda: self.store.is_up, logs=settings.log_format == "json"
+        )
         self.is_ready = False
         self._upstreams = UpstreamPool(transports or {})
         self._engines = EnginePool(self.store.cache(MemoryCache(PAIR_CACHE_BYTES)))
@@ -108,6 +110,8 @@ class Dubito:
             telemetry=self.telemetry,
             load=self.traffic,
             is_loopback=is_loopback(settings.host),
+            lends_credential=any(upstream.has_credential for upstream in settings.upstreams.values()),
+            allows_anonymous=settings.allow_anonymous,
             is_ready=lambda: self.is_ready,
         )
         return _Setup(settings, services, [rule for book in rulebooks.values() for rule in book.rules])

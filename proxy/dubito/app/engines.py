@@ -37,6 +37,8 @@ class EnginePool:
 
     async def start(self, engines: list[Engine]) -> None:
         for judges in (engine.judges for engine in engines):
+            if isinstance(judges.model, RemoteJudge):
+                judges.model.watch()
             if not isinstance(judges.model, NliJudge) or judges.model in self._started:
                 continue
             try:

@@ -1,22 +1,54 @@
 """The store from its setting."""
 
+import contextlib
+import math
+from pathlib import Path
+
 import platformdirs
 
 from dubito.config.settings import Settings
-from dubito.core.errors import SetupError
+from dubito.core.errors import ApiError, SetupError
+from dubito.core.feedback import Feedback
 from dubito.core.state import Store
 from dubito.store.embedded import EmbeddedStore
 from dubito.store.sqlite import StoreFile
 
+_REDIS = ("redis://", "rediss://", "unix://")
+
 
 def open_store(settings: Settings) -> Store:
-    return EmbeddedStore(StoreFile(store_path(settings.store), settings.retention_hours))
+    if settings.store and settings.store.startswith(_REDIS):
+        from dubito.store.redis import RedisStore  # Others are spared its time and memory.
+
+        return RedisStore(settings.store, settings.retention_hours)
+    return EmbeddedStore(StoreFile(_path(settings.store), settings.retention_hours))
 
 
-def store_path(setting: str | None) -> str:
+async def stored_feedback(settings: Settings) -> list[Feedback]:
+    if not (settings.store or "").startswith(_REDIS):
+        return _feedback_in(_path(settings.store))
+    store = open_store(settings)
+    await store.start()
+    try:
+        return await store.feedback()
+    except ApiError as error:
+        raise SetupError(error.message) from None
+    finally:
+        await store.close()
+
+
+def _feedback_in(path: str) -> list[Feedback]:
+    """It only reads, since the proxy may be running, with settings of its own."""
+    if not Path(path).is_file():
+        raise SetupError(f"There is no store at {path}. Name the proxy's with --store or --config")
+    with contextlib.closing(StoreFile(path, math.inf)) as file:
+        return file.feedback()
+
+
+def _path(setting: str | None) -> str:
     if setting is None:
         return str(platformdirs.user_data_path("dubito", appauthor=False) / "dubito.db")
     path = setting.removeprefix("sqlite:///")
     if "://" in path:
-        raise SetupError("store must be the path of an SQLite file, or :memory:")
+        raise SetupError("store must be the path of an SQLite file, :memory:, or a redis:// or rediss:// URL")
     return path

@@ -12,6 +12,7 @@ from dubito.cli.calibrate import calibrate
 from dubito.cli.check import check
 from dubito.cli.evaluate import evaluate
 from dubito.cli.feedback import feedback
+from dubito.cli.judge import judge
 from dubito.cli.serve import serve
 from dubito.core.errors import SetupError
 
@@ -24,6 +25,7 @@ commands = typer.Typer(
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
     "serve": serve,
+    "judge": judge,
     "ask": ask,
     "check": check,
     "eval": evaluate,

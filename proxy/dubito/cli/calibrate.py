@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from dubito.app import Dubito
+from dubito.app.stores import stored_feedback
 from dubito.cli.common import (
     ConfigFlag,
     JudgeFlag,
@@ -16,7 +17,6 @@ from dubito.cli.common import (
     command_settings,
     run,
 )
-from dubito.cli.feedback import stored_feedback
 from dubito.cli.offline import Parts, failing_plainly, one_line
 from dubito.config.loading import load_settings
 from dubito.config.settings import Settings
@@ -95,7 +95,7 @@ def calibrate(
     with failing_plainly(out):
         wanted = Wanted(policy, model, profile, judge, Dubito(settings).engine.rules)
         if file is None:
-            source = from_feedback("the store", stored_feedback(load_settings(flags, config)), wanted)
+            source = from_feedback("the store", run(stored_feedback(load_settings(flags, config))), wanted)
         else:
             source = _from_file(file, settings, wanted, grader)
         parts = examples.split(source.examples)

@@ -27,7 +27,7 @@ JudgeFlag = Annotated[
     str | None,
     Option(metavar="NAME", help="lexical, nli, llm, a shared judge's URL, or auto: nli if installed."),
 ]
-StoreFlag = Annotated[str | None, Option(metavar="FILE", help="The SQLite file for reports, or :memory:")]
+StoreFlag = Annotated[str | None, Option(metavar="PLACE", help="An SQLite file, a Redis URL, or :memory:")]
 PolicyFlag = Annotated[str | None, Option(metavar="NAME", help="The policy to go by: default unless set.")]
 ConfigFlag = Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings.")]
 ModelFlag = Annotated[

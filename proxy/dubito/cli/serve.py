@@ -26,6 +26,7 @@ from dubito.config.loading import load_settings
 from dubito.config.settings import Settings
 from dubito.server.hosting import Server, allow_many_connections, listen, serving, url_of
 from dubito.server.housekeeping import tidy_when_idle
+from dubito.telemetry.logs import announce, log_as_json
 
 
 def serve(
@@ -51,6 +52,8 @@ def serve(
     }
     settings = load_settings(flags, config)
     require_servable(settings)
+    if settings.log_format == "json":
+        log_as_json()
     allow_many_connections()
     run(_serve(settings, flags, config, demo))
 
@@ -60,32 +63,15 @@ async def _serve(settings: Settings, flags: Mapping[str, object], config: Path |
     url = f"{url_of(listener)}/v1"
     async with Dubito(settings) as dubito, _probes_served(dubito):
         server, reloader = Server(dubito.asgi, settings.shutdown_seconds), Reloader(dubito, flags, config)
-        loop = asyncio.get_running_loop()
-
-        def stop() -> None:
-            server.force_exit = server.should_exit  # A second signal ends streams too.
-            server.should_exit = True
-
-        def stop_if_failed(task: asyncio.Task[None]) -> None:
-            server.should_exit |= not task.cancelled() and task.exception() is not None
+        if sys.platform != "win32":
+            loop = asyncio.get_running_loop()
+            signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(reloader.ask))
 
         async def start_and_watch() -> None:
             await _start(dubito, url, demo)
-            await reloader.watch()
+            await asyncio.gather(reloader.watch(), tidy_when_idle(dubito.traffic))
 
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
-        if sys.platform != "win32":
-            signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(reloader.ask))
-        # Probes are answered while the models load.
-        starting = asyncio.create_task(start_and_watch())
-        starting.add_done_callback(stop_if_failed)
-        tidying = asyncio.create_task(tidy_when_idle(dubito.traffic))
-        await server.serve([listener])
-        tidying.cancel()
-        if starting.done():
-            starting.result()
-        starting.cancel()
+        await server.serve_until_stopped(listener, start_and_watch())
 
 
 @contextlib.asynccontextmanager
@@ -107,4 +93,4 @@ async def _start(dubito: Dubito, url: str, demo: bool) -> None:
 
         await show_demo(url)
     profile, judge = dubito.settings.policy.profile, dubito.judge_name
-    print(f"Dubito is ready: base_url={url} (profile {profile}, judge {judge})", file=sys.stderr, flush=True)
+    announce(f"Dubito is ready: base_url={url} (profile {profile}, judge {judge})")

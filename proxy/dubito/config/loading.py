@@ -79,6 +79,8 @@ def _read_environment() -> Values:
         values = EnvSettingsSource(Settings)()
     except SettingsError as error:
         raise SetupError(f"A DUBITO_* variable is not valid JSON: {error}") from None
+    if str(values.get("port")).startswith("tcp://"):  # Kubernetes sets that for a Service named dubito.
+        del values["port"]
     return values | {
         name: value for name in _SHORTHANDS if (value := os.environ.get(f"DUBITO_{name.upper()}"))
     }

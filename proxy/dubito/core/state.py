@@ -42,6 +42,9 @@ class Store(Protocol):
     """
 
     @property
+    def is_up(self) -> bool: ...
+
+    @property
     def counters(self) -> Counters: ...
 
     def cache(self, local: Cache) -> Cache:
@@ -51,7 +54,7 @@ class Store(Protocol):
 
     async def close(self) -> None: ...
 
-    def put(self, entry: Entry) -> Awaitable[None]:
+    def put(self, entry: Entry) -> Awaitable[object]:
         """Readable here at once, and on other replicas once the result is done, which need not be awaited.
 
         It never fails. A pending report must be followed by its final one.

@@ -33,6 +33,8 @@ class Gate:
         """`tenants` are by their secret key."""
         self.has_keys = bool(tenants)
         self.has_admin_key = admin_key is not None
+        self.enforces = default.enforces
+        """For callers with no key."""
         self._anyone = Tenant("", default)
         self._admin = Tenant("admin", default, "admin")
         known = {**tenants, admin_key: self._admin} if admin_key else tenants

@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import errno
 import ipaddress
+import signal
 import socket
 import sys
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -71,6 +73,26 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=shutdown_seconds,
         )
         super().__init__(config)
+
+    async def serve_until_stopped(self, listener: socket.socket, beside: Coroutine[Any, Any, None]) -> None:
+        """By a signal, or by a failure of `beside`, such as loading a model while probes are answered."""
+        loop = asyncio.get_running_loop()
+
+        def stop() -> None:
+            self.force_exit = self.should_exit  # A second signal ends streams too.
+            self.should_exit = True
+
+        def stop_if_failed(task: asyncio.Task[None]) -> None:
+            self.should_exit |= not task.cancelled() and task.exception() is not None
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+        task = asyncio.create_task(beside)
+        task.add_done_callback(stop_if_failed)
+        await self.serve([listener])
+        if task.done():
+            task.result()
+        task.cancel()
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -24,7 +24,7 @@ def enter(
     *,
     is_withheld: bool = False,
     waited_seconds: float = 0,
-) -> Awaitable[None]:
+) -> Awaitable[object]:
     """`report` is as the caller may see it. Await the result before the caller can learn of it."""
     services, is_final = visit.services, report.status != "pending"
     entry = Entry(

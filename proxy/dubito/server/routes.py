@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from dubito.core.errors import ApiError
 from dubito.engine.gather import log_failure
+from dubito.server import ui
 from dubito.server.client import JSON, Client
 from dubito.server.feedback import draw_for_review, take_feedback
 from dubito.server.forward import forward
@@ -70,6 +71,14 @@ def create_router(current: Callable[[], Services], only_probes: bool = False) ->
         route("/v1/uncertainty{rest:path}", _not_found),
         route("/v1/{rest:path}", _keyed(forward)),
         route("/openai/{rest:path}", _keyed(forward)),
+        route("/ui", ui.to_page, "GET"),
+        route("/ui/", ui.page_file, "GET"),
+        route("/ui/{name}", ui.page_file, "GET"),
+        route("/ui/api/session", ui.session, "GET"),
+        route("/ui/api/recent", ui.recent, "GET"),
+        route("/ui/api/review", ui.review, "POST"),
+        route("/ui/api/entries/{id}", ui.one_entry, "GET"),
+        route("/ui/api/entries/{id}/label", ui.label, "POST"),
     ]
     probes = [route("/healthz", _healthy), route("/readyz", _ready), route("/metrics", _metrics)]
     routes = [*(() if only_probes else traffic), *probes, route("/{rest:path}", _not_found)]
@@ -100,7 +109,7 @@ async def _ready(services: Services, client: Client) -> None:
 
 
 async def _metrics(services: Services, client: Client) -> None:
-    await client.reply(200, [(b"content-type", CONTENT_TYPE)], services.telemetry.metrics.text())
+    await client.reply(200, [(b"content-type", CONTENT_TYPE)], await services.telemetry.metrics.text())
 
 
 async def _not_found(services: Services, client: Client) -> None:

@@ -24,4 +24,7 @@ class Services(Struct, frozen=True, kw_only=True):
     load: Load
     is_loopback: bool
     """Only this machine can connect."""
+    lends_credential: bool
+    """An upstream is called with a key of Dubito's own."""
+    allows_anonymous: bool
     is_ready: Callable[[], bool]

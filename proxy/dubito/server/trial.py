@@ -65,7 +65,7 @@ class Trial:
         scored = Scored(self.scoring.prompt, answers, own)
         return await self._with_asked(scored, self.asked_plan, answers) if self.asked_plan else scored
 
-    def enter(self, report: Report, is_withheld: bool = False) -> Awaitable[None]:
+    def enter(self, report: Report, is_withheld: bool = False) -> Awaitable[object]:
         has_waited = self.answered_at is not None and self.rule.policy.action != "observe"
         seconds = time.monotonic() - (self.answered_at or 0) if has_waited else 0
         name = self.rule.name

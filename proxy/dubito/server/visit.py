@@ -2,15 +2,17 @@
 
 import time
 
+from dubito.core.errors import ApiError
 from dubito.policy.options import Options, read_options
 from dubito.policy.plan import Plan
 from dubito.server.client import Client
 from dubito.server.gate import count_request
+from dubito.server.origins import is_foreign_page
 from dubito.server.services import Services
 from dubito.upstream.account import Account
 from dubito.upstream.budget import Budget
 from dubito.upstream.caller import Caller
-from dubito.upstream.headers import without_credential
+from dubito.upstream.headers import keys_in, without_credential
 from dubito.upstream.transport import header
 from dubito.wire.objects import Members
 
@@ -23,6 +25,11 @@ class Visit:
         self.tenant = services.gate.identify(client.headers)
         if self.tenant.key is not None:  # A key of Dubito's never goes upstream.
             client.key, client.headers = self.tenant.key, without_credential(client.headers)
+        elif is_foreign_page(client.headers) and not _welcomes_pages(services, client):
+            message = (
+                "Another site's page may not use this Dubito. Give it one of `keys`, or set allow_anonymous."
+            )
+            raise ApiError(403, "foreign_origin", message)
         self.caller = Caller(services.upstreams, client.headers, self.tenant.caller)
 
     async def count(self) -> None:
@@ -40,3 +47,11 @@ class Visit:
             None if key is None or tokens is None else Account(self.services.store.counters, key, tokens)
         )
         return Budget(plan.max_extra_tokens, account)
+
+
+def _welcomes_pages(services: Services, client: Client) -> bool:
+    """Not where one could spend Dubito's key, or read and label the reports of callers who send none."""
+    if services.allows_anonymous or not services.is_loopback:
+        return True
+    is_own_route = client.scope["path"].startswith("/v1/uncertainty")
+    return not services.lends_credential and (not is_own_route or bool(keys_in(client.headers)))

@@ -25,6 +25,7 @@ _IDLE_SECONDS = 60
 class EmbeddedStore:
     def __init__(self, file: StoreFile) -> None:
         self.counters = MemoryCounters(file.counts())
+        self.is_up = True
         self._file = file
         self._thread = ThreadPoolExecutor(1, "store")
         self._pending: dict[str, tuple[Entry, asyncio.Event]] = {}
@@ -96,7 +97,9 @@ class EmbeddedStore:
             batch, counts = dict(self._unwritten), dict(self.counters.counts)
             try:
                 await self._in_thread(lambda: self._file.write(batch.values(), counts))
+                self.is_up = True
             except sqlite3.Error as error:
+                self.is_up = False
                 log.error("%d reports could not be stored: %s", len(batch), error)
             for key in batch:
                 del self._unwritten[key]

@@ -1,21 +1,55 @@
-"""What Dubito tells its operator about itself."""
+"""What Dubito tells its operator about itself. None of it holds a prompt, an answer or a secret."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from dubito.telemetry.event import Event
+from dubito.telemetry.logs import log_refusal, log_report
 from dubito.telemetry.metrics import Metrics
+from dubito.worker.process import require
+
+if TYPE_CHECKING:
+    from dubito.telemetry.spans import Spans
 
 
 class Telemetry:
-    def __init__(self) -> None:
-        self.metrics = Metrics()
+    def __init__(self, in_flight: Callable[[], float], is_store_up: Callable[[], bool], logs: bool) -> None:
+        """With `logs`, each report and each refusal is logged."""
+        self.metrics = Metrics(in_flight, is_store_up)
+        self._logs = logs
+        self._spans = _spans_if_asked()
 
     def record(self, event: Event) -> None:
         self.metrics.count(event)
+        if self._logs:
+            log_report(event)
+        if self._spans:
+            self._spans.record(event)
 
     def record_error(self, code: str, key: str | None) -> None:
         """Dubito itself answered with an error that has no report. `key` is a key's name, if it is known."""
+        self.metrics.errors.labels(code, key or "").inc()
+        if self._logs:
+            log_refusal(code, key)
 
     def record_reload(self, has_succeeded: bool) -> None:
-        """The settings were read again."""
+        self.metrics.is_config_current.set(has_succeeded)
 
     async def close(self) -> None:
-        """Send what is still held."""
+        if self._spans:
+            await asyncio.to_thread(self._spans.close)
+
+
+def _spans_if_asked() -> "Spans | None":
+    names = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"
+    if (
+        not (name := next(filter(os.environ.get, names), None))
+        or os.environ.get("OTEL_TRACES_EXPORTER") == "none"
+    ):
+        return None
+    require("otel", f"Sending spans to {name}", "opentelemetry.sdk", "opentelemetry.exporter.otlp.proto.http")
+    from dubito.telemetry.spans import Spans
+
+    return Spans()

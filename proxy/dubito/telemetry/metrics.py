@@ -1,8 +1,18 @@
 """Prometheus metrics. Their names are a contract with users' dashboards."""
 
-from collections.abc import Iterable
+import asyncio
+from collections.abc import Callable, Iterable
+from functools import partial
 
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
 
 from dubito.calibration.calibration import Calibration
 from dubito.calibration.drift import WINDOW, Drift
@@ -10,16 +20,44 @@ from dubito.telemetry.event import Event
 
 CONTENT_TYPE = CONTENT_TYPE_LATEST.encode()
 
+# Callers choose the model's name, and each name makes new series. All other labels come from the settings.
+MAX_MODELS = 50
+_SCORES = [tenth / 10 for tenth in range(1, 11)]
+_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+
 
 class Metrics:
-    def __init__(self) -> None:
-        self._registry = CollectorRegistry()
-        self._drifts: dict[tuple[str, str], tuple[Calibration, Drift]] = {}
-        labels = ["policy", "model"]
+    def __init__(self, in_flight: Callable[[], float], is_store_up: Callable[[], bool]) -> None:
+        registry = self._registry = CollectorRegistry()
+        counter, gauge, histogram = (
+            partial(Counter, namespace="dubito", registry=registry),
+            partial(Gauge, namespace="dubito", registry=registry),
+            partial(Histogram, namespace="dubito", registry=registry),
+        )
+        who = ["policy", "key", "model"]
+        self._answers = counter("answers", "Answers with a final report.", [*who, "verdict", "action"])
+        self._scores = histogram("score", "Scores.", ["policy", "model"], buckets=_SCORES)
+        self._unscored = counter("unscored", "Answers with no score.", ["policy", "reason"])
+        self._shortfalls = counter(
+            "shortfalls", "Planned evidence that was absent.", ["policy", "part", "reason"]
+        )
+        self._samples = counter("samples", "Samples used, cached ones too.", who)
+        self._tokens = counter("extra_tokens", "Tokens of Dubito's own calls.", [*who, "kind"])
+        self._waits = histogram(
+            "added_latency_seconds", "From the answer's end to its report.", ["policy"], buckets=_SECONDS
+        )
+        self.errors = counter("errors", "Dubito's own error replies.", ["code", "key"])
+        self.is_config_current = gauge("config_current", "0 while the last reload was refused.")
+        self.is_config_current.set(1)
+        gauge("requests_in_flight", "Scored requests under way.").set_function(in_flight)
+        gauge("store_up", "0 while the store cannot be used.").set_function(is_store_up)
         meaning = "Kolmogorov-Smirnov distance of the latest calibrated scores from the calibration's own."
-        self._distance = Gauge("dubito_calibration_drift", meaning, labels, registry=self._registry)
+        self._distance = gauge("calibration_drift", meaning, ["policy", "model"])
         meaning = f"How many scores the drift is measured on, at most {WINDOW}."
-        self._window = Gauge("dubito_calibration_drift_scores", meaning, labels, registry=self._registry)
+        self._window = gauge("calibration_drift_scores", meaning, ["policy", "model"])
+        ProcessCollector(registry=registry)
+        self._drifts: dict[tuple[str, str], tuple[Calibration, Drift]] = {}
+        self._models: set[str] = set()
 
     def watch(self, calibrations: Iterable[tuple[str, Calibration]]) -> None:
         """Each with its policy's name. One that was watched before keeps its scores."""
@@ -32,15 +70,35 @@ class Metrics:
                 self._drifts[labels] = calibration, Drift(calibration.histogram)
 
     def count(self, event: Event) -> None:
-        entry, report = event.entry, event.entry.report
-        watched = self._drifts.get((entry.policy, entry.model))
+        entry, report, worst = event.entry, event.entry.report, event.entry.report.worst()
+        policy, model, usage = entry.policy, self._bounded(entry.model), report.usage
+        who = policy, entry.key or "", model
+        self._answers.labels(*who, worst.verdict, worst.action).inc()
+        self._waits.labels(policy).observe(event.waited_seconds)
+        if worst.score is not None:
+            self._scores.labels(policy, model).observe(worst.score)
+        for part, reason in event.lacks.items():
+            if part == "score":
+                self._unscored.labels(policy, reason).inc()
+            else:
+                self._shortfalls.labels(policy, part, reason).inc()
+        if usage.samples or usage.calls:
+            self._samples.labels(*who).inc(usage.samples)
+            self._tokens.labels(*who, "prompt").inc(max(0, usage.prompt_tokens))
+            self._tokens.labels(*who, "completion").inc(max(0, usage.completion_tokens))
+        watched = self._drifts.get((policy, entry.model))
         if watched and report.calibrated and report.score is not None:
             watched[1].add(report.score)
 
-    def text(self) -> bytes:
+    async def text(self) -> bytes:
         self._distance.clear()
         self._window.clear()
         for labels, (_, drift) in self._drifts.items():
             self._distance.labels(*labels).set(drift.distance)
             self._window.labels(*labels).set(drift.count)
-        return generate_latest(self._registry)
+        return await asyncio.to_thread(generate_latest, self._registry)
+
+    def _bounded(self, model: str) -> str:
+        if len(self._models) < MAX_MODELS:
+            self._models.add(model)
+        return model if model in self._models else "other"

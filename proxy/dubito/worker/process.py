@@ -24,7 +24,10 @@ def require(extra: str, needed_by: str, *modules: str) -> None:
 
 
 def installed(*modules: str) -> bool:
-    return all(importlib.util.find_spec(module) for module in modules)
+    try:
+        return all(importlib.util.find_spec(module) for module in modules)
+    except ModuleNotFoundError:  # The package above one is missing too.
+        return False
 
 
 class Worker:

@@ -1,0 +1,1 @@
+"""Dubito inside other gateways."""

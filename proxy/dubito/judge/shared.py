@@ -1,0 +1,68 @@
+"""The front of a judge that many proxies share: probes, a key, and the model's name on every verdict."""
+
+import hashlib
+import hmac
+from urllib.parse import quote
+
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route, Router
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from dubito.core.judging import Pair
+from dubito.judge.nli import NliJudge
+from dubito.judge.nli_client import MODEL_HEADER
+from dubito.judge.nli_service import route
+
+
+def create_shared_app(judge: NliJudge, model: str, key: str | None) -> Starlette:
+    async def healthy(_: Request) -> Response:
+        return JSONResponse({"status": "ok"})
+
+    async def ready(_: Request) -> Response:
+        return JSONResponse({"status": "ready"}) if judge.is_up else JSONResponse({"status": "starting"}, 503)
+
+    work = [
+        route("/compare", list[Pair], "pairs", judge.compare),
+        route("/embed", list[str], "texts", judge.embed),
+    ]
+    api = _naming(model, Router(work))
+    return Starlette(
+        routes=[
+            Route("/healthz", healthy),
+            Route("/readyz", ready),
+            Mount("/v1", _keyed(key, api) if key else api),
+        ]
+    )
+
+
+def _keyed(key: str, app: ASGIApp) -> ASGIApp:
+    """Digests are compared, so that the time taken gives away not even the key's length."""
+    expected = _digest(f"Bearer {key}")
+    refusal = PlainTextResponse("send judge_key as a bearer token", 401, {"www-authenticate": "Bearer"})
+
+    async def keyed(scope: Scope, receive: Receive, send: Send) -> None:
+        given = _digest(Headers(scope=scope).get("authorization", ""))
+        await (app if hmac.compare_digest(given, expected) else refusal)(scope, receive, send)
+
+    return keyed
+
+
+def _naming(model: str, app: ASGIApp) -> ASGIApp:
+    header = MODEL_HEADER.encode(), quote(model).encode()
+
+    async def naming(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_named(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], header]
+            await send(message)
+
+        await app(scope, receive, send_named)
+
+    return naming
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()

@@ -1,0 +1,132 @@
+"""The web page: its files, and the routes that only it calls. Those are no public API."""
+
+from importlib.resources import files
+
+import msgspec
+from msgspec import Struct
+
+from dubito.core.entry import Entry
+from dubito.core.errors import ApiError
+from dubito.server.client import JSON, Client
+from dubito.server.feedback import Label, read_body, store_label
+from dubito.server.origins import is_local_visit
+from dubito.server.services import Services
+from dubito.upstream.transport import header
+
+_RECENT = 1000
+_QUEUE = 20
+_MAX_DRAWN = 1000
+_SHOWN_CHARACTERS = 160
+
+_TYPES = {"html": b"text/html", "css": b"text/css", "js": b"text/javascript", "svg": b"image/svg+xml"}
+_FILES = {file.name: file.read_bytes() for file in (files(__name__) / "static").iterdir()}
+_GUARDS = (
+    (
+        b"content-security-policy",
+        b"default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        b"require-trusted-types-for 'script'",
+    ),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"cache-control", b"no-store"),
+)
+
+
+class _Row(Struct):
+    id: str
+    created: float
+    key: str | None
+    policy: str
+    model: str
+    score: float | None
+    verdict: str
+    action: str
+    question: str | None
+
+
+async def to_page(services: Services, client: Client) -> None:
+    """The page's links are relative, so that it also works under another proxy's path."""
+    await client.reply(307, [(b"location", b"ui/")], b"")
+
+
+async def page_file(services: Services, client: Client) -> None:
+    name = client.scope["path_params"].get("name", "index.html")
+    if name not in _FILES:
+        raise ApiError(404, "unknown_route", "The page has no such file.")
+    kind = b"content-type", _TYPES[name.rpartition(".")[2]] + b"; charset=utf-8"
+    await client.reply(200, [kind, *_GUARDS], _FILES[name])
+
+
+async def session(services: Services, client: Client) -> None:
+    _admit(services, client)
+    takes_upstream_key = not services.gate.has_keys and not services.lends_credential
+    await _reply(client, {"stores_text": services.stores_text, "takes_upstream_key": takes_upstream_key})
+
+
+async def recent(services: Services, client: Client) -> None:
+    _admit(services, client)
+    await _reply(client, [_row(entry) for entry in await services.store.recent(_RECENT)])
+
+
+async def one_entry(services: Services, client: Client) -> None:
+    _admit(services, client)
+    await _reply(client, _shown(await _entry(services, client)))
+
+
+async def review(services: Services, client: Client) -> None:
+    _admit(services, client)
+    if not services.stores_text:
+        raise ApiError(409, "no_text", "A reviewer must read the answers, so set store_text: true.")
+    # Answers from before `store_text` was on cannot be read, and stay drawn until they expire.
+    count, entries = 0, list[Entry]()
+    while count < (wanted := min(_MAX_DRAWN, _QUEUE + sum(not e.transcript for e in entries))):
+        count, entries = wanted, await services.store.review(None, wanted)
+    await _reply(client, [_shown(entry) for entry in entries if entry.transcript])
+
+
+async def label(services: Services, client: Client) -> None:
+    _admit(services, client)
+    given, entry = read_body(await client.body(), Label), await _entry(services, client)
+    report = entry.transcript.report if entry.transcript else entry.report
+    await client.reply(200, [JSON, *_GUARDS], await store_label(services.store, entry, report, given))
+
+
+def _admit(services: Services, client: Client) -> None:
+    # Another site's page cannot send a header of its own without a leave that Dubito never gives.
+    if not header(client.headers, b"x-dubito-ui"):
+        raise ApiError(403, "foreign_origin", "This route is only for Dubito's own page.")
+    if services.gate.has_admin_key:
+        if not services.gate.is_admin(client.headers):
+            raise ApiError(401, "invalid_api_key", "Enter this Dubito's admin_key.")
+    elif why := _why_closed(services, client):
+        message = f"This page shows everyone's traffic, and {why}. Set admin_key, or DUBITO_ADMIN_KEY."
+        raise ApiError(403, "admin_key_needed", message)
+
+
+def _why_closed(services: Services, client: Client) -> str | None:
+    if not services.is_loopback or not is_local_visit(client.headers):
+        return "can be reached from other machines"
+    if services.gate.has_keys:
+        return "clients have keys of their own"
+    return "the policy withholds answers" if services.gate.enforces else None
+
+
+async def _entry(services: Services, client: Client) -> Entry:
+    if (entry := await services.store.get(client.scope["path_params"]["id"], None)) is None:
+        raise ApiError(404, "report_not_found", "There is no such report. It may have expired.")
+    return entry
+
+
+def _row(entry: Entry) -> _Row:
+    worst, turns = entry.report.worst(), entry.transcript.turns if entry.transcript else ()
+    asked = next((turn.text[:_SHOWN_CHARACTERS] for turn in reversed(turns) if turn.role == "user"), None)
+    about = entry.report.id, entry.created, entry.key, entry.policy, entry.model
+    return _Row(*about, worst.score, worst.verdict, worst.action, asked)
+
+
+def _shown(entry: Entry) -> dict[str, object]:
+    return {"row": _row(entry), "report": entry.report, "transcript": entry.transcript}
+
+
+async def _reply(client: Client, value: object) -> None:
+    await client.reply(200, [JSON, *_GUARDS], msgspec.json.encode(value))

@@ -1,0 +1,177 @@
+"""The store that replicas share. Without Redis they lose the sharing, and keep serving."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Awaitable, Sequence
+from typing import Any
+
+from msgspec import Struct, json
+from msgspec.structs import replace
+
+from dubito.core.entry import Entry
+from dubito.core.errors import ApiError
+from dubito.core.feedback import Feedback
+from dubito.core.state import Cache
+from dubito.store.redis import keys
+from dubito.store.redis.cache import SharedCache
+from dubito.store.redis.counters import SharedCounters
+from dubito.store.redis.link import Command, Link, Replies
+
+_MAX_HELD = 5_000
+_POLL_SECONDS = 0.05
+# A replica that is killed leaves its pending reports behind.
+_PENDING_SECONDS = 3600
+
+# A question stands for review by its first report, so asking it again adds nothing to its chance.
+_OFFER = """
+local first, labelled, question, id, created, seconds = KEYS[1], KEYS[2], unpack(ARGV)
+if redis.call('SISMEMBER', labelled, question) == 0 and redis.call('SET', first, id, 'NX', 'EX', seconds) then
+    for at = 3, #KEYS do
+        redis.call('ZADD', KEYS[at], created, id)
+        redis.call('ZREMRANGEBYSCORE', KEYS[at], '-inf', ARGV[5])
+        redis.call('EXPIRE', KEYS[at], ARGV[6])
+    end
+end
+"""
+
+
+class _Label(Struct):
+    caller: str
+    feedback: Feedback
+
+
+class RedisStore:
+    def __init__(self, url: str, retention_hours: float) -> None:
+        self._link = Link(url, self._catch_up)
+        self.counters = SharedCounters(self._link)
+        self._retention = retention_hours * 3600
+        self._held: dict[str, Entry] = {}
+        """Those that Redis does not have yet, oldest first."""
+
+    @property
+    def is_up(self) -> bool:
+        return self._link.is_up
+
+    def cache(self, local: Cache) -> Cache:
+        return SharedCache(local, self._link)
+
+    async def start(self) -> None:
+        self._link.start()
+
+    async def close(self) -> None:
+        await self._link.close()
+
+    def put(self, entry: Entry) -> Awaitable[object]:
+        def release(sent: asyncio.Future[Replies]) -> None:
+            if sent.result() is not None and self._held.get(entry.report.id) is entry:
+                del self._held[entry.report.id]
+
+        self._held[entry.report.id] = entry
+        if len(self._held) > _MAX_HELD:
+            del self._held[next(iter(self._held))]
+        sending = self._link.send(*self._writes(entry) if self.is_up else ())
+        sending.add_done_callback(release)
+        return asyncio.shield(sending)
+
+    async def get(self, report_id: str, caller: str | None, wait_seconds: float = 0) -> Entry | None:
+        give_up = time.monotonic() + wait_seconds
+        while True:
+            entry = self._held.get(report_id) or (await self._read([report_id]))[0]
+            if entry is None or caller not in (None, entry.caller):
+                return None
+            if entry.report.status != "pending" or time.monotonic() >= give_up:
+                return entry
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def recent(self, count: int) -> list[Entry]:
+        (ids,) = await self._ask(("ZREVRANGE", keys.RECENT, 0, count - 1))
+        return [entry for entry in await self._read([found.decode() for found in ids]) if entry]
+
+    async def review(self, caller: str | None, count: int) -> list[Entry]:
+        awaiting = await self._awaiting(caller)
+        if (lacking := count - len(awaiting)) <= 0:
+            return awaiting[:count]
+        pool = keys.undrawn(caller)
+        _, ids = await self._ask(
+            ("ZREMRANGEBYSCORE", pool, "-inf", time.time() - self._retention), ("ZRANDMEMBER", pool, lacking)
+        )
+        drawn = [entry for entry in await self._read([found.decode() for found in ids or ()]) if entry]
+        await self._ask(*itertools.chain.from_iterable(map(self._drawing, drawn)))
+        return (await self._awaiting(caller))[:count]
+
+    async def add_feedback(self, caller: str, feedback: Feedback) -> None:
+        commands: list[Command] = [
+            ("HSET", keys.FEEDBACK, feedback.id, json.encode(_Label(caller, feedback)))
+        ]
+        if feedback.is_drawn:
+            commands += [("SADD", keys.labelled(caller), feedback.question), *_leaving(feedback.id, caller)]
+        await self._ask(("MULTI",), *commands, ("EXEC",))
+
+    async def feedback(self) -> list[Feedback]:
+        found, cursor = dict[bytes, bytes](), None
+        while cursor != b"0":
+            ((cursor, flat),) = await self._ask(("HSCAN", keys.FEEDBACK, cursor or 0, "COUNT", 500))
+            found |= dict(zip(flat[::2], flat[1::2], strict=True))
+        return [json.decode(found[report_id], type=_Label).feedback for report_id in sorted(found)]
+
+    def _catch_up(self) -> None:
+        self.counters.catch_up()
+        for entry in list(self._held.values()):
+            self.put(entry)
+
+    def _seconds_left(self, entry: Entry) -> int:
+        return max(1, round(entry.created + self._retention - time.time()))
+
+    def _writes(self, entry: Entry) -> list[Command]:
+        report, seconds = entry.report, self._seconds_left(entry)
+        if report.status == "pending":
+            return [("SET", keys.report(report.id), json.encode(entry), "EX", min(seconds, _PENDING_SECONDS))]
+        commands: list[Command] = [
+            ("SET", keys.report(report.id), json.encode(entry), "PXAT", self._end_ms(entry)),
+            ("ZADD", keys.RECENT, entry.created, report.id),
+            ("ZREMRANGEBYRANK", keys.RECENT, 0, -keys.RECENT_COUNT - 1),
+        ]
+        if entry.seen:
+            caller = entry.caller
+            names = (
+                keys.first(caller, entry.question),
+                keys.labelled(caller),
+                *map(keys.undrawn, (caller, None)),
+            )
+            values = entry.question, report.id, entry.created, seconds
+            ageing = time.time() - self._retention, round(self._retention) + 1
+            commands.append(("EVAL", _OFFER, len(names), *names, *values, *ageing))
+        return commands
+
+    def _end_ms(self, entry: Entry) -> int:
+        return round(1000 * (entry.created + self._retention))
+
+    def _drawing(self, entry: Entry) -> list[Command]:
+        report_id, scopes = entry.report.id, (entry.caller, None)
+        return [
+            ("SET", keys.drawn(report_id), 1, "PXAT", self._end_ms(entry)),
+            *(("ZADD", keys.awaiting(scope), entry.created, report_id) for scope in scopes),
+            *(("EXPIRE", keys.awaiting(scope), round(self._retention) + 1) for scope in scopes),
+            *(("ZREM", keys.undrawn(scope), report_id) for scope in scopes),
+        ]
+
+    async def _awaiting(self, caller: str | None) -> list[Entry]:
+        name = keys.awaiting(caller)
+        _, ids = await self._ask(
+            ("ZREMRANGEBYSCORE", name, "-inf", time.time() - self._retention), ("ZRANGE", name, 0, -1)
+        )
+        return [entry for entry in await self._read([found.decode() for found in ids]) if entry]
+
+    async def _read(self, ids: Sequence[str]) -> list[Entry | None]:
+        found = await self._ask(*(("MGET", keys.report(each), keys.drawn(each)) for each in ids))
+        return [text and replace(json.decode(text, type=Entry), is_drawn=bool(mark)) for text, mark in found]
+
+    async def _ask(self, *commands: Command) -> list[Any]:
+        if (replies := await asyncio.shield(self._link.send(*commands))) is None:
+            raise ApiError(503, "store_unavailable", f"The store cannot be used: {self._link.trouble}.")
+        return replies
+
+
+def _leaving(report_id: str, caller: str) -> list[Command]:
+    return [("ZREM", keys.awaiting(scope), report_id) for scope in (caller, None)]

@@ -1,0 +1,61 @@
+"""An OpenTelemetry span for each report, with the evaluation event of the GenAI conventions."""
+
+import os
+from importlib.metadata import version
+
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.trace import SpanKind
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from dubito.telemetry.event import Event
+
+_PARENTS = TraceContextTextMapPropagator()
+
+
+class Spans:
+    """The SDK reads its own `OTEL_*` variables, and exports on a thread."""
+
+    def __init__(self) -> None:
+        named = os.environ.get("OTEL_SERVICE_NAME") or "service.name=" in os.environ.get(
+            "OTEL_RESOURCE_ATTRIBUTES", ""
+        )
+        resource = Resource.create({} if named else {"service.name": "dubito"})
+        self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        self._tracer = self._provider.get_tracer("dubito", version("dubito"))
+
+    def record(self, event: Event) -> None:
+        entry, report, worst = event.entry, event.entry.report, event.entry.report.worst()
+        attributes = {
+            "gen_ai.request.model": entry.model,
+            "dubito.report.id": report.id,
+            "dubito.policy": entry.policy,
+            "dubito.key": entry.key,
+            "dubito.status": worst.status,
+            "dubito.action": worst.action,
+            "dubito.calibrated": worst.calibrated,
+            "dubito.samples": report.usage.samples,
+            "dubito.extra_tokens": report.usage.prompt_tokens + report.usage.completion_tokens,
+        }
+        result = {
+            "gen_ai.evaluation.name": "uncertainty",
+            "gen_ai.evaluation.score.value": worst.score,
+            "gen_ai.evaluation.score.label": worst.verdict,
+            "error.type": event.lacks.get("score") if worst.status == "failed" else None,
+        }
+        span = self._tracer.start_span(
+            "dubito.score",
+            _PARENTS.extract({"traceparent": event.traceparent}),
+            SpanKind.SERVER,
+            {name: value for name, value in attributes.items() if value is not None},
+            start_time=int(event.began * 1e9),
+        )
+        span.add_event("gen_ai.evaluation.result", {n: v for n, v in result.items() if v is not None})
+        span.end()
+
+    def close(self) -> None:
+        """It blocks while the last spans are sent."""
+        self._provider.shutdown()

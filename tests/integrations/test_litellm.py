@@ -1,0 +1,112 @@
+"""The guardrail in a real LiteLLM proxy. Its pins call for a venv of its own, which `make litellm` makes."""
+
+import asyncio
+import json
+import os
+import socket
+from pathlib import Path
+
+import aiohttp
+import pytest
+from tests.support.guardrail import DOUBTFUL, QUESTION, bearer, enforcing, invent, leaks
+from tests.support.programs import require_program
+from tests.support.proxy import Proxy
+
+KEY = bearer("sk-litellm")
+OFFLINE = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_OFFLINE_MODE": "True", "LITELLM_LOG": "ERROR"}
+PROGRAM = Path(__file__).parents[2] / ".venv-litellm/bin/litellm"
+
+
+def config(upstream):
+    def guardrail(name, policy):
+        settings = {
+            "judge": "lexical",
+            "store": ":memory:",
+            "cache_minutes": 0,
+            "policies": {"default": policy},
+        }
+        own = {
+            "guardrail": "dubito_plugins.gateways.litellm.DubitoGuardrail",
+            "mode": "post_call",
+            "dubito": settings,
+        }
+        return {"guardrail_name": name, "litellm_params": own}
+
+    model = {"model": "openai/m", "api_base": upstream.url, "api_key": "none"}
+    policies = {
+        "annotate": {},
+        "block": enforcing(),
+        "abstain": enforcing("abstain", abstain_text="No idea."),
+    }
+    return {
+        "model_list": [{"model_name": "m", "litellm_params": model}],
+        "general_settings": {"master_key": "sk-litellm"},
+        "guardrails": [guardrail(*each) for each in policies.items()],
+    }
+
+
+@pytest.fixture
+async def litellm(upstream, tmp_path):
+    (tmp_path / "litellm.yaml").write_text(json.dumps(config(upstream)))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    flags = "--config", tmp_path / "litellm.yaml", "--host", "127.0.0.1", "--port", str(port)
+    process = await asyncio.create_subprocess_exec(require_program(PROGRAM), *flags, env=os.environ | OFFLINE)
+    try:
+        async with aiohttp.ClientSession() as session:
+            proxy = Proxy(None, f"http://127.0.0.1:{port}", session)
+            while process.returncode is None:
+                try:
+                    await proxy.request("GET", "/health/liveliness")
+                    break
+                except aiohttp.ClientError:
+                    await asyncio.sleep(0.2)
+            yield proxy
+    finally:
+        process.kill()
+        await process.wait()
+
+
+def said(stream):
+    chunks = [event for event in stream.events if event != "[DONE]"]
+    return "".join(choice["delta"].get("content") or "" for chunk in chunks for choice in chunk["choices"])
+
+
+async def test_policies_apply_to_its_answers(litellm, upstream):
+    """One test, as LiteLLM is slow to start."""
+    # The router sends none of Dubito's headers, but samples have a temperature.
+    upstream.hook = lambda seen: seen.headers.update(
+        {"x-dubito-call": ""} if b"temperature" in seen.data else {}
+    )
+
+    def ask(guardrail, **fields):
+        return litellm.chat(QUESTION, KEY, guardrails=[guardrail], **fields)
+
+    assert (await ask("block")).report["verdict"] == "pass"
+    invent(upstream)
+    plain, streamed = await ask("annotate"), await ask("annotate", stream=True)
+    assert plain.json["choices"][0]["message"]["content"] == said(streamed) == DOUBTFUL.text
+    assert (
+        plain.report["verdict"]
+        == streamed.report["verdict"]
+        == plain.headers["x-uncertainty-verdict"]
+        == "flag"
+    )
+    assert [seen.method for seen in upstream.primaries].count("POST") == 3
+
+    blocked, cut = await ask("block"), await ask("block", stream=True)
+    assert (blocked.status, blocked.json["error"]["type"]) == (422, "uncertain_answer")
+    assert b"The answer is withheld" in cut.data
+    replaced, restreamed = await ask("abstain"), await ask("abstain", stream=True)
+    assert replaced.json["choices"][0]["message"]["content"] == said(restreamed) == "No idea."
+    others = [
+        await litellm.post(path, {"model": "m", "guardrails": ["block"], "stream": stream, **body}, KEY)
+        for path, body in (("/v1/responses", {"input": QUESTION}), ("/v1/completions", {"prompt": QUESTION}))
+        for stream in (False, True)
+    ]
+    assert all(b"could return one unchecked" in reply.data for reply in others)
+    assert leaks(blocked, cut, replaced, restreamed, *others) == []
+    allowed = await litellm.post(
+        "/v1/responses", {"model": "m", "guardrails": ["annotate"], "input": "?"}, KEY
+    )
+    assert b"Zorbax" in allowed.data
