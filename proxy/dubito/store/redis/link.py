@@ -34,7 +34,7 @@ class Link:
         timeouts = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": TIMEOUT_SECONDS}
         try:
             self._pool: Any = ConnectionPool.from_url(url, protocol=2, **timeouts)
-            self._pool.make_connection()  # It refuses unknown options in the URL.
+            self._pool.make_connection()  # type: ignore[no-untyped-call]  # It refuses unknown options.
         except (ValueError, TypeError, RedisError):  # Their messages may quote the password.
             raise SetupError("store is no usable Redis URL. Write redis://:PASSWORD@HOST:6379/0") from None
         self.trouble: str | None = None
