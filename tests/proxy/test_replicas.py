@@ -71,10 +71,8 @@ async def test_replicas_spend_one_budget_even_if_redis_forgets_it(replicas, redi
     await redis.kill()
     await redis.start()  # Without its file.
     both.reverse()
-    assert sum(await spend(12)) in (
-        5,
-        6,
-    )  # 3,000 tokens pay for twelve, but the last cannot reserve its most.
+    # 3,000 tokens pay for twelve samples of 250, unless the last one's prompt is estimated too high.
+    assert 5 <= sum(await spend(12)) <= 6
 
 
 @pytest.mark.parametrize("fault", ["killed", "frozen"])
