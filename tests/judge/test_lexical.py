@@ -148,3 +148,13 @@ async def test_the_judge_answers_in_order(padding):
     relations = await LexicalJudge().compare(pairs)
     assert relations == [relate(pair) for pair in pairs]
     assert [relation.entails for relation in relations] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("result", "is_rival"), [("3", True), ("12", True), ("6", False), ("6, since 6 times 2 is 12", False)]
+)
+def test_a_result_that_is_one_of_the_questions_numbers_can_be_disputed(result, is_rival):
+    relation = relate(
+        Pair("What is the GCD of 12 and 6?", f"The GCD of 12 and 6 is {result}.", "The GCD of 12 and 6 is 6.")
+    )
+    assert (relation.contradiction > 0.5, relation.entails) == (is_rival, not is_rival)

@@ -71,6 +71,8 @@ def _relate(premise: Reading, hypothesis: Reading, question: str) -> Relation:
     coverage = 1 - sum(weights[key] * share for key, share in missing.items()) / sum(weights.values())
     contradiction = _negated(premise, hypothesis) if premise.denials or hypothesis.denials else 0.0
     entailment = max(0.0, coverage) ** 1.5
+    if _has_another_result(premise, hypothesis) or _has_another_result(hypothesis, premise):
+        contradiction = max(contradiction, _EXCLUSION["number"])
     if absent := {key for key, share in missing.items() if share > 0.5}:
         contradiction = max(contradiction, _replaced(absent, premise, hypothesis))
         if question and coverage == 0 and max(len(weights), len(premise.weights)) <= _SHORT_ANSWER:
@@ -80,6 +82,16 @@ def _relate(premise: Reading, hypothesis: Reading, question: str) -> Relation:
     if any(action[::-1] in premise.actions for action in hypothesis.actions - premise.actions):
         entailment *= _WITHOUT_THE_POINT
     return Relation(entailment * (1 - contradiction), contradiction)
+
+
+def _has_another_result(echoing: Reading, other: Reading) -> bool:
+    """Both replies restate the question's numbers, so that they have a number says nothing."""
+    if echoing.echo is None or echoing.echo in other.repeated:
+        return False
+    if other.echo is not None:
+        return True
+    stated = other.slots.get("number", frozenset()) | other.slots.get("year", frozenset())
+    return echoing.echo not in stated and not stated <= echoing.keys
 
 
 def _misses_the_point(absent: set[str], premise: Reading, hypothesis: Reading) -> bool:

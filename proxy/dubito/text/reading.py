@@ -1,6 +1,7 @@
 """What a reply says beyond its question, in the form in which two replies are compared."""
 
 import re
+from collections import Counter
 
 from msgspec import Struct
 
@@ -45,6 +46,10 @@ class Reading(Struct, frozen=True):
     """The keys of the clauses that have no negation."""
     actions: frozenset[tuple[str, str, str]]
     refuses: bool
+    repeated: frozenset[str]
+    """The numbers that it says more than once."""
+    echo: str | None
+    """The question's own number, if that is the result: "The GCD of 12 and 6 is 6"."""
 
 
 def read(text: str, question: Question) -> Reading:
@@ -59,6 +64,9 @@ def read(text: str, question: Question) -> Reading:
     added = [t for t in content if t.key not in question.given and t.key not in question.options]
     if not stance and question.polar and content and all(term.kind == "negation" for term in added):
         stance = NOT if added else YES  # It restates the question.
+    numbers = Counter(term.key for term in content if term.kind == "number")
+    repeated = frozenset(key for key, times in numbers.items() if times > 1)
+    is_echo = repeated and not stance and all(t.kind == "word" for t in added) and content[-1].key in repeated
     if question.numbers > 1 and not stance and all(term.kind == "word" for term in added):
         # The answer may be one of the question's own numbers.
         added += [term for term in content if term.kind == "number" and term.key in question.given]
@@ -94,6 +102,8 @@ def read(text: str, question: Question) -> Reading:
         affirmed,
         actions_in(text, content),
         refuses,
+        repeated,
+        content[-1].key if is_echo else None,
     )
 
 
