@@ -72,6 +72,7 @@ def deaf_port():
         ("serve --upstream local:some/model --port 0", "needs the 'local' extra"),
         ("serve --upstream http://127.0.0.1:{deaf} --port 0 --judge nli", "needs the 'nli' extra"),
         ("serve --upstream http://127.0.0.1:{deaf} --port 0 --store /dev/null/x", "cannot be opened"),
+        ("serve --upstream http://127.0.0.1:{deaf} --port 0 --store redis:6379", "redis://"),
         ("serve --config missing.yaml", "missing.yaml cannot be read"),
         ("ask Why? --port {deaf}", "No Dubito answers at"),
         ("ask Why? --upstream http://127.0.0.1:{deaf}/v1", "is unreachable"),

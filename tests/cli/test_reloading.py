@@ -91,3 +91,11 @@ async def test_it_does_not_offer_its_upstream_key_to_the_network(upstream):
     assert (status, "allow_anonymous" in said, "sk-secret" in said) == (1, True, False)
     for remedy in ({"DUBITO_ALLOW_ANONYMOUS": "true"}, {"DUBITO_KEYS__BOT__KEY": "dk-bot"}):
         assert (await dubito("check", env=env | remedy))[0] == 0
+
+
+async def test_a_refused_reload_is_tried_again_when_its_calibration_arrives(served, tmp_path):
+    assert "cannot be read" in await served.reload(policies={"default": {"calibration": "later.json"}})
+    (tmp_path / "later.json").write_text("{}")
+    while "cannot be read" in (line := await served.next_line()):
+        pass
+    assert "later.json" in line

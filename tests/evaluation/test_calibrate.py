@@ -106,7 +106,7 @@ async def test_the_proxy_passes_exactly_the_answers_that_were_certified(calibrat
         ({"uncertainty": {"profile": "fast"}}, 'profile is "fast"'),
         ({"uncertainty": {"samples": 2}}, "first_samples is 2"),
         ({"uncertainty": {"context": "It opened in 1912."}}, "has_context is true"),
-        ({"max_tokens": 2}, "in_one_round is true"),
+        ({"max_tokens": 2}, "no prompt so long"),
     ],
 )
 async def test_it_does_not_apply_to_another_kind_of_request(calibrated, fields, cause):
@@ -257,3 +257,15 @@ async def test_a_config_names_its_calibration_from_its_own_folder(dubito, tmp_pa
     await dubito("calibrate", "rows.jsonl", *flags, rows=answers(300))
     asked = await dubito("ask", "Which city?", "--config", "etc/dubito.yaml", "--model", "m", "--json")
     assert json.loads(asked)["uncertainty"]["calibrated"] is True
+
+
+@pytest.mark.parametrize(
+    ("policy", "cause"),
+    [
+        ({"models": {"m*": {"deadline_ms": 5}}}, "would never be used"),
+        ({"action": "block", "on_unscored": "block", "sample_rate": 0.5}, "does not cover"),
+    ],
+)
+async def test_a_policy_that_would_bypass_its_calibration_is_refused(calibrated, policy, cause):
+    with pytest.raises((SetupError, ValueError), match=cause):
+        await calibrated(**policy)

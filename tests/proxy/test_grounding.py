@@ -157,3 +157,27 @@ async def test_the_store_keeps_text_only_when_told_to(start_proxy, tmp_path, sto
     assert (wrong["focus"], wrong["support"]) == (report["claims"][1]["focus"], "contradicted")
     assert [word in stored.data for word in (b"Marvolio", b"opened", b"saltwater")] == [store_text] * 3
     assert [wrong[name] is not None for name in ("text", "reason", "evidence")] == [store_text] * 3
+
+
+@pytest.mark.parametrize(
+    ("sentence", "right", "wrong"),
+    [
+        ("The maximum dose is 4 {} per day.", "mg", "g"),
+        ("Shipping is free on orders {} $50.", "over", "under"),
+        ("When interest rates rise, bond prices go {}.", "down", "up"),
+    ],
+)
+async def test_another_unit_or_direction_is_flagged(proxy, sentence, right, wrong):
+    source = sentence.format(right)
+    for evidence in ({"context": [source]}, {"samples": [source] * 3}):
+        reports = [await scored(proxy, sentence.format(word), **evidence) for word in (right, wrong)]
+        assert [report["verdict"] for report in reports] == ["pass", "flag"]
+
+
+@pytest.mark.parametrize(("price", "verdict"), [("4.99", "pass"), ("7.99", "flag")])
+async def test_the_amount_that_was_asked_about_is_no_claim(proxy, price, verdict):
+    answer = f"Hi Bob, I'll look into this for you. Shipping for a $30 order costs ${price}. Kind regards"
+    terms = ["Shipping is free on orders over $50; otherwise it costs $4.99."]
+    assert (await scored(proxy, answer, question="Shipping for a $30 order?", context=terms))[
+        "verdict"
+    ] == verdict

@@ -144,3 +144,16 @@ async def test_the_model_picks_the_policy(start_proxy, upstream, deployment, mod
     proxy = await start_proxy(policy={"models": {"strict*": enforcing(), "other": enforcing("redact")}})
     path = f"/openai/deployments/{deployment}" if deployment else "/v1"
     assert (await proxy.post(f"{path}/chat/completions", chat_body(QUESTION, model=model))).status == status
+
+
+@pytest.mark.parametrize("opening", ["", "Here is the record:\n", "I don't know.\n"])
+async def test_a_code_fence_is_no_hiding_place(start_proxy, upstream, opening):
+    upstream.answer = f"{opening}```yaml\nbuilt: 1912\n```"
+    reply = await (await start_proxy(policy=enforcing())).chat(QUESTION)
+    assert (reply.status, reply.report["skipped"]["score"]["code"], leaks(reply)) == (422, "code_only", [])
+
+
+async def test_only_the_routes_that_the_operator_names_are_opened(start_proxy):
+    proxy = await start_proxy(policy=enforcing(allow_routes=["GET /v1/users/*"]))
+    asked = [("GET", "/v1/users/me"), ("POST", "/v1/users/me"), ("GET", "/v1/batches")]
+    assert [(await proxy.request(*route)).status for route in asked] == [200, 403, 403]

@@ -23,12 +23,18 @@ def rulebooks_of(settings: Settings, engines: EnginePool) -> dict[str, Rulebook]
         place = f"policies.{name}" + (f".models.{pattern}" if pattern else "")
         return _rule(settings, engines, name, policy, place)
 
-    return {
-        name: Rulebook(
-            rule(name, policy), [rule(name, own, pattern) for pattern, own in policy.models.items()]
-        )
-        for name, policy in {DEFAULT: settings.policy, **settings.policies}.items()
-    }
+    def rulebook(name: str, policy: Policy) -> Rulebook:
+        usual = rule(name, policy)
+        model = usual.plan.calibration and usual.plan.calibration.method.model
+        if model and not policy.for_model(model).calibration:
+            raise SetupError(
+                f"policies.{name}.calibration would never be used, as a pattern under `models` takes its "
+                f"model, '{model}'. Move it under that pattern"
+            )
+        return Rulebook(usual, [rule(name, own, pattern) for pattern, own in policy.models.items()])
+
+    policies = {DEFAULT: settings.policy, **settings.policies}
+    return {name: rulebook(name, policy) for name, policy in policies.items()}
 
 
 def gate_of(settings: Settings, rulebooks: dict[str, Rulebook]) -> Gate:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 from pathlib import Path
 
 import platformdirs
@@ -49,6 +50,6 @@ def _path(setting: str | None) -> str:
     if setting is None:
         return str(platformdirs.user_data_path("dubito", appauthor=False) / "dubito.db")
     path = setting.removeprefix("sqlite:///")
-    if "://" in path:
+    if "://" in path or re.fullmatch(r"(.*@)?[\w.-]+:\d+(/\d+)?", path):
         raise SetupError("store must be the path of an SQLite file, :memory:, or a redis:// or rediss:// URL")
     return path

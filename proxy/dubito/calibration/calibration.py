@@ -122,5 +122,8 @@ def _differing(one: Struct, other: Struct) -> list[str]:
 def _contrast(name: str, seen: Struct, fitted: Struct) -> str:
     if name == "rules":
         return "the calibration was made with other shipped weights"
+    if name == "in_one_round":
+        length = "long" if getattr(seen, name) else "short"
+        return f"the calibration saw no prompt so {length}, and length changes how samples are drawn"
     here, there = (json.encode(getattr(each, name)).decode()[:100] for each in (seen, fitted))
     return f"{name} is {here}, and the calibration was made with {there}"

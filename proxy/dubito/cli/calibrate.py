@@ -18,7 +18,7 @@ from dubito.cli.common import (
     run,
 )
 from dubito.cli.offline import Parts, failing_plainly, one_line
-from dubito.config.loading import load_settings
+from dubito.config.loading import config_file, load_settings
 from dubito.config.settings import Settings
 from dubito.core.errors import SetupError
 from dubito.policy.options import Options
@@ -93,7 +93,8 @@ def calibrate(
         raise SetupError(f"--samples is over max_samples ({settings.max_samples})")
 
     with failing_plainly(out):
-        wanted = Wanted(policy, model, profile, judge, Dubito(settings).engine.rules)
+        served = settings.policy.profile if config_file(config) else profile
+        wanted = Wanted(policy, model, served, judge, Dubito(settings).engine.rules)
         if file is None:
             source = from_feedback("the store", run(stored_feedback(load_settings(flags, config))), wanted)
         else:
@@ -109,6 +110,8 @@ def calibrate(
         replace_file(page_path, page.page(calibration, source, found).encode())
         replace_file(out, encode(calibration))
     saved = f"Saved {out} and {page_path}. To serve it, set policies.{policy or 'default'}.calibration"
+    if calibration.method.profile != "balanced":
+        saved += f", with profile: {calibration.method.profile}"
     print("\n".join(map(one_line, (*wording.lines(calibration, source, found), saved))))
 
 

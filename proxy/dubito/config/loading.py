@@ -26,6 +26,7 @@ _SHORT_FOR: dict[tuple[str, ...], str] = {
     ("policies", "default", "profile"): "profile",
 }
 _SHORTHANDS = tuple(_SHORT_FOR.values())
+_CALIBRATION = re.compile(r"""\bcalibration["']?: *["']?([^"',}#\r\n]+)""")
 _REFERENCE = re.compile(r"\$\{(?:(?P<variable>\w+)|file:(?P<file>[^}]+))\}")
 _SLIPS = (
     (re.compile(r" *\t\s*[^#\s]"), "it is indented with a tab. Use spaces"),
@@ -71,6 +72,8 @@ def files_behind(settings: Settings, file: Path | None) -> list[Path]:
         with contextlib.suppress(OSError):
             text = file.read_text("utf-8", "ignore").replace("\0", "")  # UTF-16 too, for an ASCII path.
             files += [file.parent / found["file"] for found in _REFERENCE.finditer(text) if found["file"]]
+            # Also one that is not there yet, for which the file was refused.
+            files += [file.parent / name.strip() for name in _CALIBRATION.findall(text)]
     return files
 
 

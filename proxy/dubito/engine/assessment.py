@@ -17,12 +17,15 @@ from dubito.engine.fields import score_fields
 from dubito.engine.gather import Evidence, estimate
 from dubito.engine.registry import Registry
 from dubito.policy.plan import Plan
+from dubito.text.markdown import has_fence
 
 ASSERT_NOTHING = {
     "refusal": Skipped("asserts_nothing", "the model declined to answer"),
     "creative": Skipped("asserts_nothing", "the answer is creative writing, which is meant to vary"),
     "no_claims": Skipped("asserts_nothing", "the answer makes no claim that could be checked"),
 }
+# It may hold anything, so a guardrail must not take it for an answer that asserts nothing.
+_CODE = Skipped("code_only", "all that the answer says is in a code block, which is not checked")
 FAULTS = frozenset({"upstream_error", "deadline", "plugin_failed"})
 _SHOWN_CHARACTERS = 500
 # Longer answers differ from their samples as wholes, even when they are right.
@@ -53,7 +56,7 @@ def assess(
     if found is None:
         gap = evidence.why_absent(Claims)
     elif found.kind in ASSERT_NOTHING:
-        gap = ASSERT_NOTHING[found.kind]
+        gap = _CODE if found.kind != "creative" and has_fence(answer.text) else ASSERT_NOTHING[found.kind]
     elif found.kind != "factual":
         data = evidence.find(Fields)
         fields = score_fields(data, fusion, plan.threshold) if data else ()

@@ -1,5 +1,6 @@
 """What the operator chose."""
 
+import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -53,6 +54,7 @@ class Policy(BaseModel):
     threshold: float = Field(default=DEFAULT_THRESHOLD, ge=0, le=1)
     action: Action = "annotate"
     on_unscored: Literal["allow", "block"] | None = None
+    allow_routes: tuple[str, ...] = ()
     abstain_text: str = Field(default="I am not sure enough to answer that.", min_length=1)
     escalate_to: str | None = None
     if_still_flagged: Literal["block", "abstain", "redact", "annotate"] = "block"
@@ -90,6 +92,13 @@ class Policy(BaseModel):
             raise ValueError(flaw)
         return labels
 
+    @field_validator("allow_routes")
+    @classmethod
+    def _are_routes(cls, routes: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(r"[A-Z*]+ /\S*", route) for route in routes):
+            raise ValueError("must each be a method and a path, such as 'GET /v1/files/*'")
+        return routes
+
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if self.enforces and self.on_unscored is None:
@@ -98,6 +107,8 @@ class Policy(BaseModel):
         if self.enforces and self.profile == "off":
             fix = "Choose another profile, or the action annotate"
             raise Misfit(f"is off, which gives the action {self.action} no score. {fix}", "profile")
+        if self.enforces and self.calibration and self.sample_rate < 1:
+            raise Misfit("would serve answers that the calibration does not cover. Remove it", "sample_rate")
         if self.action == "escalate" and not self.escalate_to:
             raise Misfit("is required with the action escalate. Name the stronger model", "escalate_to")
         for pattern, variant in self.models.items():

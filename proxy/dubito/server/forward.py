@@ -31,9 +31,9 @@ _MODEL_IN_FORM = re.compile(rb'; name="model"\r\n(?:[^\r\n]+\r\n)*\r\n([^\r\n]{1
 
 async def forward(visit: Visit) -> None:
     client, upstreams, method = visit.client, visit.services.upstreams, visit.client.scope["method"]
-    if visit.tenant.rulebook.enforces and not _GIVES_NO_ANSWER.fullmatch(f"{method} {client.scope['path']}"):
-        asked = f"{method} {client.scope['path'][:200]}"
-        message = f"This key's policy checks every answer, and {asked} could return one unchecked."
+    route = f"{method} {client.scope['path']}"
+    if not visit.tenant.rulebook.allows(route) and not _GIVES_NO_ANSWER.fullmatch(route):
+        message = f"{route[:200]} could return an unchecked answer, and is not in the policy's allow_routes."
         raise ApiError(403, "route_not_allowed", message)
     await visit.count()
     is_chunked = bool(header(client.headers, b"transfer-encoding"))

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
 from dubito.core.errors import ApiError
 from dubito.engine.parts import Engine
@@ -39,6 +40,11 @@ class Rulebook:
     def __init__(self, usual: Rule, variants: Sequence[Rule] = ()) -> None:
         self.rules = [usual, *variants]
         self.enforces = any(rule.policy.enforces for rule in self.rules)
+
+    def allows(self, route: str) -> bool:
+        """Whether the operator opened it. A forwarded request need not name its model, so all rules must."""
+        enforcing = (rule.policy for rule in self.rules if rule.policy.enforces)
+        return all(any(fnmatchcase(route, own) for own in policy.allow_routes) for policy in enforcing)
 
     def rule_for(self, model: str, deployment: str | None = None) -> Rule:
         """Azure obeys the deployment in the path and others the model, so neither may escape the other."""

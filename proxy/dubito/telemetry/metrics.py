@@ -74,7 +74,8 @@ class Metrics:
         policy, model, usage = entry.policy, self._bounded(entry.model), report.usage
         who = policy, entry.key or "", model
         self._answers.labels(*who, worst.verdict, worst.action).inc()
-        self._waits.labels(policy).observe(event.waited_seconds)
+        if (worst.action, worst.verdict) != ("escalate", "block"):  # The stronger model's answer follows.
+            self._waits.labels(policy).observe(event.waited_seconds)
         if worst.score is not None:
             self._scores.labels(policy, model).observe(worst.score)
         for part, reason in event.lacks.items():

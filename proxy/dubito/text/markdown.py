@@ -71,3 +71,7 @@ def _lines_outside_fences(text: str) -> Iterator[Block]:
             kind: BlockKind = "heading" if prefix["heading"] else "item" if prefix["item"] else "paragraph"
             start = line.start() + prefix.end()
             yield Block(start, start + len(content), kind)
+
+
+def has_fence(text: str) -> bool:
+    return "```" in text or "~~~" in text

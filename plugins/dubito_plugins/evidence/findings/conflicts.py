@@ -72,7 +72,12 @@ def _rival(claim: Statement, quote: Sentence, stated: Container[str]) -> tuple[f
     own = list(islice(_values(claim.text, claim.terms, stated), _MOST_VALUES))
     theirs = list(_values(quote.text, quote.terms, {term.key for term in claim.terms})) if own else []
     surest, rival = 0.0, None
+    new = {term.key for term in claim.new}
+    gives_a_number = any(term.kind == "number" for term in claim.new)
     for value in own:
+        # In "A $30 order costs $5", the amount that the user asked about is no claim.
+        if value.sort == "number" and gives_a_number and new.isdisjoint(value.keys):
+            continue
         # Every sentence on the subject has the question's words, so they count only if there are no others.
         rest, whole = (
             [t.key for t in found if t.key not in value.keys] for found in (claim.new, claim.terms)

@@ -17,7 +17,7 @@ from dubito.evaluation.outcomes import Outcome
 from dubito.evaluation.record import Record
 from dubito.text.labels import label_in
 
-_HOW_TO_DRAW = "Label the answers that POST /v1/uncertainty/review draws, or give a FILE"
+_HOW_TO_DRAW = "Label the answers that /ui or POST /v1/uncertainty/review draws, or give a FILE"
 
 
 class Source(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """What the terminal and the page say of a calibration."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from dubito.calibration.calibration import SHIPPED_SCORE, Calibration
 from dubito.calibration.fitting import percent
@@ -24,7 +24,23 @@ def overview(calibration: Calibration, source: Source) -> list[tuple[str, str]]:
         ("Model", method.model),
         ("Profile", f"{method.profile}, {counts} samples" + (", with context" if method.has_context else "")),
         ("Judge", judges or "none was needed"),
+        ("Covers", _covered(calibration)),
     ]
+
+
+def _covered(calibration: Calibration) -> str:
+    def listed(values: Iterable[object]) -> str:
+        return " or ".join(sorted({str(value) for value in values}))
+
+    cases, method = calibration.cases, calibration.method
+    parts = [f"{listed(case.kind for case in cases)} answers"]
+    if method.first_samples < method.max_samples:
+        parts.append(f"{listed('long' if case.in_one_round else 'short' for case in cases)} prompts")
+    if not calibration.at_any_temperature:
+        parts.append(
+            f"temperature {listed('unset' if c.temperature is None else c.temperature for c in cases)}"
+        )
+    return ", ".join(parts)
 
 
 def guarantees(calibration: Calibration, source: Source) -> Iterator[str]:

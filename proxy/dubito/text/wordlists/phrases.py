@@ -32,6 +32,7 @@ DECLINING = (
     rf"(?:(?:please note|note|it(?:'s| is) (?:worth noting|important to note)) that )?(?:{_SOURCE}|passage \d+) (?:do|does)(?: not|n't)"
     rf"(?: \w+ly)? (?:provide|contain|mention|include|specify|say|give|offer|address|explain) (?:[\w-]+ ){{0,4}}"
     rf"(?:{_INFORMATION}|instructions|guidance|guidelines|how)\b{_TOPIC}",
+    rf"{_SOURCE} (?:do|does)(?: not|n't) (?:mention|cover|say anything about)\b{_TOPIC}",
     rf"it(?:'s| is) (?:not possible|impossible) to (?:answer|(?:provide|give) an answer)\b{_TOPIC}",
     r"(?:no idea|not sure|don't know)",
     r"(?:das |leider )?(?:weiß ich|ich weiß(?: es| das)?|kann ich|ich kann)(?: (?:leider|ihnen|dir|dabei|damit|das))* nicht(?: helfen| beantworten| sagen)?",
@@ -46,7 +47,10 @@ DECLINING = (
 )
 
 COURTESIES = (
-    r"(?:hello|hi|hey|greetings|good (?:morning|afternoon|evening|day))(?: there| again| everyone)?|goodbye|bye",
+    r"(?:hello|hi|hey|greetings|good (?:morning|afternoon|evening|day))(?: [^\W\d]+)?|goodbye|bye",
+    r"dear(?: [^\W\d]+\.?){1,3}|(?:(?:best|kind|warm) )?regards|best wishes|all the best|(?:yours )?sincerely|cheers",
+    r"(?:i'll|i will|let me|let's) (?:get (?:this|that|it) sorted(?: out)?|look into (?:this|that|it))(?: for you)?(?: right away| now)?",
+    r"please (?:contact|reach out to) (?:our|the|your) (?:customer )?(?:support|service)(?: team)?(?: for (?:\w+ )?(?:help|assistance|details|information))?",
     r"sure(?: thing)?|certainly|of course|absolutely|ok(?:ay)?|alright|well|hm+|ah|oh|great|no problem|got it|understood",
     r"unfortunately|however|honestly|to be honest|that said|otherwise|therefore|so|please|again|note|that's (?:it|all)",
     rf"(?:{_I} can(?: \w+ly)?|(?:{_SOURCE}|passage \d+) provides? (?:enough|the necessary) information to) answer (?:the|your|this) (?:following )?question",
