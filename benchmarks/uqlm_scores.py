@@ -3,7 +3,7 @@
 UQLM needs a venv of its own:
 
     python -m venv VENV && VENV/bin/pip install torch==2.13.0 uqlm==0.6.7 'pyarrow<21'
-    VENV/bin/python benchmarks/uqlm_scores.py DATA_DIR --rows 170
+    VENV/bin/python benchmarks/uqlm_scores.py DATA_DIR --rows 80
 
 Each row is appended to benchmarks/.cache/uqlm.jsonl, so a stopped run resumes. Scores are confidences.
 `cpu_seconds` is what a scorer costs on one thread when it is the only one asked for.
@@ -115,7 +115,7 @@ def measure(row: dict, scorers: list[Scorer]) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--rows", type=int, default=170, help="at most this many rows a set")
+    parser.add_argument("--rows", type=int, default=80, help="at most this many rows a set")
     parser.add_argument("--model", default=DUBITO_MODEL, help="give each model an --output of its own")
     parser.add_argument("--output", type=Path, default=CACHE / "uqlm.jsonl")
     options = parser.parse_args()
