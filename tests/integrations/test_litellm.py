@@ -104,7 +104,7 @@ async def test_policies_apply_to_its_answers(litellm, upstream):
         for path, body in (("/v1/responses", {"input": QUESTION}), ("/v1/completions", {"prompt": QUESTION}))
         for stream in (False, True)
     ]
-    assert all(b"could return one unchecked" in reply.data for reply in others)
+    assert all(b"could return an unchecked answer" in reply.data for reply in others)
     assert leaks(blocked, cut, replaced, restreamed, *others) == []
     allowed = await litellm.post(
         "/v1/responses", {"model": "m", "guardrails": ["annotate"], "input": "?"}, KEY
