@@ -70,6 +70,8 @@ async def test_replicas_spend_one_budget_even_if_redis_forgets_it(replicas, redi
     assert await spend(6) == [1] * 6
     await redis.kill()
     await redis.start()  # Without its file.
+    # A replica whose write was cut short counts alone until it tries again.
+    await until(lambda: all(proxy.dubito.store.is_up for proxy in both))
     both.reverse()
     # 3,000 tokens pay for twelve samples of 250, unless the last one's prompt is estimated too high.
     assert 5 <= sum(await spend(12)) <= 6
