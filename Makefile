@@ -22,8 +22,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
+# A file's tests stay in one process, so that its model is loaded once.
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Pins what is installed in .venv. A local version such as torch's "+cpu" would not resolve elsewhere.
 lock:

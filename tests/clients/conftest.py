@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from tests.clients.script import DOUBTFUL, KEY, RIVALS, misbehave
 from tests.support.programs import require_program
 
@@ -37,9 +38,10 @@ def upstream(upstream):
 @pytest.fixture(scope="session")
 def node():
     program = require_program("node")
-    if not (NODE_PROJECT / "node_modules" / ".package-lock.json").exists():  # npm writes this one last.
-        command = [require_program("npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund"]
-        subprocess.run(command, cwd=NODE_PROJECT, check=True, timeout=300)
+    with FileLock(NODE_PROJECT / ".installing"):  # Each test process comes here.
+        if not (NODE_PROJECT / "node_modules" / ".package-lock.json").exists():  # npm writes this one last.
+            command = [require_program("npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund"]
+            subprocess.run(command, cwd=NODE_PROJECT, check=True, timeout=300)
     return program
 
 
