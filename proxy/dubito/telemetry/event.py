@@ -1,13 +1,16 @@
 """What telemetry is told of each final report."""
 
+from functools import cached_property
+
 from msgspec import Struct
 
 from dubito.core.entry import Entry
+from dubito.core.report import Report
 
 _PARTS = ("score", "samples", "judge", "claims", "calibration", "escalation")
 
 
-class Event(Struct, frozen=True):
+class Event(Struct, frozen=True, dict=True):
     entry: Entry
     """It may hold text, which no metric, log or span may."""
     began: float
@@ -17,8 +20,17 @@ class Event(Struct, frozen=True):
     traceparent: str = ""
     """The request's header of that name."""
 
+    @cached_property
+    def worst(self) -> Report:
+        return self.entry.report.worst()
+
+    @property
+    def extra_tokens(self) -> int:
+        usage = self.entry.report.usage
+        return usage.prompt_tokens + usage.completion_tokens
+
     @property
     def lacks(self) -> dict[str, str]:
         """For the score, and each planned part of its evidence, the code of why it is absent."""
-        skipped = self.entry.report.worst().skipped
+        skipped = self.worst.skipped
         return {part: skipped[part].code for part in _PARTS if part in skipped}

@@ -39,7 +39,7 @@ def announce(message: str) -> None:
 
 
 def log_report(event: Event) -> None:
-    entry, report, worst = event.entry, event.entry.report, event.entry.report.worst()
+    entry, report, worst = event.entry, event.entry.report, event.worst
     fields = {
         "id": report.id,
         "key": entry.key,
@@ -52,7 +52,7 @@ def log_report(event: Event) -> None:
         "action": worst.action,
         "lacks": event.lacks,
         "samples": report.usage.samples,
-        "extra_tokens": report.usage.prompt_tokens + report.usage.completion_tokens,
+        "extra_tokens": event.extra_tokens,
         "added_ms": round(1000 * event.waited_seconds, 1),
     }
     _records.info("report", extra={"fields": fields})

@@ -70,7 +70,7 @@ class Metrics:
                 self._drifts[labels] = calibration, Drift(calibration.histogram)
 
     def count(self, event: Event) -> None:
-        entry, report, worst = event.entry, event.entry.report, event.entry.report.worst()
+        entry, report, worst = event.entry, event.entry.report, event.worst
         policy, model, usage = entry.policy, self._bounded(entry.model), report.usage
         who = policy, entry.key or "", model
         self._answers.labels(*who, worst.verdict, worst.action).inc()

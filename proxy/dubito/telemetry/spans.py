@@ -28,7 +28,7 @@ class Spans:
         self._tracer = self._provider.get_tracer("dubito", version("dubito"))
 
     def record(self, event: Event) -> None:
-        entry, report, worst = event.entry, event.entry.report, event.entry.report.worst()
+        entry, report, worst = event.entry, event.entry.report, event.worst
         attributes = {
             "gen_ai.request.model": entry.model,
             "dubito.report.id": report.id,
@@ -38,7 +38,7 @@ class Spans:
             "dubito.action": worst.action,
             "dubito.calibrated": worst.calibrated,
             "dubito.samples": report.usage.samples,
-            "dubito.extra_tokens": report.usage.prompt_tokens + report.usage.completion_tokens,
+            "dubito.extra_tokens": event.extra_tokens,
         }
         result = {
             "gen_ai.evaluation.name": "uncertainty",
