@@ -86,7 +86,7 @@ class RedisStore:
 
     async def recent(self, count: int) -> list[Entry]:
         (ids,) = await self._ask(("ZREVRANGE", keys.RECENT, 0, count - 1))
-        return [entry for entry in await self._read([found.decode() for found in ids]) if entry]
+        return await self._unexpired(ids)
 
     async def review(self, caller: str | None, count: int) -> list[Entry]:
         awaiting = await self._awaiting(caller)
@@ -96,7 +96,7 @@ class RedisStore:
         _, ids = await self._ask(
             ("ZREMRANGEBYSCORE", pool, "-inf", time.time() - self._retention), ("ZRANDMEMBER", pool, lacking)
         )
-        drawn = [entry for entry in await self._read([found.decode() for found in ids or ()]) if entry]
+        drawn = await self._unexpired(ids or ())
         await self._ask(*itertools.chain.from_iterable(map(self._drawing, drawn)))
         return (await self._awaiting(caller))[:count]
 
@@ -161,6 +161,9 @@ class RedisStore:
         _, ids = await self._ask(
             ("ZREMRANGEBYSCORE", name, "-inf", time.time() - self._retention), ("ZRANGE", name, 0, -1)
         )
+        return await self._unexpired(ids)
+
+    async def _unexpired(self, ids: Sequence[bytes]) -> list[Entry]:
         return [entry for entry in await self._read([found.decode() for found in ids]) if entry]
 
     async def _read(self, ids: Sequence[str]) -> list[Entry | None]:
