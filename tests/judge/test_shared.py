@@ -4,6 +4,7 @@ import asyncio
 import re
 
 import pytest
+from aiohttp import web
 from tests.cli.test_commands import start
 from tests.support.guardrail import QUESTION, invent
 from tests.support.proxy import until
@@ -51,7 +52,7 @@ async def test_a_judge_that_hangs_is_left_out_until_it_answers_again(upstream, m
         await judge.compare([PAIR])
 
     verdicts = [{"entailment": 0.9, "contradiction": 0}]
-    upstream.hook = lambda seen: upstream.json_reply(verdicts, headers={"x-dubito-judge-model": "m"})
+    upstream.hook = lambda seen: web.json_response(verdicts, headers={"x-dubito-judge-model": "m"})
     await until(lambda: "in use again" in caplog.text)
     assert (await judge.compare([PAIR]))[0].entails
     await judge.close()

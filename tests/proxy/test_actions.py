@@ -4,6 +4,7 @@ import asyncio
 
 import openai
 import pytest
+from aiohttp import web
 from tests.support.guardrail import DOUBTFUL, QUESTION, RIVALS, ROUTES, SURE, enforcing, invent, leaks
 from tests.support.proxy import chat_body, until
 from tests.support.upstream import DONE, Say, chunk, error, stream_of
@@ -89,7 +90,7 @@ async def test_fields_that_a_server_adds_do_not_survive_a_rewrite(start_proxy, u
         if not seen.is_sample:
             payload = upstream.payload_for(seen)
             payload["choices"][0]["message"]["reasoning_content"] = payload["debug"] = "Zorbax, I think"
-            return upstream.json_reply(payload)
+            return web.json_response(payload)
         return None
 
     invent(upstream)

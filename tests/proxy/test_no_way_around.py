@@ -1,6 +1,7 @@
 """Neither a caller, a fault nor an odd request loosens an enforcing policy."""
 
 import pytest
+from aiohttp import web
 from tests.support.guardrail import DOUBTFUL, QUESTION, RIVALS, SURE, enforcing, invent, leaks
 from tests.support.proxy import chat_body
 from tests.support.upstream import error
@@ -54,7 +55,7 @@ def samples_fail(upstream):
 
 
 def reply_is_odd(upstream):
-    upstream.hook = lambda seen: upstream.json_reply({"result": "Paris"})
+    upstream.hook = lambda seen: web.json_response({"result": "Paris"})
 
 
 @pytest.mark.parametrize(
@@ -91,7 +92,7 @@ async def test_a_spoken_answer_is_scored_by_its_transcript(start_proxy, upstream
     def hook(seen):
         texts = RIVALS[: seen.body["n"]] if seen.is_sample else [DOUBTFUL.text]
         choices = [{"index": n, "message": {"audio": {"transcript": t}}} for n, t in enumerate(texts)]
-        return upstream.json_reply({"choices": choices})
+        return web.json_response({"choices": choices})
 
     upstream.hook = hook
     reply = await (await start_proxy(policy=enforcing())).chat(QUESTION, modalities=["text", "audio"])

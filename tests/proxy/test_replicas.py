@@ -5,6 +5,7 @@ import json
 
 import aiohttp
 import pytest
+from aiohttp import web
 from tests.cli.test_commands import dubito, serving
 from tests.support.guardrail import bearer
 from tests.support.proxy import Proxy, until
@@ -58,7 +59,7 @@ async def test_samples_and_text_reach_redis_only_with_store_text(replicas, redis
 
 
 async def test_replicas_spend_one_budget_even_if_redis_forgets_it(replicas, redis, upstream):
-    upstream.hook = lambda seen: upstream.json_reply(
+    upstream.hook = lambda seen: web.json_response(
         upstream.payload_for(seen) | {"usage": {"prompt_tokens": 10, "completion_tokens": 240}}
     )
     both = await replicas(policy={"samples": 1})

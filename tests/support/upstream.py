@@ -124,8 +124,6 @@ class ScriptedUpstream:
             seen.was_abandoned = True
             raise
 
-    json_reply = staticmethod(web.json_response)
-
     def reply_as(self, seen, said=None):
         payload = self.payload_for(seen, said)
         return stream_of(*payload) if isinstance(payload, list) else web.json_response(payload)
