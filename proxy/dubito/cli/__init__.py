@@ -12,6 +12,7 @@ from dubito.cli.calibrate import calibrate
 from dubito.cli.check import check
 from dubito.cli.evaluate import evaluate
 from dubito.cli.feedback import feedback
+from dubito.cli.fit import fit
 from dubito.cli.judge import judge
 from dubito.cli.serve import serve
 from dubito.core.errors import SetupError
@@ -35,6 +36,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 for name, command in _COMMANDS.items():
     commands.command(name)(command)
+commands.add_typer(fit, name="fit")
 
 
 def main() -> None:

@@ -1,7 +1,9 @@
 """A loaded model, and how a request becomes its prompt."""
 
+import hashlib
 import inspect
 
+import torch
 from jinja2 import TemplateError
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -13,11 +15,14 @@ from dubito.upstream.embedded.vocabulary import Vocabulary
 _ASSUMED_CONTEXT = 4096
 # Far above what any text averages. It spares tokenizing megabytes only to refuse them.
 _MAX_CHARACTERS_PER_TOKEN = 64
+_FINGERPRINTED_VALUES = 256
 
 
 class Model:
     def __init__(self, network: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
         self.network = network
+        self.fingerprint = _fingerprint(network)
+        """What a fitted file is bound to."""
         self.vocabulary = Vocabulary(tokenizer)
         self._tokenizer = tokenizer
         config = network.config.get_text_config()
@@ -48,3 +53,13 @@ class Model:
         if not tokens:
             raise ApiError(400, "invalid_value", f"'{param}' is empty.", param)
         return tokens
+
+
+def _fingerprint(network: PreTrainedModel) -> str:
+    """Of some values from every weight, so that it is the same under any name, device and precision."""
+    digest = hashlib.sha256()
+    for weight in network.parameters():
+        values = weight.detach().flatten()
+        spread = values[:: max(1, len(values) // _FINGERPRINTED_VALUES)]
+        digest.update(spread.to(torch.bfloat16).float().cpu().numpy().tobytes())
+    return digest.hexdigest()[:16]
