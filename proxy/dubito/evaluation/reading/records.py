@@ -28,7 +28,7 @@ _ID_CHARACTERS = 12
 def read_records(path: Path, limit: int | None = None) -> list[Record]:
     """The format is told from the content. Every record has a label, or gold answers to be graded by."""
     text = read_text(path)
-    with _placed_in(path):
+    with placed_in(path):
         rows = (json_rows if is_json(text) else table_rows)(text) if text.strip() else iter(())
         records = [record_of(row) for row in islice(rows, limit)]
     if not records:
@@ -39,12 +39,12 @@ def read_records(path: Path, limit: int | None = None) -> list[Record]:
 
 
 def read_text(path: Path) -> str:
-    with _placed_in(path):
+    with placed_in(path):
         return decode(path.read_bytes())
 
 
 @contextlib.contextmanager
-def _placed_in(path: Path) -> Iterator[None]:
+def placed_in(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -14,6 +14,10 @@ _LINES_BEFORE_HEADER = 50
 _QUOTING = "Put the cell in double quotes, and double each quote inside it"
 
 
+class NoHeader(BadInput):
+    """The text is no table of this kind, though it may be one of another."""
+
+
 class Header(Struct, frozen=True):
     """How the header of one kind of file is known."""
 
@@ -60,7 +64,7 @@ def _find_header(lines: list[str], kind: Header) -> tuple[int, str, Sequence[str
         if implied := kind.implied_by(next(filter(None, rows), [])):
             return 0, delimiter, implied
     number, first = next((number, line) for number, line in enumerate(lines, 1) if line.strip())
-    raise BadInput(
+    raise NoHeader(
         f"{shown(first.strip())} is not a header, and none follows. Name the columns {kind.columns}",
         f"line {number}",
     )
