@@ -26,7 +26,7 @@ def read(tmp_path):
         '{"text": "good, très", "label": 1}\n{"text": " bad ", "label": 0}\n',
         '{"data": [{"Input": "good, très", "Class": "1"}, {"Input": "bad", "Class": "0"}]}',
         "1 good, très\n\n0 bad\n",
-        "1\tgood, très\n0\tbad",
+        "1\tgood, très\n0\xa0bad",
         "__label__1 good, très\n__label__0 bad\n",
     ],
 )
@@ -70,7 +70,7 @@ def test_a_bad_file_is_refused_with_its_line_and_cause(read, content, message):
         read(content)
 
 
-@pytest.mark.parametrize("labels", [("Joy", "joy"), ("1", "1.0")])
+@pytest.mark.parametrize("labels", [("Joy", "joy"), ("joy", "joy."), ("joy", "ｊｏｙ"), ("1", "1.0")])
 def test_two_spellings_of_a_label_are_refused(read, labels):
     with pytest.raises(SetupError, match=f"line 3: the label '{labels[1]}' is '{labels[0]}'"):
         read("text,label\na,{}\nb,{}\n".format(*labels))

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from string import ascii_uppercase
@@ -28,7 +29,7 @@ _LABEL = (
     *("gold", "target", "answer", "output"),
 )
 # As SST and fastText's files are published: no header, and the label before the text.
-_BARE_LINE = re.compile(r"\s*(?:([+-]?\d+)|__label__(\S+))[ \t]+(?!\s|__label__)(.+)")
+_BARE_LINE = re.compile(r"\s*(?:([+-]?\d+)|__label__(\S+))[ \t\xa0]++(?!__label__)(.+)")
 
 
 class Example(Struct, frozen=True):
@@ -92,7 +93,8 @@ def _require_one_spelling(examples: Sequence[Example]) -> None:
     """Otherwise Joy and joy, or 1 and 1.0, would each become a class of its own."""
     spellings: dict[str, str] = {}
     for example in examples:
-        first = spellings.setdefault(re.sub(r"(?<=\d)[.,]0+$", "", example.label.casefold()), example.label)
+        folded = unicodedata.normalize("NFKC", example.label).casefold()
+        first = spellings.setdefault(re.sub(r"(?:(?<=\d)[.,]0+|\.)$", "", folded), example.label)
         if first != example.label:
             problem = (
                 f"the label {shown(example.label)} is {shown(first)} in an earlier row. Spell them alike"
