@@ -9,6 +9,7 @@ VLLM = Backend(
     name="vllm",
     signature=rb'"system_fingerprint": ?"vllm-|"prompt_(?:logprobs|token_ids)": ?null',
     sample_fields=_WHOLE_DISTRIBUTION,
+    white_box="vllm",
 )
 
 SGLANG = Backend(
@@ -16,6 +17,7 @@ SGLANG = Backend(
     signature=rb'"matched_stop":',
     processes_logprobs=True,
     sample_fields=_WHOLE_DISTRIBUTION,
+    white_box="sglang",
 )
 
 TGI = Backend(
@@ -24,6 +26,7 @@ TGI = Backend(
     refuses=frozenset({"n"}),
     processes_logprobs=True,
     filters_logprobs=True,
+    white_box="tgi",
 )
 
 LLAMA_CPP = Backend(
@@ -41,3 +44,9 @@ OLLAMA = Backend(
     null_logprobs=False,
     length_field="max_tokens",
 )
+
+EMBEDDED = Backend(
+    name="embedded", signature=rb'"system_fingerprint":"dubito-embedded"', white_box="embedded"
+)
+
+C_LORA = Backend(name="c-lora", signature=rb'"system_fingerprint":"dubito-c-lora"', white_box="c-lora")

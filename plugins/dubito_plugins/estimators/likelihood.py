@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from dubito.core.errors import Skipped, Unavailable
 from dubito.core.evidence import ClaimTokens, Gists, Samples, Tokens
-from dubito.core.generation import Token
+from dubito.core.generation import Alternative, Token
 
 
 def sequence_nll(tokens: Tokens) -> float:
@@ -39,10 +39,15 @@ def key_doubt(claims: ClaimTokens, gists: Gists | None) -> float:
 
 def token_entropy(tokens: Tokens) -> float:
     """The mean over positions. All mass beyond the listed alternatives counts as one: a lower bound."""
-    listed = [token for token in tokens.items if token.alternatives]
+    listed = [token.alternatives for token in tokens.items if token.alternatives]
     if not listed:
         raise Unavailable("unsupported", "the upstream returned no top logprobs")
     return sum(map(_entropy, listed)) / len(listed)
+
+
+def position_entropies(tokens: Tokens) -> list[float]:
+    """Lower bounds too. A token without alternatives is weighed against all others as one."""
+    return [_entropy(token.alternatives or (Alternative("", token.logprob),)) for token in tokens.items]
 
 
 def mean_logprob(tokens: Sequence[Token]) -> float:
@@ -59,9 +64,9 @@ def sample_tokens(samples: Samples, gists: Gists) -> list[tuple[Token, ...]]:
     return found
 
 
-def _entropy(token: Token) -> float:
+def _entropy(alternatives: Sequence[Alternative]) -> float:
     entropy, rest = 0.0, 1.0
-    for alternative in token.alternatives:
+    for alternative in alternatives:
         if alternative.logprob < 0:
             probability = math.exp(alternative.logprob)
             entropy -= probability * alternative.logprob

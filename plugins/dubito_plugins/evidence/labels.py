@@ -1,16 +1,44 @@
 """How likely each label of a classification or multiple-choice request is."""
 
+from msgspec import Struct
+
 from dubito.core.errors import Skipped, Unavailable
 from dubito.core.evidence import LabelChances, Samples
-from dubito.core.generation import Generation
+from dubito.core.generation import Generation, Prompt
+from dubito.core.probing import Probe
 from dubito.policy.plan import Plan
-from dubito.text.labels import NO_LABEL, from_logprobs, from_samples, label_in
+from dubito.text.labels import NO_LABEL, answers_with_each, from_forced, from_logprobs, from_samples, label_in
+
+# Each takes a pass over the prompt.
+MAX_FORCED_LABELS = 20
 
 
-def label_chances(answer: Generation, plan: Plan, samples: Samples | None) -> LabelChances:
-    """By logprobs, or else by counting samples. A model that gives no label favours none."""
+class ExactLabels(Struct, frozen=True):
+    probabilities: tuple[float, ...]
+
+
+async def exact_labels(prompt: Prompt, answer: Generation, plan: Plan, probe: Probe) -> ExactLabels:
+    """By teacher forcing, unless the top logprobs list every label already."""
+    labels = plan.labels
+    if not (plan.forces_labels and probe.can_force and 0 < len(labels) <= MAX_FORCED_LABELS):
+        raise Unavailable("not_requested", "the labels are not forced")
+    listed = from_logprobs(answer, labels)
+    if not isinstance(listed, Skipped) and all(listed.probabilities) and not listed.shared:
+        return ExactLabels(listed.probabilities)
+    if probe.hides_reasoning([answer]):
+        raise Unavailable("unsupported", "the label follows from reasoning that cannot be given back")
+    texts = answers_with_each(answer.text, labels)
+    return ExactLabels(from_forced(texts, [await probe.force(prompt.messages, text) for text in texts]))
+
+
+def label_chances(
+    answer: Generation, plan: Plan, samples: Samples | None, exact: ExactLabels | None
+) -> LabelChances:
+    """Exactly, by top logprobs, or else by counting samples. A model that gives no label favours none."""
     if not (labels := plan.labels):
         raise Unavailable("not_requested", "no labels were given")
+    if exact:
+        return LabelChances(exact.probabilities, label_in(answer.text, labels), are_exact=True)
     found = from_logprobs(answer, labels)
     if isinstance(found, Skipped) and samples:
         found = from_samples(samples.items, labels)

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from dubito.core.errors import Skipped, Unavailable
+from dubito.core.errors import Unavailable
 from dubito.core.evidence import Claims, ClaimTokens, KeyWords, Tokens
 from dubito.core.generation import Generation, Prompt, Span, Token
 from dubito.text.terms import Term, terms
@@ -13,7 +13,7 @@ _QUESTION_CHARACTERS = 500
 
 
 def tokens(answer: Generation) -> Tokens:
-    items = _trusted(answer)
+    items = answer.trusted_tokens()
     covered = sum(end - start for start, end in {(token.start, token.end) for token in items})
     coverage = covered / max(1, len(answer.text.strip()))
     if coverage < _LEAST_COVERAGE:
@@ -22,16 +22,10 @@ def tokens(answer: Generation) -> Tokens:
 
 
 def claim_tokens(prompt: Prompt, answer: Generation, claims: Claims) -> ClaimTokens:
-    items = _trusted(answer)
+    items = answer.trusted_tokens()
     ends = [token.end for token in items]
     asked = {term.key for term in terms(prompt.request[-_QUESTION_CHARACTERS:])}
     return ClaimTokens(tuple(_key_words(answer.text, span, asked, items, ends) for span in claims.spans))
-
-
-def _trusted(answer: Generation) -> tuple[Token, ...]:
-    if isinstance(answer.tokens, Skipped):
-        raise Unavailable(answer.tokens.code, answer.tokens.message)
-    return answer.tokens
 
 
 def _key_words(

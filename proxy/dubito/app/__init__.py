@@ -125,12 +125,11 @@ class Dubito:
             await transport.start()
             self._started.add(transport)
 
+        needed = {one for each in setup.services.upstreams for one in (each.transport, each.copy) if one}
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._engines.start([rule.engine for rule in setup.rules]))
-                for transport in {
-                    upstream.transport for upstream in setup.services.upstreams
-                } - self._started:
+                for transport in needed - self._started:
                     group.create_task(start(transport))
         except* SetupError as errors:
             raise errors.exceptions[0] from None

@@ -1,20 +1,23 @@
 """Policies and keys from their settings."""
 
 import logging
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 from dubito.app.engines import EnginePool
-from dubito.calibration import file as calibration_file
-from dubito.calibration.calibration import Calibration
+from dubito.calibration.feature_gaps import FeatureGaps
+from dubito.calibration.file import decode, decode_fitted
 from dubito.config.settings import DEFAULT, Settings
 from dubito.core.errors import SetupError
 from dubito.engine.observing import method_of
 from dubito.policy.options import suggest
-from dubito.policy.plan import Planner
+from dubito.policy.plan import Fitted, Planner
 from dubito.policy.policy import Policy
 from dubito.server.gate import Gate, Tenant
 from dubito.server.rules import Rule, Rulebook
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -60,9 +63,9 @@ def _rule(settings: Settings, engines: EnginePool, name: str, policy: Policy, pl
             raise SetupError(f"{place}.signals names the unknown signal '{signal}'. {suggest(signal, known)}")
     key = settings.judge_key.get_secret_value() if settings.judge_key else None
     engine = engines.engine(*settings.judge_of(policy), key)
-    calibration = _calibration(policy.calibration, place)
-    rule = Rule(name, policy, Planner(policy, settings.max_samples, known, calibration), engine)
-    if calibration and (
+    fitted = _fitted(policy, place)
+    rule = Rule(name, policy, Planner(policy, settings.max_samples, known, fitted), engine)
+    if (calibration := fitted.calibration) and (
         why := calibration.unlike(method_of(rule.plan, calibration.method.model, engine.rules))
     ):
         problem = f"{policy.calibration} does not apply to {place} as it stands: {why}"
@@ -72,8 +75,15 @@ def _rule(settings: Settings, engines: EnginePool, name: str, policy: Policy, pl
     return rule
 
 
-def _calibration(path: Path | None, place: str) -> Calibration | None:
-    try:
-        return calibration_file.decode(path.read_bytes(), str(path)) if path else None
-    except OSError as error:
-        raise SetupError(f"The calibration {path} of {place} cannot be read: {error.strerror}") from None
+def _fitted(policy: Policy, place: str) -> Fitted:
+    def read(setting: str, decode: Callable[[bytes, str], T]) -> T | None:
+        path = getattr(policy, setting)
+        try:
+            return decode(path.read_bytes(), str(path)) if path else None
+        except OSError as error:
+            raise SetupError(f"The {setting} {path} of {place} cannot be read: {error.strerror}") from None
+
+    return Fitted(
+        read("calibration", decode),
+        read("feature_gaps", partial(decode_fitted, kind=FeatureGaps, command="dubito fit feature-gaps")),
+    )

@@ -12,6 +12,7 @@ from dubito.engine.registry import load_entry_points
 from dubito.policy.options import suggest
 from dubito.upstream.address import Address
 from dubito.upstream.http import HttpTransport, WorkerTransport
+from dubito.upstream.throttle import Throttle
 from dubito.upstream.transport import Transport
 from dubito.upstream.upstream import Upstream
 from dubito.worker.process import Worker, require
@@ -34,22 +35,27 @@ class UpstreamPool:
         backends, url = self._backends, settings.url
         if settings.backend is not None and settings.backend not in backends:
             raise SetupError(f"upstreams.{name}.backend is unknown. {suggest(settings.backend, backends)}")
-        if url not in self.transports:
-            self.transports[url] = _transport(url)
         host = urlsplit(url).hostname or ""
         by_host = (b for b in backends.values() if any(fnmatchcase(host, pattern) for pattern in b.hosts))
         backend = backends[settings.backend] if settings.backend else next(by_host, None)
         return Upstream(
             name,
-            self.transports[url],
+            self._transport(url),
             models=settings.models,
             credential=_credential(settings, backend or GENERIC),
             backend=backend,
             candidates=list(backends.values()),
+            throttle=Throttle(settings.max_forced_tokens, settings.max_forced_calls),
+            copy=self._transport(LOCAL + settings.weights.removeprefix(LOCAL)) if settings.weights else None,
         )
 
+    def _transport(self, url: str) -> Transport:
+        if url not in self.transports:
+            self.transports[url] = _connection_to(url)
+        return self.transports[url]
 
-def _transport(url: str) -> Transport:
+
+def _connection_to(url: str) -> Transport:
     if url.startswith(LOCAL):
         require("local", "An embedded model", "torch", "transformers")
         factory = "dubito.upstream.embedded.app:create_app"

@@ -16,6 +16,7 @@ from dubito.upstream.models import models_of
 from dubito.upstream.upstream import Upstream, find
 
 _QUESTION = "Name one large river. Answer in one short sentence."
+_CONTEXT = "The Nile is a large river."
 _SAMPLES = 3
 _NOT_FOR_CHAT = ("embed", "whisper", "tts", "dall-e", "image", "audio", "moderation", "rerank", "realtime")
 
@@ -70,7 +71,8 @@ async def _probe(dubito: Dubito, upstream: Upstream, url: str, model: str) -> li
     if find(dubito.upstreams, model) is not upstream:
         raise SetupError("It lists no model that Dubito would send to it. Name one with --model")
     samples = min(_SAMPLES, dubito.settings.max_samples)
-    options = {"profile": "thorough", "samples": samples, "signals": list(dubito.engine.registry.estimators)}
+    signals = list(dubito.engine.registry.estimators)
+    options = {"profile": "thorough", "samples": samples, "signals": signals, "context": [_CONTEXT]}
     try:
         _, report = await ask_proxy(url, model, _QUESTION, uncertainty=options)
     except SetupError as error:
@@ -81,10 +83,10 @@ async def _probe(dubito: Dubito, upstream: Upstream, url: str, model: str) -> li
 
 def _findings(dubito: Dubito, upstream: Upstream, model: str, report: Report) -> list[tuple[str, str]]:
     usage, short = report.usage, report.skipped.get("samples")
-    drawn = f"{usage.samples} in {usage.calls} extra call{'s' * (usage.calls != 1)}"
     return [
         ("server", upstream.backend_of(model).name),
-        ("samples", f"{drawn}: {short.message}" if short else drawn),
+        ("samples", f"{usage.samples}: {short.message}" if short else str(usage.samples)),
+        ("extra calls", str(usage.calls)),
         ("judge", report.judge or "none, as there are no samples"),
         *(
             (

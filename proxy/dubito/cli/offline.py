@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import sys
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,8 @@ from dubito.app import Dubito
 from dubito.cli.client import key_headers, printable
 from dubito.config.settings import Settings
 from dubito.core.errors import SetupError
+from dubito.engine.registry import Registry
+from dubito.policy.plan import LABEL_SIGNALS
 from dubito.upstream.caller import Caller
 
 if TYPE_CHECKING:
@@ -79,18 +81,21 @@ class Parts:
             yield Asker(Caller(dubito.upstreams, key_headers()))
 
     @contextlib.asynccontextmanager
-    async def scorer(self, needs_judge: bool) -> AsyncIterator["Scorer"]:
+    async def scorer(self, needs_judge: bool, signals: Sequence[str] = ()) -> AsyncIterator["Scorer"]:
+        """A file's answers may be any model's, so white-box signals run only if one of them is named."""
         from dubito.evaluation.outcomes import Scorer
 
         judge = self._settings.judge if needs_judge else "lexical"
         settings = self._settings.model_copy(update={"judge": judge})
-        if judge != "llm":  # The others call no upstream, so an embedded model need not load.
-            settings = settings.model_copy(update={"upstreams": {}})
-        elif not settings.upstreams:
+        probes = not Registry.installed().probing.isdisjoint(set(signals) - set(LABEL_SIGNALS))
+        if judge == "llm" and not settings.upstreams:
             raise SetupError("The llm judge needs an upstream. Give --upstream URL or a --config file")
+        if judge != "llm" and not probes:  # An embedded model need not load.
+            settings = settings.model_copy(update={"upstreams": {}})
         async with Dubito(settings) as dubito:
             wanted = dubito.engine.judges.model
             await dubito.load()
             if wanted and dubito.engine.judges.model is None:
                 self.notes = [f"The {wanted.name} judge did not start, so the judge fell back to lexical."]
-            yield Scorer(dubito.engine, Caller(dubito.upstreams, key_headers()), settings.judge_model)
+            caller = Caller(dubito.upstreams, key_headers())
+            yield Scorer(dubito.engine, caller, settings.judge_model, probes and bool(dubito.upstreams))

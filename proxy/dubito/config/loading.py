@@ -15,7 +15,7 @@ from pydantic_settings import EnvSettingsSource, SettingsError
 from dubito.config.settings import KeySettings, Settings, UpstreamSettings
 from dubito.core.errors import SetupError
 from dubito.policy.options import suggest
-from dubito.policy.policy import Misfit, Policy
+from dubito.policy.policy import FILES, Misfit, Policy
 
 Values = dict[str, Any]
 
@@ -26,7 +26,6 @@ _SHORT_FOR: dict[tuple[str, ...], str] = {
     ("policies", "default", "profile"): "profile",
 }
 _SHORTHANDS = tuple(_SHORT_FOR.values())
-_CALIBRATION = re.compile(r"""\bcalibration["']?: *["']?([^"',}#\r\n]+)""")
 _REFERENCE = re.compile(r"\$\{(?:(?P<variable>\w+)|file:(?P<file>[^}]+))\}")
 _SLIPS = (
     (re.compile(r" *\t\s*[^#\s]"), "it is indented with a tab. Use spaces"),
@@ -66,15 +65,22 @@ def config_file(flag: Path | None) -> Path | None:
 
 def files_behind(settings: Settings, file: Path | None) -> list[Path]:
     """Those whose change calls for a reload."""
-    files = [policy.calibration for _, policy in settings.each_policy() if policy.calibration]
+    files = [path for _, policy in settings.each_policy() for path in policy.files]
     if file:
         files.append(file)
         with contextlib.suppress(OSError):
             text = file.read_text("utf-8", "ignore").replace("\0", "")  # UTF-16 too, for an ASCII path.
             files += [file.parent / found["file"] for found in _REFERENCE.finditer(text) if found["file"]]
-            # Also one that is not there yet, for which the file was refused.
-            files += [file.parent / name.strip() for name in _CALIBRATION.findall(text)]
+        with contextlib.suppress(
+            SetupError
+        ):  # Also one that is not there yet, for which the file was refused.
+            files += _paths_in(_with_paths_from(file.parent, _read_file(file)))
     return files
+
+
+def _paths_in(source: Values) -> list[Path]:
+    nested = (path for value in source.values() if isinstance(value, dict) for path in _paths_in(value))
+    return [*(value for value in source.values() if isinstance(value, Path)), *nested]
 
 
 def _read_environment() -> Values:
@@ -159,12 +165,12 @@ def _referred_to(reference: re.Match[str], file: Path, setting: str) -> str:
 
 
 def _with_paths_from(folder: Path, source: Values) -> Values:
-    """A calibration that the file names lies beside the file, wherever Dubito is started."""
+    """A fitted file that the file names lies beside the file, wherever Dubito is started."""
 
     def placed(name: str, value: Any) -> Any:
         if isinstance(value, dict):
             return _with_paths_from(folder, value)
-        return folder / value if name == "calibration" and isinstance(value, str) else value
+        return folder / value if name in FILES and isinstance(value, str) else value
 
     return {name: placed(name, value) for name, value in source.items()}
 

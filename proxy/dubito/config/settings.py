@@ -12,6 +12,7 @@ from dubito.core.errors import SetupError
 from dubito.core.limits import MAX_GIVEN_SAMPLES
 from dubito.policy.options import suggest
 from dubito.policy.policy import JudgeName, Misfit, Policy
+from dubito.upstream.throttle import MAX_CALLS, MAX_TOKENS
 
 LOCAL, LITELLM = "local:", "litellm:"
 DEFAULT = "default"
@@ -41,6 +42,9 @@ class UpstreamSettings(BaseModel):
     api_key: SecretStr | None = None
     models: tuple[str, ...] = Field(default=("*",), min_length=1)
     backend: str | None = None
+    weights: str | None = Field(default=None, min_length=1)
+    max_forced_tokens: int = Field(default=MAX_TOKENS, ge=0)
+    max_forced_calls: int = Field(default=MAX_CALLS, gt=0)
 
     @field_validator("url")
     @classmethod

@@ -1,6 +1,7 @@
 """How one kind of server differs from OpenAI's. Plugins register these under `dubito.backends`."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 from msgspec import Struct
 
@@ -35,6 +36,9 @@ class Backend(Struct, frozen=True, kw_only=True):
     sample_fields: Mapping[str, object] = {}
     """Fields to set on samples, against defaults that would make them alike."""
     key_header: str = "authorization"
+
+    white_box: Literal["vllm", "tgi", "sglang", "embedded", "c-lora"] | None = None
+    """Whose protocol it speaks for scoring given text and for hidden states."""
 
 
 GENERIC = Backend(name="generic")

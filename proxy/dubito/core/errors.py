@@ -33,6 +33,9 @@ class Skipped(Struct, frozen=True):
     message: str
 
 
+LATE = Skipped("deadline", "the deadline passed")
+
+
 class Unavailable(Exception):
     """For the report: evidence could not be had, so what depends on it is skipped."""
 

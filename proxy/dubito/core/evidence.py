@@ -1,7 +1,7 @@
 """The pieces of evidence that plugins share. A plugin asks for one by naming its type.
 
-`Prompt`, `Generation` (the served answer), `Samples`, `Context` and `Judge` are given, and providers make the
-rest. A plugin that can do without a piece annotates it as `Piece | None`.
+`Prompt`, `Generation` (the served answer), `Samples`, `Context`, `Judge` and `Probe` are given, and providers
+make the rest. A plugin that can do without a piece annotates it as `Piece | None`.
 """
 
 from msgspec import Struct
@@ -99,3 +99,5 @@ class LabelChances(Struct, frozen=True):
     probabilities: tuple[float, ...]
     served: int | None
     """The position of the label that the answer gives, if it gives one."""
+    are_exact: bool = False
+    """No label was taken for impossible because the server did not list it."""

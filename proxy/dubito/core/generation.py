@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from dubito.core.errors import Skipped
+from dubito.core.errors import Skipped, Unavailable
 
 Kind = Literal["factual", "structured", "tool_call", "refusal", "creative", "no_claims"]
 
@@ -28,6 +28,18 @@ class Turn(Struct, frozen=True):
     text: str
 
 
+class Message(Struct, frozen=True):
+    """A turn of a request that Dubito makes of its own."""
+
+    role: str
+    text: str
+    stands_for: int | None = None
+    """The position of the client's turn whose images and tool calls it keeps."""
+
+
+Messages = tuple[Message, ...]
+
+
 class Prompt(Struct, frozen=True):
     model: str
     turns: tuple[Turn, ...]
@@ -37,6 +49,10 @@ class Prompt(Struct, frozen=True):
     labels: tuple[str, ...] = ()
     """The values to choose from, if the output format is an enum."""
     temperature: float | None = None
+
+    @property
+    def messages(self) -> Messages:
+        return tuple(Message(turn.role, turn.text, at) for at, turn in enumerate(self.turns))
 
     @property
     def request(self) -> str:
@@ -96,6 +112,11 @@ class Generation(Struct, frozen=True):
     tool_calls: tuple[ToolCall, ...] = ()
     refused: bool = False
     truncated: bool = False
+
+    def trusted_tokens(self) -> tuple[Token, ...]:
+        if isinstance(self.tokens, Skipped):
+            raise Unavailable(self.tokens.code, self.tokens.message)
+        return self.tokens
 
     @property
     def size(self) -> int:

@@ -32,6 +32,7 @@ class Case(Struct, frozen=True, kw_only=True):
     in_one_round: bool
     """The prompt was long, so sampling did not stop early."""
     temperature: float | None
+    has_exact_labels: bool = False
 
 
 class ScoredPart(Struct, frozen=True, array_like=True, gc=False):

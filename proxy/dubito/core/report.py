@@ -31,6 +31,8 @@ class Claim(Struct, frozen=True):
     """The sentence of the context that bears most on the claim."""
     statement: str | UnsetType | None = UNSET
     """What was checked, if `text` is only part of a sentence."""
+    signals: dict[str, float] | UnsetType = UNSET
+    """White-box signals that have a value for each claim."""
 
     def without_text(self) -> "Claim":
         """The reason goes too, because it quotes the samples and the context."""

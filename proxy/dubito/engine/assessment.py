@@ -16,6 +16,7 @@ from dubito.engine.claims import STEP, score_claims
 from dubito.engine.fields import score_fields
 from dubito.engine.gather import Evidence, estimate
 from dubito.engine.registry import Registry
+from dubito.engine.white_box import with_signals
 from dubito.policy.plan import Plan
 from dubito.text.markdown import has_fence
 
@@ -27,6 +28,7 @@ ASSERT_NOTHING = {
 # It may hold anything, so a guardrail must not take it for an answer that asserts nothing.
 _CODE = Skipped("code_only", "all that the answer says is in a code block, which is not checked")
 FAULTS = frozenset({"upstream_error", "deadline", "plugin_failed"})
+_BESIDE_THE_POINT = frozenset({"not_requested", "asserts_nothing", "no_claims"})
 _SHOWN_CHARACTERS = 500
 # Longer answers differ from their samples as wholes, even when they are right.
 _BRIEF_CLAIMS = 3
@@ -49,7 +51,9 @@ def assess(
     fusion: Fusion,
 ) -> Report:
     """`shortfalls` says what the plan asked for and did not get."""
-    signals, skipped = estimate((registry.estimators[name] for name in plan.signals), evidence)
+    signals, skipped = estimate((registry.estimators[name] for name in plan.all_signals), evidence)
+    # Nobody needs telling that a signal which they did not name does not apply.
+    skipped = {n: why for n, why in skipped.items() if n in plan.signals or why.code not in _BESIDE_THE_POINT}
     found, samples = evidence.find(Claims), evidence.find(Samples)
     sample_count = len(samples.items) if samples else 0
     score, claims, fields = None, tuple[Claim, ...](), tuple[Field, ...]()
@@ -75,7 +79,7 @@ def assess(
     has_gaps = bool(shortfalls) or any(part.score is None for part in _answering(claims) or fields)
     return Report(
         id=report_id,
-        status=_status(score, gap, has_gaps or any(why.code in FAULTS for why in skipped.values())),
+        status=_status(score, gap, has_gaps or has_faults(skipped, plan)),
         score=None if score is None else round(score, 4),
         verdict=_verdict(score, plan.threshold),
         threshold=plan.threshold,
@@ -83,7 +87,7 @@ def assess(
         judge=judge if samples or evidence.find(Context) else None,
         signals={name: round(value, 6) for name, value in signals.items()},
         skipped=skipped,
-        claims=claims,
+        claims=with_signals(claims, evidence),
         fields=fields or UNSET,
         alternatives=_competitors(evidence),
     )
@@ -95,7 +99,15 @@ def explained_claims(
     """The report's claims as if all were flagged, for a calibration that flags more of them."""
     samples = evidence.find(Samples)
     whole = fusion.score("answer", report.signals, judge, len(samples.items) if samples else 0)
-    return score_claims(answer.text, evidence, fusion, judge, 0, whole)
+    return with_signals(score_claims(answer.text, evidence, fusion, judge, 0, whole), evidence)
+
+
+def has_faults(skipped: dict[str, Skipped], plan: Plan) -> bool:
+    """A white-box signal that nobody named is a bonus, and its loss leaves the score whole."""
+    return any(
+        why.code in FAULTS and (name in plan.signals or name not in plan.white_box)
+        for name, why in skipped.items()
+    )
 
 
 def _answering(claims: tuple[Claim, ...]) -> tuple[Claim, ...]:

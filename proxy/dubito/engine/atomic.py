@@ -7,11 +7,10 @@ import msgspec
 from msgspec import Struct
 
 from dubito.core.consulting import Consultant
-from dubito.core.errors import Skipped, Unavailable
+from dubito.core.errors import LATE, Skipped, Unavailable
 from dubito.core.evidence import Claims
 from dubito.core.generation import Prompt, Span
 from dubito.core.offload import offload
-from dubito.engine.gather import LATE
 from dubito.text.atoms import Atom, atoms_of
 from dubito.text.conclusion import conclusion, is_worked
 from dubito.text.terms import terms

@@ -8,14 +8,13 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TypeVar, cast
 
-from dubito.core.errors import Skipped, Unavailable
+from dubito.core.errors import LATE, Skipped, Unavailable
 from dubito.core.offload import offload
 from dubito.engine.registry import Plugin
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-LATE = Skipped("deadline", "the deadline passed")
 _NOT_GATHERED = Skipped("not_requested", "the profile does not gather it")
 
 

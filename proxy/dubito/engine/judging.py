@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from dubito.core.errors import Skipped, Unavailable
+from dubito.core.errors import LATE, Skipped, Unavailable
 from dubito.core.judging import Judge, Pair, Relation, Vector, embedder_of
-from dubito.engine.gather import LATE
 from dubito.text.language import is_english
 
 _NOT_ENGLISH = Skipped("language", "the NLI model reads only English")

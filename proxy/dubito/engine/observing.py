@@ -9,7 +9,7 @@ from dubito.core.evidence import LabelChances, Tokens
 from dubito.core.generation import Prompt
 from dubito.core.observation import Case, Method, Observation, ScoredPart
 from dubito.core.report import Report
-from dubito.engine.assessment import ASSERT_NOTHING, FAULTS
+from dubito.engine.assessment import ASSERT_NOTHING, has_faults
 from dubito.engine.gather import Evidence
 from dubito.engine.stopping import BANDS
 from dubito.policy.plan import Plan
@@ -18,11 +18,11 @@ _SHORTFALLS = frozenset({"samples", "judge", "claims"})
 
 
 def observe(
-    report: Report, evidence: Evidence, method: Method, judge: str, in_one_round: bool, prompt: Prompt
+    report: Report, evidence: Evidence, plan: Plan, rules: str, judge: str, in_one_round: bool, prompt: Prompt
 ) -> Observation | None:
     """None if a deadline, shedding, a budget or a fault changed the evidence, or nothing was asserted."""
     chances = evidence.find(LabelChances)
-    if report.skipped.keys() & _SHORTFALLS or any(why.code in FAULTS for why in report.skipped.values()):
+    if report.skipped.keys() & _SHORTFALLS or has_faults(report.skipped, plan):
         return None
     if report.kind in ASSERT_NOTHING and not chances:
         return None
@@ -31,7 +31,7 @@ def observe(
     claims = (ScoredPart(c.score, c.start, c.end) for c in report.claims if c.score is not None)
     fields = (ScoredPart(field.score) for field in report.fields or () if field.score is not None)
     return Observation(
-        method=method,
+        method=method_of(plan, prompt.model, rules),
         case=Case(
             kind=report.kind,
             judge=report.judge and judge,
@@ -39,6 +39,7 @@ def observe(
             has_labels=chances is not None,
             in_one_round=in_one_round,
             temperature=prompt.temperature,
+            has_exact_labels=chances is not None and chances.are_exact,
         ),
         score=report.score if is_checked else None,
         signals=report.signals,

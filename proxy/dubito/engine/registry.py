@@ -15,9 +15,10 @@ from dubito.core.errors import SetupError
 from dubito.core.evidence import Context, Samples
 from dubito.core.generation import Generation, Prompt
 from dubito.core.judging import Judge
+from dubito.core.probing import Probe
 from dubito.policy.plan import Plan
 
-GIVEN: frozenset[type] = frozenset({Prompt, Generation, Samples, Context, Judge, Plan})
+GIVEN: frozenset[type] = frozenset({Prompt, Generation, Samples, Context, Judge, Probe, Plan})
 
 
 class Plugin(Struct, frozen=True):
@@ -60,6 +61,10 @@ class Registry:
                 raise SetupError(f"The plugin '{name}' gives {provider.gives.__name__}, which exists already")
         self._check()
         self.providers_for = lru_cache(maxsize=256)(self._providers_for)
+        self.probing = frozenset(
+            name for name in estimators if any(Probe in p.needs for p in self._providers_for((name,), ()))
+        )
+        """The signals that may call the served model."""
 
     @classmethod
     def installed(cls) -> "Registry":

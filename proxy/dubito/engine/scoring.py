@@ -16,6 +16,7 @@ from dubito.core.generation import Generation, Prompt, Span
 from dubito.core.judging import Judge
 from dubito.core.observation import Observation
 from dubito.core.offload import offload
+from dubito.core.probing import Probe
 from dubito.core.report import Report, Status, Usage, new_report_id
 from dubito.core.sampling import Sampler
 from dubito.engine.assessment import ASSERT_NOTHING, assess, explained_claims, report_needs
@@ -23,15 +24,18 @@ from dubito.engine.atomic import atomic_claims
 from dubito.engine.calibrated import calibrated
 from dubito.engine.gather import Evidence, gather, log_failure
 from dubito.engine.judging import WatchedJudge
-from dubito.engine.observing import method_of, observe
+from dubito.engine.observing import observe
 from dubito.engine.parts import Engine
 from dubito.engine.stopping import samples_to_add
+from dubito.engine.white_box import probed, rescored
 from dubito.policy.plan import Plan
 
 NONE_PLANNED = Skipped("not_requested", "no samples were asked for")
 NO_CONTEXT = Skipped("not_requested", "no context was given")
 SHED = Skipped("overloaded", "Dubito is overloaded, so this was shed")
 _LATE_SAMPLES = Skipped("deadline", "the deadline passed before all samples came")
+_NO_PROBE = Skipped("not_requested", "no call to the upstream is made for this answer")
+_NOTHING_TO_PROBE = Skipped("asserts_nothing", "the answer has no text that asserts anything")
 _NO_ANSWER = Skipped("no_answer", "the upstream's reply holds no answer")
 
 # Samples may use up the deadline. What has come by then is still worth this much pure work.
@@ -55,6 +59,7 @@ class Scoring:
         plan: Plan,
         sampler: Sampler,
         consultant: Consultant | None = None,
+        probe: Probe | None = None,
         shed: frozenset[str] = frozenset(),
         caller: str = "",
     ) -> None:
@@ -71,6 +76,7 @@ class Scoring:
         self._in_one_round = plan.first_samples < plan.max_samples and sampler.is_round_costly
         self._sampler = sampler
         self._consultant = consultant
+        self._probe = SHED if "samples" in shed else probe or _NO_PROBE
         self._shed = shed
         self._drawing: asyncio.Task[None] | None = None
         self._shortfall: Skipped | None = None
@@ -95,6 +101,7 @@ class Scoring:
             return self.unscored("skipped", _NO_ANSWER)
         deadline = asyncio.get_running_loop().time() + self._plan.deadline_seconds
         try:
+            answers = await self._rescored(answers, deadline)
             if self._plan.max_samples and not self._shortfall:
                 await self._finish_sampling(answers, deadline)
             if self._plan.splits_sentences and self._consultant:
@@ -116,6 +123,15 @@ class Scoring:
 
     def _usage(self) -> Usage:
         return replace((self._consultant or self._sampler).usage, samples=len(self._sampler.samples))
+
+    async def _rescored(self, answers: Sequence[Generation], deadline: float) -> Sequence[Generation]:
+        probe = self._probe
+        if isinstance(probe, Skipped) or not (self._plan.rescores and probe.can_force):
+            return answers
+        if probe.hides_reasoning(answers):  # Without it, any answer would look unlikely.
+            return answers
+        halfway = (asyncio.get_running_loop().time() + deadline) / 2  # The rest is for the samples.
+        return [await rescored(answer, self.prompt, probe, halfway) for answer in answers]
 
     async def _draw(self, count: int) -> None:
         try:
@@ -141,28 +157,20 @@ class Scoring:
 
     async def _assert_anything(self, answers: Sequence[Generation], deadline: float) -> bool:
         """There is no point in waiting for samples of a refusal or a poem."""
-        bare = replace(self._plan, signals=(), max_samples=0, context=False)
-        reports = [
-            (await self._assess(answer, self._engine.judges.lexical, deadline, bare)).report
-            for answer in answers
-        ]
+        reports = [await self._glance(answer, self._plan.bare(), deadline) for answer in answers]
         return any(report.kind not in ASSERT_NOTHING for report in reports)
 
     async def _samples_to_add(self, answers: Sequence[Generation], deadline: float) -> int:
         plan, drawn = self._plan, len(self._sampler.samples)
         if drawn >= plan.max_samples:
             return 0
-        reports = [
-            (await self._assess(answer, self._engine.judges.lexical, deadline, plan)).report
-            for answer in answers
-        ]
+        reports = [await self._glance(answer, plan, deadline) for answer in answers]
         scores = [report.score for report in reports if report.kind not in ASSERT_NOTHING]
         count = max((samples_to_add(plan, score, drawn) for score in scores), default=0)
         return plan.max_samples - drawn if count and self._in_one_round else count
 
     async def _split(self, answer: Generation, consultant: Consultant, deadline: float) -> None:
-        bare = replace(self._plan, signals=(), max_samples=0, context=False)
-        found = (await self._assess(answer, self._engine.judges.lexical, deadline, bare)).report.claims
+        found = (await self._glance(answer, self._plan.bare(), deadline)).claims
         if found and answer.text not in self._splits:
             sentences = [Span(claim.start, claim.end) for claim in found]
             self._splits[answer.text] = (
@@ -171,29 +179,32 @@ class Scoring:
                 else await atomic_claims(consultant, self.prompt, answer.text, sentences, deadline)
             )
 
+    async def _glance(self, answer: Generation, plan: Plan, deadline: float) -> Report:
+        """By words alone, and with no call."""
+        return (await self._assess(answer, self._engine.judges.lexical, deadline, plan, _NO_PROBE)).report
+
     async def _scored(self, answer: Generation, deadline: float) -> tuple[Report, Observation | None]:
         engine, plan, prompt = self._engine, self._plan, self.prompt
         report, evidence, judge = astuple(await self._judged(answer, deadline))
         is_own_model = judge == engine.judges.lexical.name or not engine.judge_model
         named = judge if is_own_model else f"{judge}:{engine.judge_model}"
-        method = method_of(plan, prompt.model, engine.rules)
-        seen = observe(report, evidence, method, named, self._in_one_round, prompt)
+        seen = observe(report, evidence, plan, engine.rules, named, self._in_one_round, prompt)
         explain = partial(explained_claims, answer, evidence, report, judge, engine.fusion)
         return await offload(answer.size, lambda: calibrated(report, seen, plan, explain)), seen
 
     async def _judged(self, answer: Generation, deadline: float) -> _Assessed:
         lexical = self._engine.judges.lexical
         if not self._sampler.samples and self._plan.context is False:
-            return await self._assess(answer, lexical, deadline, self._plan)
+            return await self._assess(answer, lexical, deadline, self._plan, self._probe)
         judge, failure = self._engine.judge_of(self.prompt, answer.text, self._consultant, self._caller)
         if judge is not lexical and "judge" in self._shed:
             failure = SHED
         elif judge is not lexical:
             watched = WatchedJudge(judge)
-            assessed = await self._assess(answer, watched, deadline, self._plan)
+            assessed = await self._assess(answer, watched, deadline, self._plan, self._probe)
             if not (failure := watched.failure):
                 return assessed
-        return await self._assess(answer, lexical, deadline, self._plan, failure)
+        return await self._assess(answer, lexical, deadline, self._plan, self._probe, failure)
 
     async def _assess(
         self,
@@ -201,8 +212,11 @@ class Scoring:
         judge: Judge,
         deadline: float,
         plan: Plan,
+        probe: Probe | Skipped,
         judge_failure: Skipped | None = None,
     ) -> _Assessed:
+        if plan.white_box and (isinstance(probe, Skipped) or not probe.is_white_box):
+            plan = replace(plan, white_box=())
         engine, samples = self._engine, tuple(self._sampler.samples) if plan.max_samples else ()
         drawn = Samples(samples) if samples else self._shortfall or NONE_PLANNED
         passages = self.prompt.sources if plan.context is True else plan.context or ()
@@ -224,8 +238,15 @@ class Scoring:
         if judge is engine.judges.lexical:
             grace = _GRACE_SECONDS + characters * _GRACE_SECONDS_PER_CHARACTER
             deadline = max(deadline, asyncio.get_running_loop().time() + grace)
-        providers = engine.registry.providers_for(plan.signals, report_needs(plan, bool(samples)))
+        registry = engine.registry
+        quiet = tuple(name for name in plan.all_signals if name not in registry.probing)
+        providers = registry.providers_for(quiet, report_needs(plan, bool(samples)))
         evidence = await gather(providers, given, deadline, characters)
+        if probing := [name for name in plan.all_signals if name in registry.probing]:
+            claims = evidence.find(Claims)
+            asserts = answer.text.strip() and claims and (plan.labels or claims.kind not in ASSERT_NOTHING)
+            evidence[Probe] = probe if asserts else _NOTHING_TO_PROBE
+            evidence = await probed(probing, evidence, registry, deadline, characters)
         lacking = (("samples", self._shortfall), ("judge", judge_failure), ("claims", unsplit))
         shortfalls = {name: why for name, why in lacking if why}
         report = await offload(

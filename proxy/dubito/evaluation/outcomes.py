@@ -23,6 +23,8 @@ from dubito.policy.plan import Plan
 from dubito.upstream.budget import Budget, has_long_prompt
 from dubito.upstream.caller import Caller
 from dubito.upstream.consultant import UpstreamConsultant
+from dubito.upstream.probe import UpstreamProbe
+from dubito.upstream.upstream import find
 
 FAULTS = frozenset({"deadline", "plugin_failed", "internal_error", "upstream_error"})
 
@@ -58,6 +60,8 @@ class Scorer(Struct, frozen=True):
     caller: Caller
     """For a judge that consults an upstream."""
     judge_model: str | None = None
+    probes: bool = False
+    """The upstream serves the model that answered, and is asked for white-box signals."""
 
 
 async def score_all(
@@ -65,7 +69,7 @@ async def score_all(
 ) -> list[Outcome]:
     """One at a time, so that each is timed alone. `settings` stands for whatever else shapes a score."""
     judge = scorer.engine.judges.model or scorer.engine.judges.lexical
-    method = digest(plan, judge.name, settings, code_version())
+    method = digest(plan, judge.name, scorer.probes, settings, code_version())
     outcomes = []
     with progress(f"Scoring {plan.profile}", len(records)) as advance:
         for record in records:
@@ -85,8 +89,9 @@ async def score(record: Record, scorer: Scorer, plan: Plan, key: str = "") -> Ou
     sampler = GivenSamples(record.samples, has_long_prompt(request))
     model, budget = scorer.judge_model or record.model, Budget(plan.max_extra_tokens)
     consultant = UpstreamConsultant(scorer.caller, model, budget)
+    probe = _probe(record, scorer.caller, budget) if scorer.probes else None
     started = time.perf_counter()
-    with Scoring(scorer.engine, request.prompt, plan, sampler, consultant) as scoring:
+    with Scoring(scorer.engine, request.prompt, plan, sampler, consultant, probe) as scoring:
         report = await scoring.report([record.answer or Generation("")])
     seconds = time.perf_counter() - started
     claims = tuple(ScoredClaim(Span(claim.start, claim.end), claim.score) for claim in report.claims)
@@ -103,6 +108,12 @@ async def score(record: Record, scorer: Scorer, plan: Plan, key: str = "") -> Ou
         plan.labels or request.prompt.labels,
         report.alternatives,
     )
+
+
+def _probe(record: Record, caller: Caller, budget: Budget) -> UpstreamProbe | None:
+    if find(caller.upstreams, record.model) is None:
+        return None
+    return UpstreamProbe(caller.exchange(record.request, budget))
 
 
 def code_version() -> str:

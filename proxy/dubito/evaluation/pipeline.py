@@ -33,7 +33,7 @@ class Parts(Protocol):
 
     def asker(self, purpose: str) -> AbstractAsyncContextManager[Asker]: ...
 
-    def scorer(self, needs_judge: bool) -> AbstractAsyncContextManager[Scorer]:
+    def scorer(self, needs_judge: bool, signals: Sequence[str] = ()) -> AbstractAsyncContextManager[Scorer]:
         """A new one each time: verdicts cached under one profile would make the next look fast."""
 
 
@@ -58,7 +58,7 @@ async def evaluate(job: Job, records: Sequence[Record], parts: Parts) -> Results
     with Journal(job.folder / "scores.jsonl", Outcome, is_paid_for=False) as journal:
         for plan in job.plans:
             needs_judge = bool(plan.max_samples and has_samples) or plan.context is not False
-            async with parts.scorer(needs_judge) as scorer:
+            async with parts.scorer(needs_judge, plan.signals) as scorer:
                 runs.append(
                     Run(plan, await score_all(records, scorer, plan, parts.scoring_settings, journal))
                 )

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dubito.calibration.calibration import Calibration
+from dubito.calibration.feature_gaps import FeatureGaps
 from dubito.policy.options import PROFILES, Options, Profile, flaw_in_labels, invalid_option, suggest
 from dubito.policy.policy import Policy
 
@@ -19,6 +20,12 @@ SAMPLE_SIGNALS = (
     "weighted_semantic_entropy",
 )
 LABEL_SIGNALS = ("label_doubt", "label_entropy")
+# Each takes one call, which generates at most a token.
+_CHEAP_WHITE_BOX = (
+    *("p_true", "pmi", "conditional_pmi", "context_contrast", "feature_gaps"),
+    *("c_lora_entropy", "c_lora_within_entropy", "c_lora_between_entropy"),
+)
+_ALL_WHITE_BOX = (*_CHEAP_WHITE_BOX, "claim_p_true", "full_token_entropy", "eigenscore")
 
 
 class Plan(Struct, frozen=True):
@@ -43,6 +50,24 @@ class Plan(Struct, frozen=True):
     names_threshold: bool = False
     """The policy does, so its threshold beats the calibration's."""
     makes_extra_calls: bool = True
+    white_box: tuple[str, ...] = ()
+    """Signals that nobody named, and that run where the server allows."""
+    feature_gaps: FeatureGaps | None = None
+
+    @property
+    def all_signals(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.signals, *self.white_box))) if self.white_box else self.signals
+
+    @property
+    def rescores(self) -> bool:
+        """Like `forces_labels`, it must not give a calibration other evidence than it was made with."""
+        cases = self.calibration.cases if self.calibration else None
+        return bool(self.white_box) and (cases is None or any(case.has_logprobs for case in cases))
+
+    @property
+    def forces_labels(self) -> bool:
+        cases = self.calibration.cases if self.calibration else None
+        return bool(self.white_box) and (cases is None or any(case.has_exact_labels for case in cases))
 
     @property
     def stopping_threshold(self) -> float:
@@ -60,7 +85,12 @@ class Plan(Struct, frozen=True):
             splits_sentences=False,
             calibration=self.calibration if self.profile == "fast" and not self.max_samples else None,
             makes_extra_calls=False,
+            white_box=(),
         )
+
+    def bare(self) -> "Plan":
+        """Enough to tell what kind of answer it is, and where its claims are."""
+        return replace(self, signals=(), max_samples=0, context=False)
 
     def with_labels(self, labels: tuple[str, ...]) -> "Plan":
         return replace(self, labels=labels, signals=tuple(dict.fromkeys((*self.signals, *LABEL_SIGNALS))))
@@ -80,14 +110,22 @@ class _Defaults(Struct, frozen=True):
     first_samples: int
     max_samples: int
     deadline_ms: int
+    white_box: tuple[str, ...] = ()
 
 
 _PROFILES: dict[Profile, _Defaults] = {
     "off": _Defaults(0, 0, 10_000),
     "fast": _Defaults(0, 0, 10_000),
-    "balanced": _Defaults(3, 5, 10_000),
-    "thorough": _Defaults(10, 10, 60_000),
+    "balanced": _Defaults(3, 5, 10_000, _CHEAP_WHITE_BOX),
+    "thorough": _Defaults(10, 10, 60_000, _ALL_WHITE_BOX),
 }
+
+
+class Fitted(Struct, frozen=True):
+    """What the files that a policy names hold."""
+
+    calibration: Calibration | None = None
+    feature_gaps: FeatureGaps | None = None
 
 
 class Planner:
@@ -96,10 +134,10 @@ class Planner:
         policy: Policy,
         sample_cap: int,
         known_signals: Collection[str],
-        calibration: Calibration | None = None,
+        fitted: Fitted | None = None,
     ) -> None:
         self._policy = policy
-        self._calibration = calibration
+        self._fitted = fitted or Fitted()
         self._sample_cap = sample_cap
         self._known_signals = known_signals
 
@@ -139,8 +177,10 @@ class Planner:
             policy.sample_temperature,
             policy.threshold,
             splits_sentences=policy.claims == "atomic" and profile == "thorough",
-            calibration=self._calibration,
+            calibration=self._fitted.calibration,
             names_threshold="threshold" in policy.model_fields_set,
+            white_box=defaults.white_box if policy.white_box else (),
+            feature_gaps=self._fitted.feature_gaps,
         )
         labels = policy.labels if options.labels is None else options.labels
         return plan.with_labels(labels) if labels else plan

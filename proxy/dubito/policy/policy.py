@@ -13,6 +13,9 @@ from dubito.policy.options import Profile, flaw_in_labels
 
 Action = Literal["observe", "annotate", "block", "abstain", "redact", "escalate"]
 
+FILES = ("calibration", "feature_gaps")
+"""The settings that name a fitted file, each of which holds for one model."""
+
 
 class Misfit(ValueError):
     """A setting that does not go with the others. `path` leads to it from the object that objects."""
@@ -46,6 +49,8 @@ class Policy(BaseModel):
     context: bool | tuple[str, ...] = False
     labels: tuple[str, ...] = ()
     calibration: Path | None = None
+    feature_gaps: Path | None = None
+    white_box: bool = True
     sampling: Literal["parallel", "after"] = "parallel"
     sample_rate: float = Field(default=1.0, ge=0, le=1)
     claims: Literal["sentences", "atomic"] = "sentences"
@@ -67,6 +72,10 @@ class Policy(BaseModel):
     @property
     def enforces(self) -> bool:
         return self.action not in ("observe", "annotate")
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for name in FILES if (path := getattr(self, name))]
 
     def for_model(self, model: str) -> "Policy":
         """The first pattern that matches wins. Case is ignored, as many servers ignore it."""
@@ -118,8 +127,8 @@ class Policy(BaseModel):
 
 
 def _variant(policy: dict[str, Any], own: Any) -> Any:
-    """A calibration holds for one model, so it is not handed down, nor a threshold that would beat one."""
+    """Fitted files are not handed down, nor a threshold that would beat the variant's own calibration."""
     if not isinstance(own, dict):
         return own
-    kept_back = {"models", "calibration", *(("threshold",) if "calibration" in own else ())}
+    kept_back = {"models", *FILES, *(("threshold",) if "calibration" in own else ())}
     return {name: value for name, value in policy.items() if name not in kept_back} | own

@@ -5,23 +5,26 @@ import math
 import time
 from urllib.parse import parse_qs
 
+from msgspec.structs import replace
+
 from dubito.core.entry import Entry
 from dubito.core.errors import ApiError, Skipped
 from dubito.core.offload import offload
 from dubito.core.sampling import GivenSamples, Sampler
 from dubito.engine.scoring import Scoring
-from dubito.policy.plan import Plan
 from dubito.policy.withholding import without_samples
 from dubito.server.client import JSON, Client
 from dubito.server.ledger import enter
 from dubito.server.report_headers import report_headers
 from dubito.server.visit import Visit
-from dubito.upstream.budget import Budget, has_long_prompt
+from dubito.upstream.budget import has_long_prompt
 from dubito.upstream.consultant import UpstreamConsultant
+from dubito.upstream.probe import UpstreamProbe
 from dubito.upstream.reuse import PooledSampler, SamplePool
-from dubito.wire.api import Output, Request, work_in
+from dubito.upstream.upstream import find
+from dubito.wire.api import Output, work_in
 from dubito.wire.chat import CHAT
-from dubito.wire.given import Given, read_given
+from dubito.wire.given import read_given
 from dubito.wire.objects import encode
 from dubito.worker.disconnect import unless_disconnected
 
@@ -29,7 +32,14 @@ _MAX_WAIT_SECONDS = 300
 # What shapes an answer goes into the samples' request. Anything else in the body is the caller's own.
 _FOR_SAMPLES = (
     *("model", "messages", "tools", "tool_choice", "response_format", "reasoning_effort", "stop", "seed"),
-    *("max_tokens", "max_completion_tokens", "temperature"),
+    *(
+        "max_tokens",
+        "max_completion_tokens",
+        "temperature",
+        "cache_salt",
+        "lora_path",
+        "chat_template_kwargs",
+    ),
 )
 _OFF = Skipped("not_requested", "the profile is off")
 
@@ -47,11 +57,24 @@ async def score_given(visit: Visit) -> None:
         if given.samples is not None:
             plan, shed = plan.with_samples(len(given.samples)), shed - {"samples"}
         budget, caller = visit.budget(plan), visit.caller
-        sampler = _sampler(visit, plan, request, given, budget)
+        draws = given.samples is None and plan.max_samples > 0
+        if draws and not given.model:
+            raise ApiError(400, "invalid_request", "`model` is needed to draw samples from.", "model")
+        if given.samples is not None:  # Such a caller expects no call but for the signals that they name.
+            plan = replace(plan, white_box=())
+        exchange = caller.exchange(request, budget) if draws or find(caller.upstreams, given.model) else None
+        sampler: Sampler = GivenSamples(given.samples or (), has_long_prompt(request))
+        if exchange:
+            exchange.conclude(Output([given.answer], None))
+        if exchange and draws:
+            sampler = PooledSampler(SamplePool(exchange, plan.sample_temperature, visit.services.samples))
+        probe = UpstreamProbe(exchange) if exchange else None
         consultant = UpstreamConsultant(caller, rule.consulted_model(given.model), budget)
         with (
             contextlib.closing(budget),
-            Scoring(rule.engine, request.prompt, plan, sampler, consultant, shed, caller.id) as scoring,
+            Scoring(
+                rule.engine, request.prompt, plan, sampler, consultant, probe, shed, caller.id
+            ) as scoring,
         ):
             if plan.profile == "off":
                 report = scoring.unscored("skipped", _OFF)
@@ -61,16 +84,6 @@ async def score_given(visit: Visit) -> None:
             report = without_samples(report)
         await enter(visit, rule.name, scoring, report, waited_seconds=time.time() - visit.began)
         await client.reply(200, [JSON, *report_headers(report)], encode(report))
-
-
-def _sampler(visit: Visit, plan: Plan, request: Request, given: Given, budget: Budget) -> Sampler:
-    if given.samples is not None or not plan.max_samples:
-        return GivenSamples(given.samples or (), has_long_prompt(request))
-    if not given.model:
-        raise ApiError(400, "invalid_request", "`model` is needed to draw samples from.", "model")
-    exchange = visit.caller.exchange(request, budget)
-    exchange.conclude(Output([given.answer], None))
-    return PooledSampler(SamplePool(exchange, plan.sample_temperature, visit.services.samples))
 
 
 async def read_report(visit: Visit) -> None:

@@ -18,6 +18,7 @@ from dubito.server.rules import Rule
 from dubito.server.visit import Visit
 from dubito.upstream.consultant import UpstreamConsultant
 from dubito.upstream.exchange import Exchange
+from dubito.upstream.probe import UpstreamProbe
 from dubito.upstream.reuse import PooledSampler, SamplePool
 from dubito.wire.api import Output
 
@@ -43,6 +44,7 @@ class Trial:
         self.plan, self.asked_plan = plans
         self.answered_at: float | None = None
         self._pool = SamplePool(exchange, self.plan.sample_temperature, visit.services.samples)
+        self._probe = UpstreamProbe(exchange)
         self._under_way = contextlib.ExitStack()
         self.scoring = self._scoring(self.plan)
 
@@ -89,6 +91,7 @@ class Trial:
             plan,
             PooledSampler(self._pool),
             consultant if plan.makes_extra_calls else None,
+            self._probe if plan.makes_extra_calls else None,
             self.shed,
             caller.id,
         )

@@ -56,6 +56,28 @@ def from_logprobs(generation: Generation, labels: Sequence[str]) -> LabelProbabi
     return NO_RIVALS if branches is None else _summed(branches, len(labels))
 
 
+def answers_with_each(text: str, labels: Sequence[str]) -> list[str]:
+    """The answer up to its label, followed by each label in the letter case that the answer chose."""
+    if (mention := Spellings(labels).given_in(text)) is None:
+        return list(labels)
+    own, rest = labels[mention.label], text[mention.start :]
+    cases = (str, str.capitalize, str.lower, str.title, str.upper)
+    cased = next((case for case in cases if rest.startswith(case(own))), str)
+    return [text[: mention.start] + cased(label) for label in labels]
+
+
+def from_forced(texts: Sequence[str], forced: Sequence[Sequence[Token]]) -> tuple[float, ...]:
+    """Each text's share of their probability. "no" does not get what belongs to "no answer"."""
+    logprobs = [math.fsum(token.logprob for token in tokens) for tokens in forced]
+    chances = [math.exp(logprob - max(logprobs)) for logprob in logprobs]
+    own: dict[int, float] = {}
+    for at in sorted(range(len(texts)), key=lambda at: -len(texts[at])):
+        text = texts[at]
+        longer = (o for o in own if texts[o].startswith(text) and any(t.end == len(text) for t in forced[o]))
+        own[at] = max(0.0, chances[at] - sum(own[other] for other in longer))
+    return tuple(own[at] / sum(own.values()) for at in range(len(texts)))
+
+
 def _branches(
     generation: Generation, tokens: Sequence[Token], spellings: Spellings, mention: Mention | None
 ) -> list[Branch] | None:

@@ -32,13 +32,19 @@ def read_question(question: str) -> Question:
     return _read(question[-_TAIL:])
 
 
+def asked_in(request: str) -> str:
+    """All of a short request. Of one that carries a document, its last question, if it has any."""
+    if len(request) <= _LONGEST_PLAIN:
+        return request
+    tail = request[-_TAIL:]
+    parts = [span.of(tail) for span in sentences(tail)]
+    asked = [part for part in parts if part[-1] in "?？" or part.lower().startswith("question")]
+    return asked[-1] if asked else ""
+
+
 @lru_cache(maxsize=128)
 def _read(question: str) -> Question:
-    asking = question
-    if len(question) > _LONGEST_PLAIN:
-        parts = [span.of(question) for span in sentences(question)]
-        asked = [part for part in parts if part[-1] in "?？" or part.lower().startswith("question")]
-        asking = asked[-1] if asked else ""
+    asking = asked_in(question)
     found = terms(asking)
     options = _distinctive(_listed_options(question) or _alternatives(asking, found))
     given = frozenset(term.key for term in found if term.kind != "negation") - {"yes"}

@@ -12,6 +12,7 @@ from dubito.upstream.upstream import Upstream, choose
 from dubito.wire.api import Request
 
 _DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/]+")
+_API_PATH = re.compile(r"(?:/chat)?/(?:completions|responses)(?=\?|$)")
 
 
 class Caller:
@@ -24,6 +25,11 @@ class Caller:
         upstream = choose(self.upstreams, request.prompt.model)
         headers = for_rewritten_request(upstream.headers_for(self.headers))
         return Exchange(upstream, request, target or "/v1" + request.api.path, headers, self.id, budget)
+
+
+def target_beside(target: str, path: str) -> str:
+    """Another API's route, with the prefix and the query that Azure needs."""
+    return _API_PATH.sub(path, target, count=1)
 
 
 def target_for(target: str, model: str) -> str:

@@ -1,17 +1,13 @@
 """Consult a model upstream. A consultation is one greedy sample, so it adapts to the server as samples do."""
 
-import re
-
 from dubito.core.errors import ApiError, Unavailable
 from dubito.core.report import Usage
 from dubito.upstream.budget import Budget
-from dubito.upstream.caller import Caller, target_for
+from dubito.upstream.caller import Caller, target_beside, target_for
 from dubito.upstream.sampler import UpstreamSampler
 from dubito.wire.api import Output
 from dubito.wire.chat import CHAT
 from dubito.wire.objects import encode, raw
-
-_API_PATH = re.compile(r"(?:/chat)?/(?:completions|responses)(?=\?|$)")
 
 
 class UpstreamConsultant:
@@ -32,7 +28,7 @@ class UpstreamConsultant:
             {"role": "user", "content": encode(data).decode()},
         ]
         request = CHAT.read_request({"model": raw(self._model), "messages": raw(messages)}, self._model)
-        target = target_for(_API_PATH.sub(CHAT.path, self._beside, count=1), self._model)
+        target = target_for(target_beside(self._beside, CHAT.path), self._model)
         try:
             exchange = self._caller.exchange(request, self._budget, target)
         except ApiError:

@@ -48,6 +48,11 @@ class Exchange:
         return self.upstream.backend_of(self.request.prompt.model)
 
     @property
+    def is_recognised(self) -> bool:
+        """Whether a reply has shown, or could have, what `backend` is."""
+        return self.answer_tokens is not None or self.upstream.has_seen(self.request.prompt.model)
+
+    @property
     def is_reasoning(self) -> bool:
         body = self.request.body
         reasoning = read(body.get("reasoning"), _REASONING) or _Reasoning()

@@ -4,9 +4,6 @@ import hashlib
 
 from dubito.upstream.transport import Headers
 
-# Lets an upstream's logs tell Dubito's own calls from its clients'.
-EXTRA_CALL = (b"x-dubito-call", b"sample")
-
 _HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
     b"transfer-encoding upgrade expect host".split()
@@ -44,9 +41,15 @@ def without_identity(headers: Headers) -> Headers:
     return [pair for pair in headers if b"idempotency" not in pair[0] and pair[0] != b"x-request-id"]
 
 
-def for_extra_call(headers: Headers) -> Headers:
+def for_extra_call(headers: Headers, purpose: bytes) -> Headers:
+    """`purpose` lets an upstream's logs tell Dubito's own calls from its clients'."""
     kept = [pair for pair in without_identity(headers) if pair[0] not in _NOT_FOR_EXTRA_CALLS]
-    return [*kept, (b"accept", b"application/json"), (b"cache-control", b"no-cache"), EXTRA_CALL]
+    return [
+        *kept,
+        (b"accept", b"application/json"),
+        (b"cache-control", b"no-cache"),
+        (b"x-dubito-call", purpose),
+    ]
 
 
 def without_credential(headers: Headers) -> Headers:

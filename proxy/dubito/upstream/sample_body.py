@@ -44,14 +44,14 @@ def sample_body(
     if "logprobs" not in refused:
         body |= request.api.logprob_fields({}, _TOP_LOGPROBS, backend.logprobs_as_count)
     if "room" not in refused:
-        body[_length_field(request, backend, "length" in refused)] = raw(settings.length)
+        body[length_field(request, backend, "length" in refused)] = raw(settings.length)
     # The Responses API stores by default. Elsewhere, `store` may be unknown to the server.
     if request.api.path == "/responses" or "store" in request.body:
         body["store"] = Raw(b"false")
     return body
 
 
-def _length_field(request: Request, backend: Backend, usual_is_refused: bool) -> str:
+def length_field(request: Request, backend: Backend, usual_is_refused: bool) -> str:
     if request.api.path != "/chat/completions":
         return request.api.length_field
     newer = "max_completion_tokens"

@@ -9,6 +9,7 @@ from dubito.core.errors import ApiError
 from dubito.upstream.headers import end_to_end, with_credential
 from dubito.upstream.lessons import LESSON_SECONDS, Lessons
 from dubito.upstream.memory import Memory
+from dubito.upstream.throttle import Throttle
 from dubito.upstream.transport import Headers, Transport, header
 
 _PAUSE_SECONDS = 2.0
@@ -27,12 +28,21 @@ class Upstream:
         credential: tuple[bytes, bytes] | None = None,
         backend: Backend | None = None,
         candidates: Sequence[Backend] = (),
+        throttle: Throttle | None = None,
+        copy: Transport | None = None,
     ) -> None:
-        """Without a `backend`, the server is recognised among the `candidates` from its replies."""
+        """Without a `backend`, the server is recognised among the `candidates` from its replies.
+
+        `copy` leads to an embedded model with the same weights.
+        """
         self.name = name
         self.transport = transport
         self.models = models
         self.lessons = Lessons()
+        self.throttle = throttle or Throttle()
+        self.copy = copy
+        self.findings: Memory[object] = Memory()
+        """What white-box calls have shown of the server."""
         self._credential = credential
         self._backend = backend
         self._signatures = [(re.compile(b.signature), b) for b in candidates if b.signature]
@@ -46,9 +56,13 @@ class Upstream:
     def backend_of(self, model: str) -> Backend:
         return self._backend or self._recognised.get(model) or GENERIC
 
+    def has_seen(self, model: str) -> bool:
+        """Whether `backend_of` rests on anything."""
+        return bool(self._backend or self._recognised.get(model))
+
     def recognise(self, model: str, headers: Headers, body: bytes) -> Backend:
         """By model, because a gateway can have a different server behind each."""
-        if self._backend is None and self._recognised.get(model) is None:
+        if not self.has_seen(model):
             seen = b"\n".join([*map(b": ".join, headers), body[:_OUTER_BYTES], body[-_OUTER_BYTES:]])
             found = next((backend for signature, backend in self._signatures if signature.search(seen)), None)
             # A stream's first event may lack the signature, so not finding one is soon tried again.

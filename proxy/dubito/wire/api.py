@@ -31,6 +31,8 @@ class Request(Struct, frozen=True):
     side_effect: str | None = None
     """The name of what makes a second call more than a second opinion."""
     is_batch: bool = False
+    is_plain_text: bool = True
+    """On the Responses API: whether its turns are all that the model reads."""
 
     @property
     def is_filtered(self) -> bool:

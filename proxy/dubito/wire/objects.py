@@ -61,7 +61,7 @@ def each_members(data: Raw | None) -> list[Members]:
         return [_split(item) for item in items] if isinstance(items, list) else []
 
 
-def read(data: Raw | None, decoder: Decoder[T]) -> T | None:
+def read(data: bytes | Raw | None, decoder: Decoder[T]) -> T | None:
     """The value, or None if it is absent or of another type: judging that is the upstream's business."""
     if data is None:
         return None

@@ -68,6 +68,10 @@ class Responses:
             prompt_tokens=None if has_stored_part else prompt_tokens,
             max_tokens=read(body.get("max_output_tokens"), INTEGER),
             side_effect=first_set(body, _SIDE_EFFECTS) or hosted_tool(body),
+            is_plain_text=not has_stored_part
+            and not first_set(body, ("tools", *_SIDE_EFFECTS))
+            and all(item.type == "message" for item in items)
+            and not any(count for _, count in contents),
         )
 
     def asks_for_logprobs(self, body: Members) -> bool:

@@ -29,7 +29,7 @@ async def examples_in(job: Job, records: Sequence[Record], parts: Parts) -> Sour
     if short := len(records) - len(sampled):
         notes.append(f"Left out: {short:,} with fewer than {plan.max_samples} samples.")
     with Journal(job.folder / "scores.jsonl", Outcome, is_paid_for=False) as journal:
-        async with parts.scorer(bool(plan.max_samples) or plan.context is not False) as scorer:
+        async with parts.scorer(bool(plan.max_samples) or plan.context is not False, plan.signals) as scorer:
             outcomes = await score_all(sampled, scorer, plan, parts.scoring_settings, journal)
     graded_by = label_sources(Counter(record.graded_by for record in sampled), job.grading_model)
     return from_records(job.file.name, sampled, outcomes, graded_by, [*notes, *parts.notes])

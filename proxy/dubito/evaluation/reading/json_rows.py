@@ -20,8 +20,9 @@ def json_rows(text: str) -> Iterator[Row]:
         items = _wrapped(value)
         if items is None:
             yield _row(place, value)
-        else:
-            yield from (_row(f"{place}, item {number}", item) for number, item in enumerate(items, 1))
+            continue
+        for number, item in enumerate(items, 1):
+            yield from _squad_rows(f"{place}, item {number}", item) or [_row(f"{place}, item {number}", item)]
 
 
 def _values(text: str) -> Iterator[tuple[str, Any]]:
@@ -79,6 +80,29 @@ def _wrapped(value: Any) -> list[Any] | None:
         return None
     lists = [item for item in value.values() if isinstance(item, list) and item and isinstance(item[0], dict)]
     return lists[0] if len(lists) == 1 and "answer" not in map(field_of, value) else None
+
+
+def _squad_rows(place: str, article: Any) -> list[Row]:
+    """The questions of an article in SQuAD's layout, but for those that its passages do not answer."""
+    if not isinstance(article, dict) or "paragraphs" not in article:
+        return []
+    try:
+        found = [
+            {
+                "id": asked.get("id"),
+                "question": asked["question"],
+                "context": passage["context"],
+                "gold": gold,
+            }
+            for passage in article["paragraphs"]
+            for asked in passage["qas"]
+            if (gold := [answer["text"] for answer in asked["answers"]])
+        ]
+    except (LookupError, TypeError, AttributeError):
+        raise BadInput(
+            "its paragraphs each need a context, and qas with question and answers", place
+        ) from None
+    return [_row(f"{place}, question {number}", row) for number, row in enumerate(found, 1)]
 
 
 def _row(place: str, value: Any) -> Row:

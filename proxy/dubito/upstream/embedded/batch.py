@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-from transformers import DynamicCache, DynamicLayer
+from transformers import DynamicLayer
 
 from dubito.upstream.embedded.job import Job, Row
 
@@ -20,9 +20,9 @@ class Batch:
         self.rows: list[Row] = job.rows()
         self._network = job.model.network
         self._cache_argument = job.model.cache_argument
-        self._cache = DynamicCache(config=self._network.config)
-        self._unread = torch.tensor([job.prompt])
-        self._mask = torch.ones(1, 0, dtype=torch.long)
+        self._cache, known = job.model.prefixes.resume(job.prompt, job.options.cache_salt)
+        self._unread = torch.tensor([job.prompt[known:]])
+        self._mask = torch.ones(1, known, dtype=torch.long)
         self._decoding = False
 
     @property
@@ -42,6 +42,9 @@ class Batch:
         logprobs = self._read()
         if self._unread.numel():
             return
+        if not self._decoding:
+            job = self.rows[0].job
+            job.model.prefixes.keep(job.prompt, job.options.cache_salt, self._cache)
         slots = range(len(self.rows)) if self._decoding else [0] * len(self.rows)
         self._decoding = True
         going_on = [

@@ -8,7 +8,8 @@ from jinja2 import TemplateError
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from dubito.core.errors import ApiError
-from dubito.upstream.embedded.request import ChatRequest, CompletionRequest
+from dubito.upstream.embedded.prefixes import Prefixes
+from dubito.upstream.embedded.request import ChatRequest, CompletionRequest, ReadingRequest
 from dubito.upstream.embedded.vocabulary import Vocabulary
 
 # For a model whose config states none.
@@ -24,9 +25,11 @@ class Model:
         self.fingerprint = _fingerprint(network)
         """What a fitted file is bound to."""
         self.vocabulary = Vocabulary(tokenizer)
-        self._tokenizer = tokenizer
+        self.tokenizer = tokenizer
         config = network.config.get_text_config()
         self.context: int = getattr(config, "max_position_embeddings", _ASSUMED_CONTEXT)
+        self.depth: int = config.num_hidden_layers
+        self.prefixes = Prefixes(network.config)
         ends = network.generation_config.eos_token_id
         # transformers 5 renames this argument along the way, and will remove the old name.
         renamed = "cache" in inspect.signature(network.forward).parameters
@@ -36,17 +39,36 @@ class Model:
     def prompt(self, request: ChatRequest | CompletionRequest) -> list[int]:
         if isinstance(request, CompletionRequest):
             return self._encode(request.text, "prompt", add_special_tokens=True)
-        turns = [message.for_template() for message in request.messages]
+        return self.chat_prompt([message.for_template() for message in request.messages])
+
+    def continuations(self, request: ReadingRequest) -> tuple[list[int], list[list[int]]]:
+        """The prompt, and the tokens with which each text would follow it."""
+        is_chat = request.prompt is None
+        before = request.prompt or self._templated([message.for_template() for message in request.messages])
+        prompt = self._encode(before, "messages", add_special_tokens=not is_chat)
+
+        def following(text: str) -> list[int]:
+            whole = self._encode(before + text, "texts", add_special_tokens=not is_chat)
+            if whole[: len(prompt)] == prompt and len(whole) > len(prompt):
+                return whole[len(prompt) :]
+            return self._encode(text, "texts", add_special_tokens=False)  # A token spans the seam.
+
+        return prompt, [following(text) for text in request.texts]
+
+    def chat_prompt(self, turns: list[dict[str, str]]) -> list[int]:
+        return self._encode(self._templated(turns), "messages", add_special_tokens=False)
+
+    def _templated(self, turns: list[dict[str, str]]) -> str:
         try:
-            text = self._tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
+            text = self.tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
         except TemplateError as error:
             message = f"The model's chat template refuses these 'messages': {error}"
             raise ApiError(400, "invalid_value", message, "messages") from None
-        return self._encode(str(text), "messages", add_special_tokens=False)
+        return str(text)
 
     def _encode(self, text: str, param: str, add_special_tokens: bool) -> list[int]:
         longest = self.context * _MAX_CHARACTERS_PER_TOKEN
-        tokens: list[int] = self._tokenizer.encode(text[:longest], add_special_tokens=add_special_tokens)
+        tokens: list[int] = self.tokenizer.encode(text[:longest], add_special_tokens=add_special_tokens)
         if len(text) > longest or len(tokens) >= self.context:
             message = f"'{param}' does not fit the model's maximum context length of {self.context} tokens."
             raise ApiError(400, "context_length_exceeded", message, param)

@@ -17,13 +17,13 @@ class Reply(ABC):
     whole_object: str
     chunk_object: str
 
-    def __init__(self, options: Options, model: str) -> None:
+    def __init__(self, options: Options, model: str, fingerprint: str = "dubito-embedded") -> None:
         self._options = options
         self._head: Json = {
             "id": f"{self.id_prefix}-{secrets.token_hex(12)}",
             "created": int(time.time()),
             "model": model,
-            "system_fingerprint": "dubito-embedded",
+            "system_fingerprint": fingerprint,
         }
 
     def whole(self, pieces: Iterable[Piece], usage: Json) -> Json:
@@ -77,7 +77,7 @@ class ChatReply(Reply):
 
     def _logprobs(self, piece: Piece) -> Json:
         content = [
-            _entry(token) | {"top_logprobs": [_entry(other) for other in token.alternatives]}
+            entry(token) | {"top_logprobs": [entry(other) for other in token.alternatives]}
             for token in piece.tokens
         ]
         return {"content": content, "refusal": None}
@@ -119,7 +119,7 @@ def _joined(pieces: list[Piece]) -> Piece:
     return Piece(pieces[-1].index, tokens, pieces[-1].finish_reason)
 
 
-def _entry(token: Token) -> Json:
+def entry(token: Token) -> Json:
     return {"token": _spelling(token), "logprob": token.logprob, "bytes": list(token.data) or None}
 
 

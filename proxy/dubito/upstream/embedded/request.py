@@ -56,6 +56,7 @@ class Options(Struct, frozen=True, kw_only=True):
     max_completion_tokens: _Positive | None = None
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
+    cache_salt: str = ""
 
     @property
     def stops(self) -> list[str]:
@@ -115,7 +116,18 @@ class CompletionRequest(Options, frozen=True):
         return self.logprobs
 
 
-R = TypeVar("R", bound=Options)
+class ReadingRequest(Struct, frozen=True):
+    """Dubito's own: read each text as if it were the answer to `messages`, or else went on from `prompt`."""
+
+    texts: Annotated[list[str], Meta(min_length=1, max_length=MAX_CHOICES)]
+    messages: list[Message] = []
+    prompt: str | None = None
+    layers: list[Annotated[int, Meta(ge=0)]] | None = None
+    """Those whose mean state is wanted. Without it, no states are returned."""
+    cache_salt: str = ""
+
+
+R = TypeVar("R", bound=Struct)
 
 
 def parse(body: bytes, shape: type[R]) -> R:

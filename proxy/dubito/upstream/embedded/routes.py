@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec import json
 from starlette.applications import Starlette
@@ -13,10 +14,12 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from dubito.core.errors import ApiError
+from dubito.upstream.embedded.errors import HANDLERS, refusal
 from dubito.upstream.embedded.job import Job
 from dubito.upstream.embedded.model import Model
+from dubito.upstream.embedded.reading import read
 from dubito.upstream.embedded.replies import ChatReply, CompletionReply, Reply, usage
-from dubito.upstream.embedded.request import ChatRequest, CompletionRequest, parse
+from dubito.upstream.embedded.request import ChatRequest, CompletionRequest, ReadingRequest, parse
 from dubito.upstream.embedded.scheduler import Scheduler
 from dubito.upstream.embedded.transcript import Piece
 from dubito.wire.errors import error_body
@@ -30,10 +33,11 @@ def serve(name: str, model: Model) -> Starlette:
     routes = [
         Route("/chat/completions", _Endpoint(name, model, scheduler, ChatRequest), methods=["POST"]),
         Route("/completions", _Endpoint(name, model, scheduler, CompletionRequest), methods=["POST"]),
+        Route("/readings", partial(_readings, model, scheduler), methods=["POST"]),
         Route("/models", JSONResponse({"object": "list", "data": [card]}), methods=["GET"]),
         Route("/models/{name:path}", JSONResponse(card), methods=["GET"]),
     ]
-    return Starlette(routes=routes, exception_handlers={404: _no_such_route, 405: _no_such_route})
+    return Starlette(routes=routes, exception_handlers=HANDLERS)
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class _Endpoint:
             try:
                 await unless_disconnected(receive, self._answer(body, scope, receive, send))
             except ApiError as error:
-                await _refusal(error)(scope, receive, send)
+                await refusal(error)(scope, receive, send)
 
     async def _answer(self, body: bytes, scope: Scope, receive: Receive, send: Send) -> None:
         request: ChatRequest | CompletionRequest = parse(body, self.shape)
@@ -69,6 +73,18 @@ class _Endpoint:
         await Response(json.encode(whole), media_type="application/json")(scope, receive, send)
 
 
+async def _readings(model: Model, scheduler: Scheduler, http: Request) -> Response:
+    try:
+        request = parse(await http.body(), ReadingRequest)
+        prompt, texts = await asyncio.to_thread(model.continuations, request)
+        found = await unless_disconnected(http.receive, scheduler.run(read(model, prompt, texts, request)))
+    except ApiError as error:
+        return refusal(error)
+    except ClientDisconnect:
+        return Response()
+    return Response(json.encode(found), media_type="application/json")
+
+
 async def _events(reply: Reply, job: Job, pieces: AsyncIterator[Piece]) -> AsyncIterator[bytes]:
     for chunk in reply.opening():
         yield data_event(json.encode(chunk))
@@ -82,16 +98,3 @@ async def _events(reply: Reply, job: Job, pieces: AsyncIterator[Piece]) -> Async
     if job.options.stream_options.include_usage:
         yield data_event(json.encode(reply.usage_chunk(usage(len(job.prompt), job.completion_tokens))))
     yield data_event(b"[DONE]")
-
-
-def _no_such_route(request: Request, _: Exception) -> Response:
-    # The path is not quoted: it starts with the worker's secret.
-    if "/responses" in request.url.path:
-        message = "The embedded model has no Responses API. Use chat completions instead."
-    else:
-        message = "The embedded model serves only POST /chat/completions, POST /completions and GET /models."
-    return _refusal(ApiError(404, "unknown_url", message))
-
-
-def _refusal(error: ApiError) -> Response:
-    return Response(error_body(error), error.status, media_type="application/json")

@@ -4,8 +4,10 @@ import asyncio
 import logging
 import threading
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Generator, Iterator
+from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
 import torch
 
@@ -16,16 +18,19 @@ from dubito.upstream.embedded.model import Model
 from dubito.upstream.embedded.request import Options
 from dubito.upstream.embedded.transcript import Piece
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 # Rows times their greatest length. It bounds memory: at 80 KB a token, a 360M model may take 5 GB.
 MAX_CACHED_TOKENS = 65_536
+_FAILED = (500, "generation_failed", "The embedded model failed. See the log.")
 
 
 class Scheduler:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._waiting: deque[Job] = deque()
+        self._errands: deque[tuple[Generator[None, None, Any], Future[Any]]] = deque()
         self._arrival = threading.Condition()
         self._batches: list[Batch] = []
         threading.Thread(target=self._run, name="generation", daemon=True).start()
@@ -49,12 +54,22 @@ class Scheduler:
         finally:
             job.cancelled = True
 
+    async def run(self, steps: Generator[None, None, T]) -> T:
+        """Do other work with the model, a step between each two of the batches', in order of arrival."""
+        result: Future[T] = Future()
+        with self._arrival:
+            self._errands.append((steps, result))
+            self._arrival.notify()
+        return await asyncio.wrap_future(result)
+
     @torch.inference_mode()
     def _run(self) -> None:
         while True:
             with self._arrival:
-                self._arrival.wait_for(lambda: self._waiting or self._batches)
+                self._arrival.wait_for(lambda: self._waiting or self._batches or self._errands)
             self._step()
+            if self._errands and _advance(*self._errands[0]):
+                self._errands.popleft()
 
     def _step(self) -> None:
         jobs = {row.job for batch in self._batches for row in batch.rows}
@@ -71,7 +86,23 @@ class Scheduler:
             self._batches = []
             for job in jobs:
                 with suppress(RuntimeError):  # Its event loop has closed.
-                    job.deliver(ApiError(500, "generation_failed", "The embedded model failed. See the log."))
+                    job.deliver(ApiError(*_FAILED))
+
+
+def _advance(steps: Generator[None, None, T], result: Future[T]) -> bool:
+    """Take one step, and say whether the errand is over."""
+    with suppress(InvalidStateError):  # It was cancelled during the step.
+        try:
+            if not result.cancelled():
+                next(steps)
+        except StopIteration as end:
+            result.set_result(end.value)
+        except ApiError as error:
+            result.set_exception(error)
+        except Exception:
+            log.exception("The embedded model failed")
+            result.set_exception(ApiError(*_FAILED))
+    return result.done()
 
 
 def _fits(job: Job, batches: list[Batch]) -> bool:

@@ -1,0 +1,153 @@
+"""How vLLM, TGI and SGLang each score given text. All give the logprobs of the prompt with the text."""
+
+from collections.abc import Awaitable, Callable
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
+
+from dubito.core.errors import Unavailable
+from dubito.core.judging import Vector
+from dubito.upstream.extra_calls import Failed
+from dubito.upstream.lessons import LESSON_SECONDS
+from dubito.upstream.probe.calls import UNREADABLE, Calls, Lacking, bare_body
+from dubito.wire.api import Request, TokenCount
+from dubito.wire.chat import CHAT
+from dubito.wire.logprobs import Entry, read_entries
+from dubito.wire.objects import NULL, each_members
+
+Body = dict[str, object]
+Forcing = Callable[[Calls, Request, str], Awaitable[list[Entry]]]
+
+_ONE_TOKEN: Body = {"max_tokens": 1, "temperature": 0}
+_CONTINUE = "continue_final_message"
+_OF_THE_WEIGHTS = ("model", "lora_path", "cache_salt", "extra_key")
+
+
+class _Ranked(Struct):
+    logprob: float
+    decoded_token: str | None = None
+
+
+class _Choice(Struct):
+    logprobs: Raw = NULL
+    prompt_logprobs: list[dict[str, _Ranked] | None] | None = None
+    hidden_states: Vector | None = None
+
+
+class _Reply(Struct):
+    choices: tuple[_Choice]
+    prompt_logprobs: list[dict[str, _Ranked] | None] | None = None
+
+
+class _TgiToken(Struct):
+    id: int
+    text: str
+    logprob: float | None = None
+
+
+class _Templated(Struct):
+    templated_text: str
+    tokenize_response: list[_TgiToken]
+
+
+class _Details(Struct):
+    prefill: list[_TgiToken] = []
+
+
+class _Generated(Struct):
+    details: _Details
+
+
+class _Tokenized(Struct):
+    tokens: list[int]
+
+
+_REPLY, _TEMPLATED, _GENERATED = Decoder(_Reply), Decoder(_Templated), Decoder(_Generated)
+_TOKENIZED, _TGI_TOKENS = Decoder(_Tokenized), Decoder(list[_TgiToken])
+
+
+async def by_prompt_logprobs(calls: Calls, request: Request, text: str) -> list[Entry]:
+    body = {**_continued(request, text), **_ONE_TOKEN, "prompt_logprobs": 0}
+    if request.api is CHAT:
+        body["add_generation_prompt"] = False
+    reply = await calls.post("/v1" + request.api.path, body, _REPLY, _cost(calls, request, text))
+    if not (positions := reply.prompt_logprobs or reply.choices[0].prompt_logprobs):
+        raise Lacking("the upstream ignored prompt_logprobs: a gateway before vLLM may be dropping it")
+    # The prompt's own token comes first at each position.
+    tokens = (next(iter(ranked.values())) if ranked else None for ranked in positions)
+    return [Entry(token.decoded_token or "", token.logprob) if token else Entry() for token in tokens]
+
+
+async def by_prefill(calls: Calls, request: Request, text: str) -> list[Entry]:
+    if request.api is CHAT:  # TGI goes on from a final assistant message without being told to.
+        body = {name: value for name, value in _continued(request, text).items() if name != _CONTINUE}
+        inputs = await _without_beginning(calls, await calls.post("/chat_tokenize", body, _TEMPLATED))
+    else:
+        inputs = request.prompt.request + text
+    parameters: Body = {"details": True, "decoder_input_details": True, "max_new_tokens": 1}
+    if request.prompt.model not in ("tgi", ""):  # As its chat route does.
+        parameters["adapter_id"] = request.prompt.model
+    generation = {"inputs": inputs, "parameters": parameters}
+    reply = await calls.post("/generate", generation, _GENERATED, _cost(calls, request, text))
+    if not reply.details.prefill:
+        raise Lacking("TGI gives prompt logprobs only if it is launched with --enable-prefill-logprobs")
+    return [Entry(token.text, token.logprob) for token in reply.details.prefill]
+
+
+async def by_echo(calls: Calls, request: Request, text: str) -> list[Entry]:
+    body = _continued(request, text)
+    prompt = (
+        (await calls.post("/v1/tokenize", body, _TOKENIZED)).tokens if "messages" in body else body["prompt"]
+    )
+    echo = {name: body[name] for name in _OF_THE_WEIGHTS if name in body}
+    echo |= {"prompt": prompt, "echo": True, "logprobs": 1, **_ONE_TOKEN}
+    reply = await calls.post("/v1/completions", echo, _REPLY, _cost(calls, request, text))
+    if not (entries := read_entries(reply.choices[0].logprobs)[:-1]):  # The last is the generated token.
+        raise Unavailable(UNREADABLE.code, UNREADABLE.message)
+    return entries
+
+
+FORCING: dict[str, Forcing] = {"vllm": by_prompt_logprobs, "tgi": by_prefill, "sglang": by_echo}
+
+
+async def sglang_last_state(calls: Calls, request: Request, text: str) -> Vector:
+    """The last layer's, at the token that follows the text. A reply of one token would come with none."""
+    body = {**_continued(request, text), "max_tokens": 2, "temperature": 0, "ignore_eos": True}
+    lacking = Lacking("SGLang gives hidden states only if it is launched with --enable-return-hidden-states")
+    most = TokenCount(calls.tokens_of(request, text), 2)
+    try:
+        reply = await calls.post(
+            "/v1" + request.api.path, {**body, "return_hidden_states": True}, _REPLY, most
+        )
+    except Failed as error:
+        if any("hidden" in word for word in error.refusal.words):
+            raise lacking from None
+        raise
+    if not (state := reply.choices[0].hidden_states):
+        raise lacking
+    return state
+
+
+def _continued(request: Request, text: str) -> Body:
+    body: Body = dict(bare_body(request))
+    if request.api is not CHAT:
+        return {**body, "prompt": request.prompt.request + text}
+    # Templates trim it, and vLLM then fails to find it in their output.
+    said = {"role": "assistant", "content": text.rstrip()}
+    return {**body, "messages": [*each_members(request.body["messages"]), said], _CONTINUE: True}
+
+
+def _cost(calls: Calls, request: Request, text: str) -> TokenCount:
+    return TokenCount(calls.tokens_of(request, text), 1)
+
+
+async def _without_beginning(calls: Calls, templated: _Templated) -> str:
+    """`/generate` adds the token that begins a text, if the model has one, as its template did."""
+    if not templated.tokenize_response:
+        raise Unavailable(UNREADABLE.code, UNREADABLE.message)
+    first, findings = templated.tokenize_response[0], calls.exchange.upstream.findings
+    if (is_doubled := findings.get(("doubles", first.id))) is None:
+        tokens = await calls.post("/tokenize", {"inputs": first.text}, _TGI_TOKENS)
+        is_doubled = [token.id for token in tokens[:2]] == [first.id] * 2
+        findings.put(("doubles", first.id), is_doubled, LESSON_SECONDS)
+    return templated.templated_text.removeprefix(first.text if is_doubled else "")
