@@ -6,34 +6,18 @@ from collections import Counter
 import pytest
 import torch
 import transformers
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from tests.support.tiny import LETTERS, SIZES, byte_tokenizer, tiny_model
+from tokenizers import Tokenizer, decoders, models
 
 from dubito.core.errors import ApiError, SetupError
 from dubito.upstream.embedded import scheduler as scheduling
 from dubito.upstream.embedded.loading import load
-from dubito.upstream.embedded.model import Model
-from dubito.upstream.embedded.request import ChatRequest, CompletionRequest, Options, parse
+from dubito.upstream.embedded.reading import read
+from dubito.upstream.embedded.request import ChatRequest, CompletionRequest, Options, ReadingRequest, parse
 from dubito.upstream.embedded.sampling import choose
 from dubito.upstream.embedded.scheduler import Scheduler
 from dubito.upstream.embedded.transcript import Token, Transcript
 from dubito.upstream.embedded.vocabulary import Vocabulary
-
-LETTERS = sorted(pre_tokenizers.ByteLevel.alphabet())
-SIZES = {"vocab_size": 257, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2}
-SIZES |= {"num_attention_heads": 2, "num_key_value_heads": 1, "initializer_range": 0.2, "eos_token_id": 256}
-
-
-def byte_tokenizer(**options):
-    backend = Tokenizer(models.BPE({letter: token for token, letter in enumerate(LETTERS)}, []))
-    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    backend.decoder = decoders.ByteLevel()
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<end>", **options)
-
-
-def tiny_model(config=None):
-    torch.manual_seed(0)
-    network = transformers.AutoModelForCausalLM.from_config(config or transformers.LlamaConfig(**SIZES))
-    return Model(network.eval(), byte_tokenizer())
 
 
 async def generate(scheduler, prompt, **options):
@@ -77,10 +61,42 @@ async def test_jobs_share_steps_as_far_as_memory_allows(monkeypatch, room, most_
     model.network.model.embed_tokens.register_forward_pre_hook(lambda _, ids: shapes.append(ids[0].shape))
     scheduler = Scheduler(model)
 
-    await asyncio.gather(*(generate(scheduler, [1] * 4, n=n, max_tokens=50, temperature=0) for n in (2, 3)))
+    await asyncio.gather(*(generate(scheduler, [n] * 4, n=n, max_tokens=50, temperature=0) for n in (2, 3)))
 
     assert [shape for shape in shapes if shape[1] > 1] == [(1, 4), (1, 4)]
     assert max(rows for rows, _ in shapes) == most_rows
+
+
+@pytest.mark.parametrize(
+    "config", [transformers.LlamaConfig(**SIZES), transformers.MistralConfig(**SIZES, sliding_window=8)]
+)
+async def test_a_reading_in_parts_is_that_of_one_pass(config):
+    model, prompt, texts = tiny_model(config), list(range(200)), [list(range(128)), [7]]
+    scheduler = Scheduler(model)
+    await generate(scheduler, prompt[:50], max_tokens=1)
+
+    found = await scheduler.run(read(model, prompt, texts, ReadingRequest([], layers=[2, 0, 9])))
+
+    for text, reading in zip(texts, found["readings"], strict=True):
+        output = model.network(torch.tensor([prompt + text]), output_hidden_states=True)
+        states, chances = (
+            torch.cat(output.hidden_states),
+            torch.distributions.Categorical(logits=output.logits[0, 199:-1]),
+        )
+        logprobs = [token["logprob"] for token in reading["tokens"]]
+        assert logprobs == pytest.approx(chances.log_prob(torch.tensor(text)).tolist(), abs=1e-4)
+        assert reading["entropies"] == pytest.approx(chances.entropy().tolist(), abs=1e-4)
+        assert torch.allclose(torch.tensor(reading["means"]), states[[2, 0], 199:-1].mean(1), atol=1e-3)
+        assert reading["last"] == pytest.approx(states[1, -1].tolist(), abs=1e-3)
+
+
+async def test_a_prompts_beginning_is_read_once_for_each_salt():
+    model, lengths = tiny_model(), []
+    model.network.model.embed_tokens.register_forward_pre_hook(lambda _, ids: lengths.append(ids[0].shape[1]))
+    scheduler = Scheduler(model)
+    for ending, salt in (([1, 2], "a"), ([3, 4, 5], "a"), ([1, 2], "b")):
+        await generate(scheduler, [9] * 20 + ending, max_tokens=1, cache_salt=salt)
+    assert lengths == [22, 3, 22]
 
 
 async def test_a_failed_step_is_an_error_and_the_next_job_runs():

@@ -101,9 +101,10 @@ class Scoring:
             return self.unscored("skipped", _NO_ANSWER)
         deadline = asyncio.get_running_loop().time() + self._plan.deadline_seconds
         try:
-            answers = await self._rescored(answers, deadline)
             if self._plan.max_samples and not self._shortfall:
-                await self._finish_sampling(answers, deadline)
+                await self._finish_sampling(await self._rescored(answers, deadline), deadline)
+            # Again, as only the samples may have shown which server it is. No call is made twice.
+            answers = await self._rescored(answers, deadline)
             if self._plan.splits_sentences and self._consultant:
                 for answer in answers:
                     await self._split(answer, self._consultant, deadline)

@@ -54,7 +54,8 @@ class UpstreamProbe:
         return self._exchange.is_reasoning or (spent is not None and spent.completion > shown)
 
     async def force(self, messages: Messages, text: str) -> tuple[Token, ...]:
-        return await self._once(self._force, messages, text)
+        # Chat templates trim the end, and a server then fails to find the text in their output.
+        return await self._once(self._force, messages, text.rstrip())
 
     async def first_token(self, messages: Messages) -> Token:
         return (await self._once(self._greedy, messages, 1)).trusted_tokens()[0]
@@ -159,7 +160,7 @@ class UpstreamProbe:
 
     async def _sglang_state(self, messages: Messages, text: str) -> Vector:
         calls, request = self._calls, varied(self._exchange.request, messages)
-        reading = partial(sglang_last_state, calls, request, text)
+        reading = partial(sglang_last_state, calls, request, text.rstrip())
         return await calls.throttled("states", calls.tokens_of(request, text), reading)
 
     async def _draws(self, messages: Messages) -> Draws:

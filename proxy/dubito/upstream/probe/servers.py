@@ -73,9 +73,9 @@ async def by_prompt_logprobs(calls: Calls, request: Request, text: str) -> list[
     reply = await calls.post("/v1" + request.api.path, body, _REPLY, _cost(calls, request, text))
     if not (positions := reply.prompt_logprobs or reply.choices[0].prompt_logprobs):
         raise Lacking("the upstream ignored prompt_logprobs: a gateway before vLLM may be dropping it")
-    # The prompt's own token comes first at each position.
-    tokens = (next(iter(ranked.values())) if ranked else None for ranked in positions)
-    return [Entry(token.decoded_token or "", token.logprob) if token else Entry() for token in tokens]
+    # The first position has none. At each other, the prompt's own token comes first.
+    tokens = (next(iter(ranked.values())) for ranked in positions if ranked)
+    return [Entry(token.decoded_token or "", token.logprob) for token in tokens]
 
 
 async def by_prefill(calls: Calls, request: Request, text: str) -> list[Entry]:
@@ -132,8 +132,7 @@ def _continued(request: Request, text: str) -> Body:
     body: Body = dict(bare_body(request))
     if request.api is not CHAT:
         return {**body, "prompt": request.prompt.request + text}
-    # Templates trim it, and vLLM then fails to find it in their output.
-    said = {"role": "assistant", "content": text.rstrip()}
+    said = {"role": "assistant", "content": text}
     return {**body, "messages": [*each_members(request.body["messages"]), said], _CONTINUE: True}
 
 

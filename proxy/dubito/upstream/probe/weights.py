@@ -16,7 +16,7 @@ from dubito.wire.api import Request, TokenCount, work_in
 from dubito.wire.logprobs import Entry
 from dubito.wire.objects import encode, read
 
-# In nats a token. Half precision moves logprobs by hundredths, and another size of one family by about one.
+# In nats a token. docs/white-box.md gives the gaps that half precision and another model make.
 MAX_DIFFERENCE = 0.15
 _TARGET = "/v1/readings"
 
