@@ -26,8 +26,8 @@ from dubito.core.grounding import Grounding
 from dubito.core.judging import Judge
 from dubito.core.support import ClaimSupport
 from dubito.engine.claim_signals import context_signals, sample_signals
+from dubito.engine.examining import NO_CONTEXT
 from dubito.engine.gather import Evidence, gather
-from dubito.engine.scoring import NO_CONTEXT
 from dubito.policy.options import Options
 from dubito.policy.plan import Plan, Planner
 from dubito.policy.policy import Policy

@@ -1,6 +1,5 @@
 """The model's own verdict on its answer and on each claim, read from one token's logprobs."""
 
-import asyncio
 import json
 import math
 
@@ -9,6 +8,7 @@ from msgspec import Struct
 from dubito.core.errors import Unavailable
 from dubito.core.evidence import Claims
 from dubito.core.generation import Generation, Message, Prompt
+from dubito.core.offload import all_of
 from dubito.core.probing import ClaimVerdicts, Probe
 
 TRUE, FALSE = "True", "False"
@@ -43,13 +43,8 @@ async def claim_verdicts(prompt: Prompt, answer: Generation, claims: Claims, pro
         f"Is this claim from your answer true or false?\n{json.dumps(text, ensure_ascii=False)}\n{_REPLY}"
         for text in said
     ]
-    asking = [_asked(one, prompt, answer, probe) for one in (questions if said[1:] else [_ON_THE_ANSWER])]
-    doubts = []
-    for found in await asyncio.gather(*asking, return_exceptions=True):
-        if isinstance(found, BaseException):
-            raise found
-        doubts.append(found.doubt)
-    return ClaimVerdicts(tuple(doubts))
+    asking = (_asked(one, prompt, answer, probe) for one in (questions if said[1:] else [_ON_THE_ANSWER]))
+    return ClaimVerdicts(tuple(found.doubt for found in await all_of(asking)))
 
 
 async def _asked(question: str, prompt: Prompt, answer: Generation, probe: Probe) -> Verdict:

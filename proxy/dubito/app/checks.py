@@ -14,11 +14,12 @@ def require_upstream(settings: Settings) -> None:
 def require_servable(settings: Settings) -> None:
     require_upstream(settings)
     for path, policy in settings.each_policy():
-        model = policy.escalate_to if policy.action == "escalate" else None
-        if model and not any(matches(upstream.models, model) for upstream in settings.upstreams.values()):
-            raise SetupError(
-                f"No upstream serves {'.'.join(path)}.escalate_to. Add it to an upstream's models"
-            )
+        stronger = policy.escalate_to if policy.action == "escalate" else None
+        for name, model in (("escalate_to", stronger), ("clarifier_model", policy.clarifier_model)):
+            if model and not any(matches(each.models, model) for each in settings.upstreams.values()):
+                raise SetupError(
+                    f"No upstream serves {'.'.join(path)}.{name}. Add it to an upstream's models"
+                )
     if settings.keys or settings.allow_anonymous or is_loopback(settings.host):
         return
     for name, upstream in settings.upstreams.items():

@@ -8,6 +8,7 @@ from typing import TypeVar
 from dubito.app.engines import EnginePool
 from dubito.calibration.feature_gaps import FeatureGaps
 from dubito.calibration.file import decode, decode_fitted
+from dubito.calibration.prompt_chain import PromptChain
 from dubito.config.settings import DEFAULT, Settings
 from dubito.core.errors import SetupError
 from dubito.engine.observing import method_of
@@ -86,4 +87,5 @@ def _fitted(policy: Policy, place: str) -> Fitted:
     return Fitted(
         read("calibration", decode),
         read("feature_gaps", partial(decode_fitted, kind=FeatureGaps, command="dubito fit feature-gaps")),
+        read("prompts", partial(decode_fitted, kind=PromptChain, command="dubito fit textual-bayes")),
     )

@@ -21,6 +21,7 @@ def ask(
     judge: JudgeFlag = None,
     config: ConfigFlag = None,
     port: Annotated[int | None, Option(help="Where the running proxy listens: 8080 unless set.")] = None,
+    explain: Annotated[bool, Option("--explain", help="If there is doubt, find out and show why.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print the answer and the whole report as JSON.")] = False,
 ) -> None:
     """Ask one question, and show the answer with its doubtful claims coloured.
@@ -32,7 +33,7 @@ def ask(
         raise SetupError("The question is empty")
     if judge and not settings.upstreams:
         raise SetupError("--judge needs --upstream: a running proxy keeps the judge that it was started with")
-    answer, report = run(_ask(settings, model, question, profile))
+    answer, report = run(_ask(settings, model, question, {"profile": profile, "explain": explain or None}))
     if as_json:
         print(msgspec.json.format(msgspec.json.encode({"answer": answer, "uncertainty": report})).decode())
     else:
@@ -42,12 +43,10 @@ def ask(
 
 
 async def _ask(
-    settings: Settings, model: str | None, question: str, profile: str | None
+    settings: Settings, model: str | None, question: str, options: dict[str, object]
 ) -> tuple[str, Report | None]:
     async def through(url: str) -> tuple[str, Report | None]:
-        return await ask_proxy(
-            url, model or await only_model(url), question, uncertainty={"profile": profile}
-        )
+        return await ask_proxy(url, model or await only_model(url), question, uncertainty=options)
 
     if not settings.upstreams:
         return await through(f"http://127.0.0.1:{settings.port}/v1")

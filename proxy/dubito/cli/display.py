@@ -4,11 +4,14 @@ from rich.console import Console
 from rich.text import Text
 
 from dubito.cli.client import printable
+from dubito.core.explanation import Split
 from dubito.core.report import Report
+from dubito.policy.options import VARIATIONS
 
-_VERDICT_STYLES = {"pass": "bold green", "flag": "bold red", "unscored": "bold yellow"}
+_VERDICT_STYLES = {"pass": "bold green", "flag": "bold red", "block": "bold red", "unscored": "bold yellow"}
 _SHOWN_ALTERNATIVES = 4
 _LINE_CHARACTERS = 80
+_BAR_CELLS = 24
 
 
 def show(answer: str, report: Report | None) -> None:
@@ -18,7 +21,8 @@ def show(answer: str, report: Report | None) -> None:
         if claim.flagged:
             text.stylize("red underline", claim.start, claim.end)
     console.print(text)
-    for line in _lines(report) if report else [Text("unscored  the profile is off", "dim")]:
+    lines = [*_lines(report), *_why(report)] if report else [Text("unscored  the profile is off", "dim")]
+    for line in lines:
         console.print(Text("  ") + line)
 
 
@@ -38,6 +42,41 @@ def _lines(report: Report) -> list[Text]:
             lines.append(Text(f"{other.share:4.0%}  {_one_line(other.text)}{served}", "dim"))
     shortfalls = [why.message for name, why in report.skipped.items() if name in ("samples", "judge")]
     return lines + [Text(f"partial: {printable(message)}", "yellow") for message in shortfalls]
+
+
+def _why(report: Report) -> list[Text]:
+    lines = []
+    if found := report.explanation:
+        lines += [
+            Text(),
+            Text.assemble((found.cause.replace("_", " "), "bold"), "  ", _one_line(found.summary, 800)),
+        ]
+        # One scale for all bars, on which a coin toss fills less than all.
+        full = max([1.0, *(split.total for split in found.decomposition.values())])
+        lines += [line for name, split in found.decomposition.items() for line in _drawn(name, split, full)]
+        if found.question:
+            lines.append(Text.assemble(("ask", "bold"), "  ", _one_line(found.question, 800)))
+    untried = [name for name in VARIATIONS if name in report.skipped] or report.skipped.keys() & {
+        "explanation"
+    }
+    return lines + [
+        Text(f"{name} skipped: {printable(report.skipped[name].message)}", "yellow") for name in untried
+    ]
+
+
+def _drawn(name: str, split: Split, full: float) -> list[Text]:
+    between, total = (round(_BAR_CELLS * nats / full) for nats in (split.between, split.total))
+    bar = Text.assemble(
+        ("█" * between, "magenta"), ("░" * (total - between), "cyan"), " " * (_BAR_CELLS - total)
+    )
+    key = Text.assemble(
+        ("█", "magenta"), f" between {split.between:.2f}  ", ("░", "cyan"), f" within {split.within:.2f}"
+    )
+    variants = (
+        f"{one.share:6.0%}  {_one_line(one.answer, 30):<30}  {_one_line(one.text, 60)}"
+        for one in split.variants
+    )
+    return [Text.assemble(f"{name:<16}", bar, "  ", key), *(Text(line, "dim") for line in variants)]
 
 
 def _one_line(text: str | None, width: int = _LINE_CHARACTERS) -> str:

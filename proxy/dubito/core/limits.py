@@ -8,6 +8,8 @@ MAX_EVENT_BYTES = 128 * _MB
 MAX_CLAIMS = 20_000
 MAX_GIVEN_SAMPLES = 128
 MAX_LABELS = 1000
+MAX_POOL = 10_000
+MAX_VARIANTS = 10
 
 
 def megabytes(size: int) -> str:

@@ -19,6 +19,8 @@ class Method(Struct, frozen=True, kw_only=True):
     splits_sentences: bool
     rules: str
     """A digest of the shipped weights and stopping bands."""
+    prompts: str | None = None
+    """A digest of the system prompts that the samples are drawn across."""
 
 
 class Case(Struct, frozen=True, kw_only=True):

@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from dubito.core.errors import Skipped
+from dubito.core.explanation import Explanation
 from dubito.core.generation import Kind, Span
 
 Status = Literal["complete", "partial", "skipped", "failed", "pending"]
@@ -91,6 +92,7 @@ class Report(Struct, frozen=True, kw_only=True):
     usage: Usage = Usage()
     fields: tuple[Field, ...] | UnsetType = UNSET
     prediction_set: PredictionSet | UnsetType = UNSET
+    explanation: Explanation | UnsetType = UNSET
     choices: tuple["Report", ...] | UnsetType = UNSET
 
     def each_choice(self) -> tuple["Report", ...]:
@@ -108,6 +110,7 @@ class Report(Struct, frozen=True, kw_only=True):
             claims=tuple(claim.without_text() for claim in self.claims),
             alternatives=tuple(replace(alternative, text=None) for alternative in self.alternatives),
             prediction_set=replace(self.prediction_set, labels=None) if self.prediction_set else UNSET,
+            explanation=self.explanation.without_text() if self.explanation else UNSET,
             choices=tuple(choice.without_text() for choice in self.choices) if self.choices else UNSET,
         )
 

@@ -60,8 +60,13 @@ def method_of(plan: Plan, model: str, rules: str) -> Method:
         has_context=plan.context is not False,
         splits_sentences=plan.splits_sentences,
         rules=rules,
+        prompts=_digest(plan.prompts.prompts) if plan.prompts else None,
     )
 
 
 def rules_digest(fusion: Fusion) -> str:
-    return hashlib.sha256(msgspec.json.encode((fusion, BANDS))).hexdigest()[:12]
+    return _digest((fusion, BANDS))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:12]

@@ -6,12 +6,12 @@ from functools import partial
 from types import TracebackType
 from typing import Self
 
-from msgspec import UNSET, Struct
+from msgspec import UNSET
 from msgspec.structs import astuple, replace
 
-from dubito.core.consulting import Consultant
+from dubito.core.consulting import NO_ACCESS, Access, Consultant
 from dubito.core.errors import Skipped, Unavailable
-from dubito.core.evidence import Claims, Context, Samples
+from dubito.core.evidence import Claims, Samples
 from dubito.core.generation import Generation, Prompt, Span
 from dubito.core.judging import Judge
 from dubito.core.observation import Observation
@@ -19,34 +19,24 @@ from dubito.core.offload import offload
 from dubito.core.probing import Probe
 from dubito.core.report import Report, Status, Usage, new_report_id
 from dubito.core.sampling import Sampler
-from dubito.engine.assessment import ASSERT_NOTHING, assess, explained_claims, report_needs
+from dubito.engine.assessment import ASSERT_NOTHING, explained_claims
 from dubito.engine.atomic import atomic_claims
 from dubito.engine.calibrated import calibrated
-from dubito.engine.gather import Evidence, gather, log_failure
+from dubito.engine.examining import Examined, Given, examine
+from dubito.engine.explaining import Explainer
+from dubito.engine.gather import log_failure
 from dubito.engine.judging import WatchedJudge
 from dubito.engine.observing import observe
 from dubito.engine.parts import Engine
 from dubito.engine.stopping import samples_to_add
-from dubito.engine.white_box import probed, rescored
+from dubito.engine.white_box import rescored
 from dubito.policy.plan import Plan
 
 NONE_PLANNED = Skipped("not_requested", "no samples were asked for")
-NO_CONTEXT = Skipped("not_requested", "no context was given")
 SHED = Skipped("overloaded", "Dubito is overloaded, so this was shed")
 _LATE_SAMPLES = Skipped("deadline", "the deadline passed before all samples came")
-_NO_PROBE = Skipped("not_requested", "no call to the upstream is made for this answer")
-_NOTHING_TO_PROBE = Skipped("asserts_nothing", "the answer has no text that asserts anything")
+_NO_CALLS = Skipped("not_requested", "no call to the upstream is made for this answer")
 _NO_ANSWER = Skipped("no_answer", "the upstream's reply holds no answer")
-
-# Samples may use up the deadline. What has come by then is still worth this much pure work.
-_GRACE_SECONDS = 1.0
-_GRACE_SECONDS_PER_CHARACTER = 1e-5
-
-
-class _Assessed(Struct, frozen=True):
-    report: Report
-    evidence: Evidence
-    judge: str
 
 
 class Scoring:
@@ -58,8 +48,7 @@ class Scoring:
         prompt: Prompt,
         plan: Plan,
         sampler: Sampler,
-        consultant: Consultant | None = None,
-        probe: Probe | None = None,
+        access: Access = NO_ACCESS,
         shed: frozenset[str] = frozenset(),
         caller: str = "",
     ) -> None:
@@ -75,8 +64,8 @@ class Scoring:
         self._plan = plan.with_labels(prompt.labels) if prompt.labels and not plan.labels else plan
         self._in_one_round = plan.first_samples < plan.max_samples and sampler.is_round_costly
         self._sampler = sampler
-        self._consultant = consultant
-        self._probe = SHED if "samples" in shed else probe or _NO_PROBE
+        self._access = access
+        self._probe = SHED if "samples" in shed else access.probe or _NO_CALLS
         self._shed = shed
         self._drawing: asyncio.Task[None] | None = None
         self._shortfall: Skipped | None = None
@@ -105,15 +94,16 @@ class Scoring:
                 await self._finish_sampling(await self._rescored(answers, deadline), deadline)
             # Again, as only the samples may have shown which server it is. No call is made twice.
             answers = await self._rescored(answers, deadline)
-            if self._plan.splits_sentences and self._consultant:
+            if self._plan.splits_sentences and self._access.consultant:
                 for answer in answers:
-                    await self._split(answer, self._consultant, deadline)
+                    await self._split(answer, self._access.consultant, deadline)
             scored = [await self._scored(answer, deadline) for answer in answers]
+            first = await self._explained(answers[0], scored[0][0], deadline)
         except Exception as error:  # noqa: BLE001 - a fault in scoring must not cost the client its answer
             log_failure("Scoring", error)
             return self.unscored("failed", Skipped("internal_error", "scoring failed: see Dubito's log"))
-        first, self.seen = scored[0]
-        choices = tuple(report for report, _ in scored) if len(scored) > 1 else UNSET
+        self.seen = scored[0][1]
+        choices = (first, *(report for report, _ in scored[1:])) if len(scored) > 1 else UNSET
         self.first = answers[0], replace(first, usage=self._usage())
         return replace(self.first[1], choices=choices)
 
@@ -123,7 +113,7 @@ class Scoring:
         return Report(id=self.id, status=status, threshold=self._plan.threshold, skipped=skipped, usage=usage)
 
     def _usage(self) -> Usage:
-        return replace((self._consultant or self._sampler).usage, samples=len(self._sampler.samples))
+        return replace((self._access.consultant or self._sampler).usage, samples=len(self._sampler.samples))
 
     async def _rescored(self, answers: Sequence[Generation], deadline: float) -> Sequence[Generation]:
         probe = self._probe
@@ -182,7 +172,7 @@ class Scoring:
 
     async def _glance(self, answer: Generation, plan: Plan, deadline: float) -> Report:
         """By words alone, and with no call."""
-        return (await self._assess(answer, self._engine.judges.lexical, deadline, plan, _NO_PROBE)).report
+        return (await self._assess(answer, self._engine.judges.lexical, deadline, plan, _NO_CALLS)).report
 
     async def _scored(self, answer: Generation, deadline: float) -> tuple[Report, Observation | None]:
         engine, plan, prompt = self._engine, self._plan, self.prompt
@@ -193,11 +183,13 @@ class Scoring:
         explain = partial(explained_claims, answer, evidence, report, judge, engine.fusion)
         return await offload(answer.size, lambda: calibrated(report, seen, plan, explain)), seen
 
-    async def _judged(self, answer: Generation, deadline: float) -> _Assessed:
+    async def _judged(self, answer: Generation, deadline: float) -> Examined:
         lexical = self._engine.judges.lexical
         if not self._sampler.samples and self._plan.context is False:
             return await self._assess(answer, lexical, deadline, self._plan, self._probe)
-        judge, failure = self._engine.judge_of(self.prompt, answer.text, self._consultant, self._caller)
+        judge, failure = self._engine.judge_of(
+            self.prompt, answer.text, self._access.consultant, self._caller
+        )
         if judge is not lexical and "judge" in self._shed:
             failure = SHED
         elif judge is not lexical:
@@ -215,45 +207,25 @@ class Scoring:
         plan: Plan,
         probe: Probe | Skipped,
         judge_failure: Skipped | None = None,
-    ) -> _Assessed:
-        if plan.white_box and (isinstance(probe, Skipped) or not probe.is_white_box):
-            plan = replace(plan, white_box=())
-        engine, samples = self._engine, tuple(self._sampler.samples) if plan.max_samples else ()
+    ) -> Examined:
+        samples = tuple(self._sampler.samples) if plan.max_samples else ()
         drawn = Samples(samples) if samples else self._shortfall or NONE_PLANNED
-        passages = self.prompt.sources if plan.context is True else plan.context or ()
-        context = NO_CONTEXT if plan.context is False else Context(passages)
-        given = Evidence(
-            {
-                Prompt: self.prompt,
-                Generation: answer,
-                Samples: drawn,
-                Context: context,
-                Judge: judge,
-                Plan: plan,
-            }
-        )
         atoms, unsplit = self._splits.get(answer.text, (None, None))
-        if atoms:
-            given[Claims] = atoms
-        characters = sum(generation.size for generation in (answer, *samples)) + sum(map(len, passages))
-        if judge is engine.judges.lexical:
-            grace = _GRACE_SECONDS + characters * _GRACE_SECONDS_PER_CHARACTER
-            deadline = max(deadline, asyncio.get_running_loop().time() + grace)
-        registry = engine.registry
-        quiet = tuple(name for name in plan.all_signals if name not in registry.probing)
-        providers = registry.providers_for(quiet, report_needs(plan, bool(samples)))
-        evidence = await gather(providers, given, deadline, characters)
-        if probing := [name for name in plan.all_signals if name in registry.probing]:
-            claims = evidence.find(Claims)
-            asserts = answer.text.strip() and claims and (plan.labels or claims.kind not in ASSERT_NOTHING)
-            evidence[Probe] = probe if asserts else _NOTHING_TO_PROBE
-            evidence = await probed(probing, evidence, registry, deadline, characters)
         lacking = (("samples", self._shortfall), ("judge", judge_failure), ("claims", unsplit))
         shortfalls = {name: why for name, why in lacking if why}
-        report = await offload(
-            characters,
-            lambda: assess(
-                self.id, answer, evidence, plan, judge.name, shortfalls, engine.registry, engine.fusion
-            ),
-        )
-        return _Assessed(report, evidence, judge.name)
+        given = Given(self.prompt, answer, drawn, atoms, judge, probe, plan, shortfalls)
+        return await examine(self.id, given, self._engine, deadline)
+
+    async def _explained(self, answer: Generation, report: Report, deadline: float) -> Report:
+        plan, access, engine = self._plan, self._access, self._engine
+        if plan.explaining is None:
+            return report
+        if "samples" in self._shed or not (access.varier and access.clarifier):
+            why = SHED if "samples" in self._shed else _NO_CALLS
+            return replace(report, skipped=report.skipped | {"explanation": why})
+        judge, _ = engine.judge_of(self.prompt, answer.text, access.consultant, self._caller)
+        judges = (*(() if "judge" in self._shed else (judge,)), engine.judges.lexical)
+        helpers = access.varier, access.clarifier, judges, engine.registry
+        return await Explainer(
+            self.prompt, answer, report, plan, plan.explaining, *helpers, deadline
+        ).explained()

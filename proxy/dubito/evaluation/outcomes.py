@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from dubito.core.consulting import Access
 from dubito.core.errors import Skipped
 from dubito.core.generation import Generation, Span
 from dubito.core.observation import Observation
@@ -91,7 +92,7 @@ async def score(record: Record, scorer: Scorer, plan: Plan, key: str = "") -> Ou
     consultant = UpstreamConsultant(scorer.caller, model, budget)
     probe = _probe(record, scorer.caller, budget) if scorer.probes else None
     started = time.perf_counter()
-    with Scoring(scorer.engine, request.prompt, plan, sampler, consultant, probe) as scoring:
+    with Scoring(scorer.engine, request.prompt, plan, sampler, Access(consultant, probe)) as scoring:
         report = await scoring.report([record.answer or Generation("")])
     seconds = time.perf_counter() - started
     claims = tuple(ScoredClaim(Span(claim.start, claim.end), claim.score) for claim in report.claims)

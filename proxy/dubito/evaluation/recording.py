@@ -7,14 +7,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dubito.core.errors import SetupError, Unavailable
+from dubito.core.sampling import Sampler
 from dubito.evaluation.asking import Asker, Passing, RateLimited, Rejected, a_few_at_a_time, ask, patiently
 from dubito.evaluation.journal import Journal
 from dubito.evaluation.progress import progress
 from dubito.evaluation.record import Record, digest
 from dubito.evaluation.recorded import RecordedAnswer, Replies, answer_said, sample_said
 from dubito.policy.plan import Plan
+from dubito.upstream.across_prompts import sampler_for
 from dubito.upstream.exchange import Exchange
-from dubito.upstream.sampler import UpstreamSampler
 from dubito.wire.api import Output
 
 _PASSING = ("rate_limited", "overloaded")
@@ -67,7 +68,7 @@ class _Recorder:
         self._answers = answers
 
     def key(self, question: Record) -> str:
-        return digest(self._model, question.body, self._plan.sample_temperature)
+        return digest(self._model, question.body, self._plan.sample_temperature, self._plan.prompts)
 
     def find(self, question: Record) -> Record | None:
         replies = self._replies.get(self.key(question))
@@ -101,7 +102,7 @@ class _Recorder:
         plan, tried = self._plan, replies.samples_tried
         if tried >= plan.max_samples:
             return replies
-        sampler = UpstreamSampler(exchange, plan.sample_temperature)
+        sampler = sampler_for(exchange, plan)
         try:
             await draw_samples(sampler, plan.max_samples - len(replies.samples))
             tried = plan.max_samples
@@ -112,7 +113,7 @@ class _Recorder:
 
 
 @patiently
-async def draw_samples(sampler: UpstreamSampler, total: int) -> None:
+async def draw_samples(sampler: Sampler, total: int) -> None:
     """It returns with fewer if trying again would not help, as when the budget is spent."""
     try:
         if total > len(sampler.samples):

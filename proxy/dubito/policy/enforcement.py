@@ -9,7 +9,8 @@ from dubito.core.errors import ApiError, Skipped
 from dubito.core.generation import Generation, Prompt
 from dubito.core.report import Report
 from dubito.policy.policy import Policy
-from dubito.policy.withholding import redacted, withheld, without_samples
+from dubito.policy.withholding import asking, redacted, withheld, without_samples
+from dubito.text.follow_up import questions_asked
 
 _UNCHECKED = Skipped("no_evidence", "part of the answer could not be checked")
 
@@ -47,7 +48,8 @@ class _Choice(Struct, frozen=True):
     def shown(self) -> Report:
         """The caller's own report, unless the policy's has worse to tell."""
         is_worse = self.asked.verdict != "flag" and (self.own.verdict == "flag" or _lack(self.own))
-        return self.own if is_worse else self.asked
+        shown = self.own if is_worse else self.asked
+        return replace(shown, explanation=self.asked.explanation or self.own.explanation)
 
     @property
     def is_flagged(self) -> bool:
@@ -55,10 +57,17 @@ class _Choice(Struct, frozen=True):
 
 
 def enforce(action: str, policy: Policy, scored: Scored) -> Ruling:
-    """`action` is for flagged answers: block, abstain, redact or annotate."""
+    """`action` is for flagged answers: block, abstain, redact, clarify or annotate."""
     own, asked = scored.own.each_choice(), (scored.asked or scored.own).each_choice()
     choices = [_Choice(*pair) for pair in zip(own, asked if len(asked) == len(own) else own, strict=True)]
     flagged = [choice.shown for choice in choices if choice.is_flagged]
+    if action == "clarify":
+        if _is_data(scored, [choice.shown for choice in choices if choice.shown.kind == "structured"]):
+            action = "block"
+        elif asks := _asking(policy, scored, choices):
+            return asks
+        else:
+            action = policy.if_still_flagged
     if flagged and (action == "block" or (action != "annotate" and _is_data(scored, flagged))):
         return _blocked(scored, choices, _uncertain(flagged))
     if policy.on_unscored == "block":
@@ -74,6 +83,15 @@ def enforce(action: str, policy: Policy, scored: Scored) -> Ruling:
     ]
     reports, texts = zip(*rewritten, strict=True)
     return Ruling(_joined(scored, reports), texts=texts)
+
+
+def _asking(policy: Policy, scored: Scored, choices: Sequence[_Choice]) -> Ruling | None:
+    """Only the policy's own question is put: a caller's readings must not choose what the user is told."""
+    explanation = scored.own.explanation
+    if not (explanation and explanation.question) or questions_asked(scored.prompt) >= policy.max_questions:
+        return None
+    reports = [asking(choice.shown, explanation) for choice in choices]
+    return Ruling(_joined(scored, reports), texts=(explanation.question,) * len(reports))
 
 
 def _lack(report: Report) -> Skipped | None:

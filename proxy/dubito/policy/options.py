@@ -8,10 +8,24 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from dubito.core.errors import ApiError
-from dubito.core.limits import MAX_LABELS
+from dubito.core.explanation import Variation
+from dubito.core.limits import MAX_LABELS, MAX_POOL, MAX_VARIANTS
+from dubito.text.demonstrations import Example
 
 Profile = Literal["off", "fast", "balanced", "thorough"]
 PROFILES: tuple[Profile, ...] = get_args(Profile)
+VARIATIONS: tuple[Variation, ...] = get_args(Variation)
+
+_Text = Annotated[str, Meta(pattern=r"\S")]
+
+
+class Demonstrations(Struct, frozen=True, forbid_unknown_fields=True):
+    pool: Annotated[tuple[Example, ...], Meta(max_length=MAX_POOL)] = ()
+    """Without one, the prompt's own examples are varied."""
+    sets: Annotated[int, Meta(ge=2, le=MAX_VARIANTS)] = 4
+    size: Annotated[int, Meta(ge=1)] | None = None
+    selection: Literal["balanced", "random"] = "balanced"
+    method: Literal["exact", "beams", "temperatures"] = "exact"
 
 
 class Options(Struct, frozen=True):
@@ -20,6 +34,9 @@ class Options(Struct, frozen=True):
     signals: tuple[str, ...] | None = None
     context: bool | str | tuple[str, ...] | None = None
     labels: tuple[str, ...] | None = None
+    explain: bool | tuple[Variation, ...] | None = None
+    clarifications: Annotated[tuple[_Text, ...], Meta(min_length=2, max_length=MAX_VARIANTS)] | None = None
+    demonstrations: Demonstrations | None = None
 
 
 def read_options(data: Raw | None, profile_header: str) -> Options:
@@ -35,6 +52,11 @@ def read_options(data: Raw | None, profile_header: str) -> Options:
         given["profile"] = profile_header.strip().lower() or None
     if given["profile"] not in (None, *PROFILES):
         raise invalid_option("profile", f"must be one of {', '.join(PROFILES)}")
+    for name in named if isinstance(named := given.get("explain"), list) else ():
+        if name not in VARIATIONS:
+            raise invalid_option("explain", f"names an unknown variation. {suggest(str(name), VARIATIONS)}")
+    if isinstance(pool := given.get("demonstrations"), list):
+        given["demonstrations"] = {"pool": pool}
     try:
         return msgspec.convert(given, Options)
     except msgspec.ValidationError as error:

@@ -7,7 +7,18 @@ from msgspec.structs import replace
 
 from dubito.calibration.calibration import Calibration
 from dubito.calibration.feature_gaps import FeatureGaps
-from dubito.policy.options import PROFILES, Options, Profile, flaw_in_labels, invalid_option, suggest
+from dubito.calibration.prompt_chain import PromptChain
+from dubito.core.explanation import Variation
+from dubito.policy.options import (
+    PROFILES,
+    VARIATIONS,
+    Demonstrations,
+    Options,
+    Profile,
+    flaw_in_labels,
+    invalid_option,
+    suggest,
+)
 from dubito.policy.policy import Policy
 
 LOGPROB_SIGNALS = ("sequence_nll", "mean_nll", "max_token_nll", "key_nll", "key_doubt", "token_entropy")
@@ -26,6 +37,15 @@ _CHEAP_WHITE_BOX = (
     *("c_lora_entropy", "c_lora_within_entropy", "c_lora_between_entropy"),
 )
 _ALL_WHITE_BOX = (*_CHEAP_WHITE_BOX, "claim_p_true", "full_token_entropy", "eigenscore")
+
+
+class Explaining(Struct, frozen=True):
+    named: tuple[Variation, ...]
+    """These always run. With none named, those that apply do, if there is doubt."""
+    clarifications: tuple[str, ...]
+    demonstrations: Demonstrations
+    max_samples: int
+    """For each variant."""
 
 
 class Plan(Struct, frozen=True):
@@ -53,6 +73,8 @@ class Plan(Struct, frozen=True):
     white_box: tuple[str, ...] = ()
     """Signals that nobody named, and that run where the server allows."""
     feature_gaps: FeatureGaps | None = None
+    prompts: PromptChain | None = None
+    explaining: Explaining | None = None
 
     @property
     def all_signals(self) -> tuple[str, ...]:
@@ -86,6 +108,7 @@ class Plan(Struct, frozen=True):
             calibration=self.calibration if self.profile == "fast" and not self.max_samples else None,
             makes_extra_calls=False,
             white_box=(),
+            explaining=None,
         )
 
     def bare(self) -> "Plan":
@@ -126,6 +149,7 @@ class Fitted(Struct, frozen=True):
 
     calibration: Calibration | None = None
     feature_gaps: FeatureGaps | None = None
+    prompts: PromptChain | None = None
 
 
 class Planner:
@@ -148,7 +172,7 @@ class Planner:
         if (
             profile == "off"
             and options.profile is None
-            and (options.samples or options.signals or options.context or options.labels)
+            and (options.samples or options.signals or options.context or options.labels or options.explain)
         ):
             profile = "fast"  # The caller asked for something to be measured.
         defaults = _PROFILES[profile]
@@ -165,6 +189,7 @@ class Planner:
             *policy.signals,
             *(options.signals or ()),
         )
+        explaining = self._explaining(options)
         plan = Plan(
             profile,
             tuple(dict.fromkeys(signals)),
@@ -172,7 +197,7 @@ class Planner:
             most,
             policy.sampling == "after" and exactly is None,
             (context,) if isinstance(context, str) else context,
-            (policy.deadline_ms or defaults.deadline_ms) / 1000,
+            (policy.deadline_ms or _PROFILES["thorough" if explaining else profile].deadline_ms) / 1000,
             policy.max_extra_tokens,
             policy.sample_temperature,
             policy.threshold,
@@ -181,6 +206,8 @@ class Planner:
             names_threshold="threshold" in policy.model_fields_set,
             white_box=defaults.white_box if policy.white_box else (),
             feature_gaps=self._fitted.feature_gaps,
+            prompts=self._fitted.prompts,
+            explaining=explaining,
         )
         labels = policy.labels if options.labels is None else options.labels
         return plan.with_labels(labels) if labels else plan
@@ -196,8 +223,30 @@ class Planner:
             signals=options.signals or None,
             context=options.context or None,
             labels=options.labels or None,
+            explain=options.explain or None,
+            clarifications=options.clarifications,
+            demonstrations=options.demonstrations,
         )
-        return None if more == Options() else self.plan(more)
+        if more == Options():
+            return None
+        asks_why = more.explain or more.clarifications or more.demonstrations
+        return self.plan(more) if asks_why else replace(self.plan(more), explaining=None)
+
+    def _explaining(self, options: Options) -> Explaining | None:
+        """To bring readings or examples is to ask for their variation."""
+        policy = self._policy
+        brought = tuple(name for name in VARIATIONS if getattr(options, name, None))
+        wanted = options.explain
+        if wanted is None:
+            wanted = brought or policy.explain or policy.action == "clarify"
+        if not wanted:
+            return None
+        return Explaining(
+            () if wanted is True else tuple(dict.fromkeys(wanted)),
+            options.clarifications or (),
+            options.demonstrations or policy.demonstrations,
+            self._sample_cap,
+        )
 
     def _check(self, options: Options) -> None:
         if options.samples is not None and options.samples > self._sample_cap:

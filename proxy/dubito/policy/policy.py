@@ -6,14 +6,25 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+import msgspec
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    field_validator,
+    model_validator,
+)
 
+from dubito.core.explanation import Variation
 from dubito.core.report import DEFAULT_THRESHOLD
-from dubito.policy.options import Profile, flaw_in_labels
+from dubito.policy.options import Demonstrations, Profile, flaw_in_labels
 
-Action = Literal["observe", "annotate", "block", "abstain", "redact", "escalate"]
+Action = Literal["observe", "annotate", "block", "abstain", "redact", "clarify", "escalate"]
 
-FILES = ("calibration", "feature_gaps")
+FILES = ("calibration", "feature_gaps", "prompts")
 """The settings that name a fitted file, each of which holds for one model."""
 
 
@@ -40,6 +51,14 @@ def _names_a_judge(judge: str) -> str:
 JudgeName = Annotated[str, AfterValidator(_names_a_judge)]
 
 
+def _demonstrations(given: object) -> Demonstrations:
+    try:
+        whole = {"pool": given} if isinstance(given, list) else given
+        return msgspec.convert(whole, Demonstrations, strict=False)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"is invalid. {str(error).replace('`$.', '`')}") from None
+
+
 class Policy(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -50,7 +69,14 @@ class Policy(BaseModel):
     labels: tuple[str, ...] = ()
     calibration: Path | None = None
     feature_gaps: Path | None = None
+    prompts: Path | None = None
     white_box: bool = True
+    explain: bool | tuple[Variation, ...] = False
+    demonstrations: Annotated[
+        Demonstrations, PlainValidator(_demonstrations), PlainSerializer(msgspec.to_builtins)
+    ] = Demonstrations()
+    clarifier_model: str | None = None
+    max_questions: int = Field(default=2, ge=1)
     sampling: Literal["parallel", "after"] = "parallel"
     sample_rate: float = Field(default=1.0, ge=0, le=1)
     claims: Literal["sentences", "atomic"] = "sentences"
@@ -120,6 +146,15 @@ class Policy(BaseModel):
             raise Misfit("would serve answers that the calibration does not cover. Remove it", "sample_rate")
         if self.action == "escalate" and not self.escalate_to:
             raise Misfit("is required with the action escalate. Name the stronger model", "escalate_to")
+        named = None if isinstance(self.explain, bool) else self.explain
+        if named and "prompts" in named and not self.prompts:
+            raise Misfit(
+                "is required to explain by prompts. Make it with dubito fit textual-bayes", "prompts"
+            )
+        if self.action == "clarify" and named is not None and "clarifications" not in named:
+            raise Misfit(
+                "must list clarifications, from which the action clarify has its question", "explain"
+            )
         for pattern, variant in self.models.items():
             if variant.models:
                 raise Misfit("cannot be nested. List all patterns at one level", "models", pattern, "models")

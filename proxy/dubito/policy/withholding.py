@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from dubito.core.explanation import Explanation
 from dubito.core.generation import Span
 from dubito.core.report import Claim, Report
 from dubito.text.redaction import Redaction, redact
@@ -13,6 +14,11 @@ from dubito.text.redaction import Redaction, redact
 def withheld(report: Report, action: str) -> Report:
     """Fields go too, since their paths spell out the output's keys."""
     return replace(report.without_text(), verdict="block", action=action, fields=UNSET)
+
+
+def asking(report: Report, explanation: Explanation) -> Report:
+    """The readings and the question stay. The clarifier that wrote them saw no answer."""
+    return replace(withheld(report, "clarify"), explanation=explanation.without_answers())
 
 
 def without_samples(report: Report) -> Report:
@@ -24,6 +30,7 @@ def without_samples(report: Report) -> Report:
         claims=tuple(replace(claim, reason=None) if claim.flagged else claim for claim in report.claims),
         alternatives=tuple(replace(a, text=a.text if a.served else None) for a in report.alternatives),
         prediction_set=replace(found, labels=None) if found and _quotes(report, said) else found,
+        explanation=report.explanation.without_answers() if report.explanation else UNSET,
     )
 
 

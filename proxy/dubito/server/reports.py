@@ -18,8 +18,6 @@ from dubito.server.ledger import enter
 from dubito.server.report_headers import report_headers
 from dubito.server.visit import Visit
 from dubito.upstream.budget import has_long_prompt
-from dubito.upstream.consultant import UpstreamConsultant
-from dubito.upstream.probe import UpstreamProbe
 from dubito.upstream.reuse import PooledSampler, SamplePool
 from dubito.upstream.upstream import find
 from dubito.wire.api import Output, work_in
@@ -67,14 +65,11 @@ async def score_given(visit: Visit) -> None:
         if exchange:
             exchange.conclude(Output([given.answer], None))
         if exchange and draws:
-            sampler = PooledSampler(SamplePool(exchange, plan.sample_temperature, visit.services.samples))
-        probe = UpstreamProbe(exchange) if exchange else None
-        consultant = UpstreamConsultant(caller, rule.consulted_model(given.model), budget)
+            sampler = PooledSampler(SamplePool(exchange, plan, visit.services.samples))
+        access = rule.access(caller, given.model, budget, exchange)
         with (
             contextlib.closing(budget),
-            Scoring(
-                rule.engine, request.prompt, plan, sampler, consultant, probe, shed, caller.id
-            ) as scoring,
+            Scoring(rule.engine, request.prompt, plan, sampler, access, shed, caller.id) as scoring,
         ):
             if plan.profile == "off":
                 report = scoring.unscored("skipped", _OFF)

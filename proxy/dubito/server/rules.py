@@ -4,11 +4,18 @@ import random
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from dubito.core.consulting import Access
 from dubito.core.errors import ApiError
 from dubito.engine.parts import Engine
 from dubito.policy.options import Options
 from dubito.policy.plan import Plan, Planner
 from dubito.policy.policy import Policy
+from dubito.upstream.budget import Budget
+from dubito.upstream.caller import Caller
+from dubito.upstream.consultant import UpstreamConsultant
+from dubito.upstream.exchange import Exchange
+from dubito.upstream.probe import UpstreamProbe
+from dubito.upstream.varier import UpstreamVarier
 
 
 class Rule:
@@ -26,10 +33,18 @@ class Rule:
         if self.policy.enforces:
             return self._at_sample_rate(self.plan), self.planner.tightened(options)
         plan = self.planner.plan(options)
-        return plan if options.profile or options.samples is not None else self._at_sample_rate(plan), None
+        is_insisted_on = options.profile or options.samples is not None or options.explain
+        return plan if is_insisted_on else self._at_sample_rate(plan), None
 
-    def consulted_model(self, answering: str) -> str:
-        return (self.engine.judge_model if self.engine.consulting_judge else None) or answering
+    def access(self, caller: Caller, model: str, budget: Budget, exchange: Exchange | None) -> Access:
+        """`exchange` is the client's own call, if an upstream serves its model."""
+        judging = (self.engine.judge_model if self.engine.consulting_judge else None) or model
+        return Access(
+            UpstreamConsultant(caller, judging, budget, exchange),
+            UpstreamProbe(exchange) if exchange else None,
+            UpstreamVarier(exchange) if exchange else None,
+            UpstreamConsultant(caller, self.policy.clarifier_model or model, budget, exchange),
+        )
 
     def _at_sample_rate(self, plan: Plan) -> Plan:
         is_left_out = plan.profile != "off" and random.random() >= self.policy.sample_rate

@@ -7,6 +7,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from dubito.core.consulting import NO_ACCESS
 from dubito.core.errors import Skipped
 from dubito.core.generation import Generation
 from dubito.core.report import Report
@@ -16,9 +17,7 @@ from dubito.policy.plan import Plan
 from dubito.server.ledger import enter
 from dubito.server.rules import Rule
 from dubito.server.visit import Visit
-from dubito.upstream.consultant import UpstreamConsultant
 from dubito.upstream.exchange import Exchange
-from dubito.upstream.probe import UpstreamProbe
 from dubito.upstream.reuse import PooledSampler, SamplePool
 from dubito.wire.api import Output
 
@@ -43,8 +42,8 @@ class Trial:
         self.shed = shed
         self.plan, self.asked_plan = plans
         self.answered_at: float | None = None
-        self._pool = SamplePool(exchange, self.plan.sample_temperature, visit.services.samples)
-        self._probe = UpstreamProbe(exchange)
+        self._pool = SamplePool(exchange, self.plan, visit.services.samples)
+        self._access = rule.access(visit.caller, exchange.request.prompt.model, exchange.budget, exchange)
         self._under_way = contextlib.ExitStack()
         self.scoring = self._scoring(self.plan)
 
@@ -81,20 +80,9 @@ class Trial:
         return replace(scored, own=replace(scored.own, usage=usage), asked=asked)
 
     def _scoring(self, plan: Plan) -> Scoring:
-        exchange, caller = self.exchange, self.visit.caller
-        prompt = exchange.request.prompt
-        model = self.rule.consulted_model(prompt.model)
-        consultant = UpstreamConsultant(caller, model, exchange.budget, exchange.target)
-        scoring = Scoring(
-            self.rule.engine,
-            prompt,
-            plan,
-            PooledSampler(self._pool),
-            consultant if plan.makes_extra_calls else None,
-            self._probe if plan.makes_extra_calls else None,
-            self.shed,
-            caller.id,
-        )
+        prompt, sampler = self.exchange.request.prompt, PooledSampler(self._pool)
+        access = self._access if plan.makes_extra_calls else NO_ACCESS
+        scoring = Scoring(self.rule.engine, prompt, plan, sampler, access, self.shed, self.visit.caller.id)
         if plan is not self.plan:
             scoring.id = self.scoring.id
         return scoring

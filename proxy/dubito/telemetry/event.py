@@ -7,7 +7,7 @@ from msgspec import Struct
 from dubito.core.entry import Entry
 from dubito.core.report import Report
 
-_PARTS = ("score", "samples", "judge", "claims", "calibration", "escalation")
+_PARTS = ("score", "samples", "judge", "claims", "calibration", "escalation", "explanation")
 
 
 class Event(Struct, frozen=True, dict=True):

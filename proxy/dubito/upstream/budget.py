@@ -28,7 +28,7 @@ class Budget:
 
     async def fit(self, count: int, prompt: int, length: int, in_one_call: bool) -> tuple[int, int]:
         """How many of `count` samples can be paid for, and how long each may be."""
-        tokens = await self._secure(prompt * (1 if in_one_call else count) + count * length)
+        tokens = await self.secure(prompt * (1 if in_one_call else count) + count * length)
         for affordable in range(count, 0, -1):
             room = (tokens - prompt * (1 if in_one_call else affordable)) // affordable
             if room >= min(length, _LEAST_LENGTH):
@@ -37,7 +37,7 @@ class Budget:
         raise self.shortage()
 
     async def reserve(self, tokens: int) -> None:
-        if await self._secure(tokens) < tokens:
+        if await self.secure(tokens) < tokens:
             raise self.shortage()
         self._left -= tokens
         if self._account:
@@ -68,7 +68,7 @@ class Budget:
             return Unavailable("budget", f"more calls would pass this key's extra_tokens_per_day ({limit:,})")
         return Unavailable("budget", f"more calls would pass max_extra_tokens ({self._total:,})")
 
-    async def _secure(self, tokens: int) -> int:
+    async def secure(self, tokens: int) -> int:
         """As many of `tokens` as both the request and its key can spend."""
         if self._account is None:
             return min(tokens, self._left)

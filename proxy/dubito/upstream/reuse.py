@@ -10,9 +10,10 @@ from dubito.core.generation import Generation
 from dubito.core.offload import offload
 from dubito.core.report import Usage
 from dubito.core.state import Cache
+from dubito.policy.plan import Plan
+from dubito.upstream.across_prompts import sampler_for
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.sample_body import shaping_members
-from dubito.upstream.sampler import UpstreamSampler
 
 # Part of every key, so that replicas of two releases never read each other's samples.
 _FORMAT_VERSION = 1
@@ -27,10 +28,10 @@ class SampleCache(Struct, frozen=True):
 class SamplePool:
     """All samples of one request: those that its caller drew for it earlier, then new ones."""
 
-    def __init__(self, exchange: Exchange, temperature: float, kept: SampleCache | None) -> None:
-        self.live = UpstreamSampler(exchange, temperature)
+    def __init__(self, exchange: Exchange, plan: Plan, kept: SampleCache | None) -> None:
+        self.live = sampler_for(exchange, plan)
         self._exchange = exchange
-        self._temperature = temperature
+        self._drawn_by = plan.sample_temperature, plan.prompts
         self._kept = kept
         self._key: bytes | None = None
         self._cached: list[Generation] = []
@@ -55,7 +56,7 @@ class SamplePool:
         exchange = self._exchange
         shaping = shaping_members(exchange.request.body)
         place = (exchange.caller, exchange.upstream.name, exchange.target)
-        asked = msgspec.json.encode((_FORMAT_VERSION, place, self._temperature, shaping), order="sorted")
+        asked = msgspec.json.encode((_FORMAT_VERSION, place, self._drawn_by, shaping), order="sorted")
         key = hashlib.sha256(asked).digest()
         if stored := (await cache.get([key]))[0]:
             self._cached = await offload(len(stored) // 25, lambda: _GENERATIONS.decode(stored))

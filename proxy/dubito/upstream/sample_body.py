@@ -7,7 +7,7 @@ from dubito.wire.api import Request
 from dubito.wire.objects import Members, raw
 
 # Two, so that a token of probability 1 can be told from a placeholder.
-_TOP_LOGPROBS = 2
+SAMPLE_TOP_LOGPROBS = 2
 
 _NARROWING = ("top_p", "top_k", "min_p", "top_a", "typical_p", "top_n_sigma", "mirostat", "samplers")
 _SEARCHING = ("best_of", "use_beam_search", "do_sample", "prediction")
@@ -22,6 +22,7 @@ class SampleSettings(Struct, frozen=True):
     temperature: float
     seed: int
     length: int
+    top_logprobs: int
 
 
 def shaping_members(body: Members) -> Members:
@@ -42,7 +43,7 @@ def sample_body(
     if "seed" not in refused:
         body["seed"] = raw(settings.seed)
     if "logprobs" not in refused:
-        body |= request.api.logprob_fields({}, _TOP_LOGPROBS, backend.logprobs_as_count)
+        body |= request.api.logprob_fields({}, settings.top_logprobs, backend.logprobs_as_count)
     if "room" not in refused:
         body[length_field(request, backend, "length" in refused)] = raw(settings.length)
     # The Responses API stores by default. Elsewhere, `store` may be unknown to the server.

@@ -1,18 +1,18 @@
 """Draw samples from an upstream: one call with `n` where that works, single calls otherwise."""
 
-import asyncio
 import random
 
 from dubito.core.errors import Unavailable
 from dubito.core.generation import Generation
+from dubito.core.offload import all_of
 from dubito.core.report import Usage
 from dubito.upstream.budget import has_long_prompt, wanted_length
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.extra_calls import ExtraCalls, Failed
 from dubito.upstream.lessons import LESSON_SECONDS, SUSPICION_SECONDS
 from dubito.upstream.refusal import Refusal
-from dubito.upstream.sample_body import SampleSettings, sample_body
-from dubito.wire.api import TokenCount
+from dubito.upstream.sample_body import SAMPLE_TOP_LOGPROBS, SampleSettings, sample_body
+from dubito.wire.api import Request, TokenCount
 from dubito.wire.objects import INTEGER, read
 
 # What to give up when the server does not say what it minds, cheapest loss first.
@@ -22,11 +22,14 @@ _SEEDS_PER_SAMPLE = 1000
 
 
 class UpstreamSampler:
-    def __init__(self, exchange: Exchange, temperature: float) -> None:
+    def __init__(
+        self, exchange: Exchange, temperature: float, top_logprobs: int = SAMPLE_TOP_LOGPROBS
+    ) -> None:
         self.samples: list[Generation] = []
         self._exchange = exchange
         self._calls = ExtraCalls(exchange)
         self._temperature = temperature
+        self._top_logprobs = top_logprobs
         self._next_seed: int | None = None
 
     @property
@@ -43,10 +46,7 @@ class UpstreamSampler:
 
     async def draw(self, count: int) -> None:
         request = self._exchange.request
-        if request.side_effect:
-            raise Unavailable("side_effects", f"a request with {request.side_effect} is never sent twice")
-        if request.is_batch:
-            raise Unavailable("unsupported", "a batch of prompts is not sampled")
+        require_repeatable(request)
         if request.prompt_tokens is None:  # Only the answer's usage says what a sample would cost.
             await self._exchange.answered.wait()
         wanted = len(self.samples) + count
@@ -61,10 +61,7 @@ class UpstreamSampler:
         in_one_call = "n" not in refused
         affordable, length = await exchange.budget.fit(count, self._prompt_tokens(), length, in_one_call)
         sizes = [affordable] if in_one_call else [1] * affordable
-        calls = [self._draw_in_one_call(size, length, refused, given_up) for size in sizes]
-        for outcome in await asyncio.gather(*calls, return_exceptions=True):
-            if outcome is not None:
-                raise outcome
+        await all_of(self._draw_in_one_call(size, length, refused, given_up) for size in sizes)
         if affordable < count:
             raise exchange.budget.shortage()
 
@@ -72,7 +69,7 @@ class UpstreamSampler:
         self, count: int, length: int, refused: frozenset[str], given_up: dict[str, Refusal]
     ) -> None:
         exchange, request = self._exchange, self._exchange.request
-        settings = SampleSettings(count, self._temperature, self._seed(count), length)
+        settings = SampleSettings(count, self._temperature, self._seed(count), length, self._top_logprobs)
         body = sample_body(request, exchange.backend, settings, refused)
         most = TokenCount(self._prompt_tokens(), count * length)
         try:
@@ -143,3 +140,10 @@ class UpstreamSampler:
             ).getrandbits(30)
         self._next_seed += count
         return self._next_seed - count
+
+
+def require_repeatable(request: Request) -> None:
+    if request.side_effect:
+        raise Unavailable("side_effects", f"a request with {request.side_effect} is never sent twice")
+    if request.is_batch:
+        raise Unavailable("unsupported", "a batch of prompts is not sampled")

@@ -8,8 +8,8 @@ from msgspec import Struct
 from dubito.core.evidence import Context, Meanings, Samples
 from dubito.core.generation import Generation, Prompt
 from dubito.core.judging import Judge
+from dubito.engine.examining import NO_CONTEXT
 from dubito.engine.gather import Evidence, gather
-from dubito.engine.scoring import NO_CONTEXT
 from dubito.evaluation.benchmark.outputs import FreeFormOutputs, Sampled
 from dubito.evaluation.journal import Journal
 from dubito.evaluation.matching import matches

@@ -14,7 +14,7 @@ from dubito.upstream.probe.calls import Calls
 from dubito.upstream.transport import Call, Transport, read_all
 from dubito.wire.api import Request, TokenCount, work_in
 from dubito.wire.logprobs import Entry
-from dubito.wire.objects import encode, read
+from dubito.wire.objects import Members, encode, read
 
 # In nats a token. docs/white-box.md gives the gaps that half precision and another model make.
 MAX_DIFFERENCE = 0.15
@@ -40,10 +40,10 @@ async def read_by_weights(
     calls: Calls, request: Request, texts: Sequence[str], layers: Sequence[int] | None
 ) -> Readings:
     """Without `layers`, only tokens come back."""
-    shaping = {
+    shaping: Members = {
         name: request.body[name] for name in ("messages", "prompt", "cache_salt") if name in request.body
     }
-    body = {**shaping, "texts": texts, "layers": layers}
+    body = {"texts": texts, "layers": layers, **shaping}
     if (copy := calls.exchange.upstream.copy) is None:
         return await calls.post(_TARGET, body, _READINGS, TokenCount(calls.tokens_of(request, *texts), 0))
     if request.body.keys() & {"tools", "documents", "chat_template", "chat_template_kwargs"}:

@@ -14,6 +14,7 @@ function build(session) {
   model.setAttribute("list", models.id);
   const profiles = ["", "fast", "balanced", "thorough"].map((value) => h("option", { value }, value || "The policy's"));
   const profile = h("select", { name: "profile" }, profiles);
+  const explain = h("input", { name: "explain", type: "checkbox" });
   const key = h("input", { name: "key", type: "password", placeholder: "If the upstream needs one", onchange: listModels });
   const button = h("button.primary", "Ask");
   const result = h(
@@ -33,6 +34,7 @@ function build(session) {
     const passage = context.value.trim();
     const messages = [{ role: "user", content: [passage, question.value].filter(Boolean).join("\n\n") }];
     const uncertainty = { profile: profile.value || undefined, context: passage ? [passage] : undefined };
+    if (explain.checked) uncertainty.explain = true;
     const reply = await request("chat/completions", { model: model.value.trim(), messages, uncertainty });
     let report = reply.uncertainty;
     if (!report) return empty("The policy's profile is off", "Choose a profile to have the answer scored.");
@@ -61,6 +63,7 @@ function build(session) {
     field("Context (optional)", context),
     field("Model", model),
     field("Profile", profile),
+    h("label.choice", explain, "Explain any doubt"),
     session.takes_upstream_key && field("API key", key),
     models,
     button,

@@ -1,9 +1,10 @@
 // A report, drawn beside the answer that it is about.
 
 import { counted, decimal, h, percent, sentence } from "./dom.js";
+import { explanationView } from "./explanation.js";
 
 const VERDICTS = { pass: "Pass", flag: "Doubtful", block: "Withheld", unscored: "Unscored" };
-const SHORTFALLS = ["score", "samples", "judge", "claims", "calibration", "escalation"];
+const SHORTFALLS = ["score", "samples", "judge", "claims", "calibration", "escalation", "explanation"];
 
 export const badge = (verdict) => h(`span.badge.${verdict}`, VERDICTS[verdict] ?? verdict);
 export const bar = (share, kind) => h(`span.bar.${kind}`, { style: { "--share": percent(share ?? 0) } });
@@ -41,6 +42,7 @@ export function reportView(text, report, note) {
   return h(
     "article.report",
     h("div.panel", summary(report), text && marked(text, report.claims, shaded), note && h("p.note", note), lacks(report)),
+    report.explanation && explanationView(report.explanation),
     h("div.columns", parts(report), alternatives(report)),
     signals(report),
   );

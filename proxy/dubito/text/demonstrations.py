@@ -1,0 +1,139 @@
+"""Find a prompt's few-shot examples, and write the prompt again with others in their place."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dubito.core.generation import Message, Messages
+
+_OUTPUT_NAMES = "label|answer|a|output|sentiment|category|class|emotion|intent|topic|result|response|type"
+_MARK = re.compile(rf"(?i)(?:(?<![^\s|])\**({_OUTPUT_NAMES})\**:\**|(?<=\s)(=>|->|→))[ \t]*(?=[^\s*])")
+_OPENER = re.compile(r"(?m)^[#* \t]*(?:[^\W\d_]{1,20}(?: #?\d+)?\**:|\d+[.)])\**")
+# A line such as "Label: <label>" or "Answer: ..." shows the format, and is no example.
+_PLACEHOLDER = re.compile(r"(?:[<\[{][\w |/,]{1,60}[>\]}]|[_?.…]+)\s*$", re.MULTILINE)
+_LONGEST_MESSAGE = 100_000
+
+
+class Example(Struct, frozen=True, forbid_unknown_fields=True):
+    input: str
+    output: str
+
+
+class Layout(Struct, frozen=True):
+    """How a prompt shows examples."""
+
+    examples: tuple[Example, ...]
+    with_others: Callable[[Sequence[Example]], Messages]
+    may_be_talk: bool = False
+    """They are earlier turns, and could as well be a conversation."""
+
+
+def layout_of(messages: Messages) -> Layout:
+    """With no examples found, others go before the last user turn, as turns of their own."""
+    inline = (_in_message(messages, at) for at in reversed(range(len(messages))))
+    return next(filter(None, inline), None) or _in_turns(messages)
+
+
+def _in_turns(messages: Messages) -> Layout:
+    end = max((at for at, message in enumerate(messages) if message.role == "user"), default=len(messages))
+    start = end
+    while start >= 2 and _is_example(*messages[start - 2 : start]):
+        start -= 2
+    if end - start < 4:
+        start = end
+    examples = tuple(Example(messages[at].text, messages[at + 1].text) for at in range(start, end, 2))
+    # Its own turns may hold images.
+    own = {example: messages[at : at + 2] for at, example in zip(range(start, end, 2), examples, strict=True)}
+
+    def with_others(others: Sequence[Example]) -> Messages:
+        pairs = (own.get(o) or (Message("user", o.input), Message("assistant", o.output)) for o in others)
+        return (*messages[:start], *(message for pair in pairs for message in pair), *messages[end:])
+
+    return Layout(examples, with_others, may_be_talk=any(len(e.output.split()) > 5 for e in examples))
+
+
+def _is_example(asked: Message, said: Message) -> bool:
+    return (asked.role, said.role) == ("user", "assistant") and said.text.rstrip()[-1:] not in "?？"
+
+
+def _in_message(messages: Messages, at: int) -> Layout | None:
+    text = messages[at].text
+    if messages[at].role not in ("system", "developer", "user") or len(text) > _LONGEST_MESSAGE:
+        return None
+    marks = _marks(text)
+    if len(marks) < 2:
+        return None
+    opener = _opener(text, marks)
+    floors = [0, *(_line_end(text, mark.end()) for mark in marks[:-1])]
+    starts = [_start(text, floor, mark, opener) for floor, mark in zip(floors, marks, strict=True)]
+    ends = [len(text[:start].rstrip()) for start in starts[1:]]
+    is_long = any("\n" in text[mark.end() : end] for mark, end in zip(marks, ends, strict=False))
+    ends.append(
+        _paragraph_end(text, marks[-1].end(), opener) if is_long else _line_end(text, marks[-1].end())
+    )
+    heads = [_head(text, start, mark.start()) for start, mark in zip(starts, marks, strict=True)]
+    inputs = [
+        text[s + len(h) : m.start()].rstrip(" \t\r\n|") for s, h, m in zip(starts, heads, marks, strict=True)
+    ]
+    if not all(inputs):
+        return None
+    head, gap = heads[0], text[ends[0] : starts[1]]
+    joint = text[starts[0] + len(head) + len(inputs[0]) : marks[0].end()]
+
+    def with_others(others: Sequence[Example]) -> Messages:
+        written = (
+            re.sub(r"\d+", str(number), head, count=1) + other.input + joint + other.output
+            for number, other in enumerate(others, 1)
+        )
+        changed = replace(messages[at], text=text[: starts[0]] + gap.join(written) + text[ends[-1] :])
+        return (*messages[:at], changed, *messages[at + 1 :])
+
+    outputs = (text[mark.end() : end].strip() for mark, end in zip(marks, ends, strict=True))
+    return Layout(tuple(map(Example, inputs, outputs)), with_others)
+
+
+def _marks(text: str) -> list[re.Match[str]]:
+    """Where the outputs begin: after the commonest mark, and only the last on each line."""
+    found = [mark for mark in _MARK.finditer(text) if not _PLACEHOLDER.match(text, mark.end())]
+    names = [(mark[1] or mark[2]).lower() for mark in found]
+    commonest = Counter(names).most_common(1)[0][0] if names else None
+    alike = [mark for mark, name in zip(found, names, strict=True) if name == commonest]
+    return list({_line_end(text, mark.end()): mark for mark in alike}.values())
+
+
+def _opener(text: str, marks: Sequence[re.Match[str]]) -> re.Pattern[str] | None:
+    """What each example begins with, such as "Text:" or "Example 2:", if all begin alike."""
+    gaps = [(_line_end(text, one.end()), other.start()) for one, other in pairwise(marks)]
+    if (found := _OPENER.search(text, *gaps[0])) is None:
+        return None
+    pattern = re.compile("(?m)^" + re.sub(r"\d+", r"\\d+", re.escape(found[0])))
+    return pattern if all(pattern.search(text, *gap) for gap in [(0, marks[0].start()), *gaps]) else None
+
+
+def _start(text: str, floor: int, mark: re.Match[str], opener: re.Pattern[str] | None) -> int:
+    if opener:
+        return list(opener.finditer(text, floor, mark.start()))[-1].start()
+    before = text[floor : mark.start()].rstrip()
+    return floor + before.rfind("\n") + 1 if before else mark.start()
+
+
+def _head(text: str, start: int, end: int) -> str:
+    """The captions before an input, of which "Example 1:" and "Text:" would be two."""
+    reached = start
+    for _ in range(2):
+        if found := _OPENER.match(text, reached, end):
+            reached = end - len(text[found.end() : end].lstrip())
+    return text[start:reached]
+
+
+def _line_end(text: str, position: int) -> int:
+    return found.start() if (found := re.compile(r"[\r\n]").search(text, position)) else len(text)
+
+
+def _paragraph_end(text: str, position: int, opener: re.Pattern[str] | None) -> int:
+    ends = (pattern.search(text, position) for pattern in (re.compile(r"\n\s*\n"), opener) if pattern)
+    return len(text[: min((found.start() for found in ends if found), default=len(text))].rstrip())

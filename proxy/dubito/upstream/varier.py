@@ -1,0 +1,91 @@
+"""Answers to the client's request under other messages."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from dubito.core.consulting import LEAST_SAMPLES, Length
+from dubito.core.errors import Unavailable
+from dubito.core.generation import Generation, Messages
+from dubito.core.offload import all_of
+from dubito.upstream.caller import target_beside
+from dubito.upstream.exchange import Exchange
+from dubito.upstream.extra_calls import ExtraCalls
+from dubito.upstream.primary import TOP_LOGPROBS
+from dubito.upstream.sample_body import SampleSettings, sample_body
+from dubito.upstream.sampler import UpstreamSampler, require_repeatable
+from dubito.wire.api import TokenCount, estimate_tokens
+from dubito.wire.objects import TRUE
+from dubito.wire.varied import varied
+
+_BRIEF_TOKENS = 64
+
+
+class UpstreamVarier:
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+
+    def check(self) -> None:
+        request = self._exchange.request
+        require_repeatable(request)
+        varied(request, request.prompt.messages)
+
+    async def samples(
+        self, variants: Sequence[Messages], count: int, temperatures: Sequence[float], length: Length
+    ) -> list[list[Generation]]:
+        exchanges, count = await self._afforded(variants, count, len(temperatures), self._tokens_for(length))
+        samplers = [[UpstreamSampler(each, t, TOP_LOGPROBS) for t in temperatures] for each in exchanges]
+        every = [sampler for own in samplers for sampler in own]
+        for at, sampler in enumerate(every):
+            sampler.start_after(at)
+        try:
+            await all_of(sampler.draw(max(1, count // len(temperatures))) for sampler in every)
+        except Unavailable:
+            if any(sum(len(sampler.samples) for sampler in own) < LEAST_SAMPLES for own in samplers):
+                raise
+        return [[sample for sampler in own for sample in sampler.samples] for own in samplers]
+
+    async def beams(self, variants: Sequence[Messages], count: int, length: Length) -> list[list[Generation]]:
+        if self._exchange.backend.white_box != "vllm":
+            raise Unavailable("unsupported", "only vLLM searches beams: choose the method temperatures")
+        exchanges, count = await self._afforded(variants, count, 1, tokens := self._tokens_for(length))
+
+        async def search(exchange: Exchange) -> list[Generation]:
+            request, settings = exchange.request, SampleSettings(count, 0, 0, tokens, 1)
+            body = {**sample_body(request, exchange.backend, settings, frozenset()), "use_beam_search": TRUE}
+            most = TokenCount(request.prompt_tokens or 0, count * tokens)
+            return list(
+                (await ExtraCalls(exchange).call(request.api, exchange.target, body, most)).generations
+            )
+
+        return await all_of(map(search, exchanges))
+
+    def _tokens_for(self, length: Length) -> int:
+        """Twice what the answer took. What it took beyond its text was reasoning, which stays as long."""
+        own, shown = self._exchange, estimate_tokens(other_bytes=length.served.size)
+        spent = own.answer_tokens.completion // own.request.choices if own.answer_tokens else shown
+        tokens = _BRIEF_TOKENS + 2 * (max(0, spent - shown) if length.is_shortened else max(spent, shown))
+        return min(tokens, own.request.max_tokens or tokens)
+
+    async def _afforded(
+        self, variants: Sequence[Messages], count: int, calls: int, length: int
+    ) -> tuple[list[Exchange], int]:
+        """The budget is shared out beforehand. Otherwise the first variants would leave the last nothing."""
+        own = self._exchange
+        exchanges = [varied_exchange(own, messages, length) for messages in variants]
+        prompts = sum(each.request.prompt_tokens or 0 for each in exchanges)
+        is_single = "n" in exchanges[0].refused_fields(exchanges[0].sample_shape)
+        fixed, each_sample = (0, prompts) if is_single else (calls * prompts, 0)
+        each_sample += len(variants) * length
+        affordable = (await own.budget.secure(fixed + count * each_sample) - fixed) // each_sample
+        if affordable < min(count, max(LEAST_SAMPLES, calls)):
+            raise own.budget.shortage()
+        return exchanges, affordable
+
+
+def varied_exchange(own: Exchange, messages: Messages, max_tokens: int | None) -> Exchange:
+    request = replace(varied(own.request, messages), max_tokens=max_tokens)
+    target = target_beside(own.target, request.api.path)
+    exchange = Exchange(own.upstream, request, target, own.headers, own.caller, own.budget)
+    exchange.accepted, exchange.answered = own.accepted, own.answered
+    return exchange
