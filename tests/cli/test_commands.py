@@ -13,6 +13,7 @@ from asyncio.subprocess import PIPE
 import aiohttp
 import pytest
 from aiohttp import web
+from tests.support import causes
 from tests.support.proxy import chat_body
 from tests.support.upstream import DONE, Say, chunk, error, sse
 
@@ -171,3 +172,16 @@ async def test_serving_imports_no_heavy_library_and_calls_nobody_unasked(upstrea
             assert reply.headers["x-uncertainty-verdict"] == "pass"
         proxy.terminate()
         assert await proxy.stdout.read() == b"[]\n"
+
+
+async def test_ask_draws_the_split_and_keeps_a_models_text_from_the_terminal(upstream):
+    def beliefs(messages):
+        return {f"{name}\x1b[2J": weight for name, weight in causes.ambiguous(messages).items()}
+
+    causes.Model(upstream, beliefs, noise=0)
+    status, out, _ = await dubito("ask", causes.QUESTION, "--explain", "--upstream", upstream.url)
+    assert (status, "\x1b" in out) == (0, False)
+    assert re.search(r"clarifications +█{17} +█ between 0.69 +░ within 0.00", out)
+    assert all(
+        text in out for text in ("ambiguous question", *causes.WINNERS, "ask  Which sport do you mean?")
+    )

@@ -26,26 +26,9 @@ async def explained(proxy, explain=True, question=QUESTION, messages=None, **opt
     return (await proxy.chat(question, **fields, uncertainty={"explain": explain, **options})).report
 
 
-@pytest.mark.parametrize(
-    ("beliefs", "cause"),
-    [
-        (causes.ambiguous, "ambiguous_question"),
-        (causes.ignorant, "missing_knowledge"),
-        (causes.torn, "missing_knowledge"),
-        (causes.sure, "none"),
-        (causes.copies_the_last_example, "demonstrations"),
-    ],
-)
+@pytest.mark.parametrize(("beliefs", "cause"), causes.KNOWN.items())
 async def test_the_known_cause_is_named(proxy, upstream, beliefs, cause):
-    named = Counter()
-    for seed in range(TRIALS):
-        model = Model(upstream, beliefs, seed)
-        if cause == "demonstrations":
-            model.readings = json.dumps(["Is the long film good?", "Is the long book good?"])
-            report = await explained(proxy, ["clarifications", "demonstrations"], messages=FEW_SHOT)
-        else:
-            report = await explained(proxy)
-        named[report["explanation"]["cause"]] += 1
+    named = Counter([await causes.cause_named(proxy, upstream, beliefs, seed) for seed in range(TRIALS)])
     assert named[cause] >= 0.9 * TRIALS, named
     assert cause == "ambiguous_question" or named["ambiguous_question"] <= 0.05 * TRIALS
 

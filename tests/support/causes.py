@@ -81,3 +81,25 @@ class Model:
             chances[name] = chances.get(name, 0) + (1 - self.noise - 1e-6) * weight / sum(weights.values())
         (text,) = self._random.choices(list(chances), list(chances.values()))
         return Say(text, {text: chances[text]})
+
+
+KNOWN = {
+    ambiguous: "ambiguous_question",
+    ignorant: "missing_knowledge",
+    torn: "missing_knowledge",
+    sure: "none",
+    copies_the_last_example: "demonstrations",
+}
+
+
+async def cause_named(proxy, upstream, beliefs, seed):
+    """Under `explain: true`, but for the model that looks sure until its examples are varied."""
+    model = Model(upstream, beliefs, seed)
+    if beliefs is copies_the_last_example:
+        model.readings = json.dumps(["Is the long film good?", "Is the long book good?"])
+        reply = await proxy.chat(
+            messages=FEW_SHOT, uncertainty={"explain": ["clarifications", "demonstrations"]}
+        )
+    else:
+        reply = await proxy.chat(QUESTION, uncertainty={"explain": True})
+    return reply.report["explanation"]["cause"]

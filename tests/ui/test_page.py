@@ -1,6 +1,9 @@
 """The page in a real browser."""
 
+import json
+
 import pytest
+from tests.support import causes
 from tests.support.browser import chromium
 from tests.support.guardrail import INVENTED, QUESTION, RIVALS, SURE, bearer, enforcing, invent
 from tests.support.upstream import Say, error
@@ -90,3 +93,19 @@ async def test_clicks_in_review_become_labels_that_certify(browser, start_proxy,
 async def test_review_says_that_it_needs_store_text(browser, proxy):
     await browser.open(f"{proxy.origin}/ui/#review")
     assert await browser.texts(".empty code") == ["store_text: true"]
+
+
+async def test_the_playground_draws_the_split_and_the_question(browser, proxy, upstream):
+    causes.Model(
+        upstream, causes.ambiguous, noise=0, readings=json.dumps([f"{r} 😀 a&b" for r in causes.WINNERS])
+    )
+    await browser.open(f"{proxy.origin}/ui")
+    await browser.texts("#models option")
+    await browser.type("[name=question]", causes.QUESTION)
+    await browser.click("[name=explain]")
+    await browser.click("button.primary")
+    assert await browser.texts(".explanation h2") == ["The question is ambiguous"]
+    assert await browser.texts(".follow-up") == ["Ask" + causes.FOLLOW_UP["question"]]
+    assert await browser.texts(".explanation .rows .note") == [f"{r} 😀 a&b" for r in causes.WINNERS]
+    parts = browser.driver.find_elements("css selector", ".split span")
+    assert [part.get_attribute("style") for part in parts] == ["width: 69%;", "width: 0%;"]
