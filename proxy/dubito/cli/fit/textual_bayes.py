@@ -32,9 +32,9 @@ def textual_bayes(
     """
     from dubito.evaluation.journal import sole_use_of
     from dubito.evaluation.report.saving import replace_file
-    from dubito.fitting.textual_bayes_examples import read_solved
-    from dubito.fitting.textual_bayes_pipeline import Job, fit_textual_bayes
-    from dubito.fitting.textual_bayes_wording import flaw_in
+    from dubito.fitting.textual_bayes.examples import read_solved
+    from dubito.fitting.textual_bayes.pipeline import Job, fit_textual_bayes
+    from dubito.fitting.textual_bayes.wording import flaw_in
 
     unfitted = dict.fromkeys(("calibration", "feature_gaps", "prompts"))  # They may not exist yet.
     settings = command_settings({"upstream": upstream}, config, None, model, **unfitted)

@@ -3,7 +3,7 @@
 import re
 
 from dubito.core.generation import QUESTION_CHARACTERS, Message, Messages
-from dubito.fitting.textual_bayes_examples import Solved
+from dubito.fitting.textual_bayes.examples import Solved
 from dubito.wire.objects import encode
 
 # Forcing gives no probability for the end of a reply. That of a closing tag stands in for it, or else

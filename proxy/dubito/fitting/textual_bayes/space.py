@@ -8,9 +8,9 @@ from msgspec import Struct
 from dubito.core.errors import SetupError
 from dubito.core.generation import Messages
 from dubito.evaluation.asking import a_few_at_a_time
-from dubito.fitting.textual_bayes_calls import PaidModel, Unscorable
-from dubito.fitting.textual_bayes_examples import Solved
-from dubito.fitting.textual_bayes_wording import critique_in, prompt_in, tagged, to_criticise, to_write
+from dubito.fitting.textual_bayes.calls import PaidModel, Unscorable
+from dubito.fitting.textual_bayes.examples import Solved
+from dubito.fitting.textual_bayes.wording import critique_in, prompt_in, tagged, to_criticise, to_write
 from dubito.text.system_prompts import with_system_prompt
 from dubito.wire.api import estimate_tokens
 

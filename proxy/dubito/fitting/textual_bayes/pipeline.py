@@ -11,10 +11,10 @@ from dubito.calibration.prompt_chain import PromptChain
 from dubito.evaluation.journal import Journal
 from dubito.evaluation.pipeline import Parts
 from dubito.evaluation.progress import progress
-from dubito.fitting.textual_bayes import State, Step, kept, walk
-from dubito.fitting.textual_bayes_calls import Call, PaidModel
-from dubito.fitting.textual_bayes_examples import Solved, chosen
-from dubito.fitting.textual_bayes_space import PromptSpace
+from dubito.fitting.textual_bayes.calls import Call, PaidModel
+from dubito.fitting.textual_bayes.chain import State, Step, kept, walk
+from dubito.fitting.textual_bayes.examples import Solved, chosen
+from dubito.fitting.textual_bayes.space import PromptSpace
 
 
 class Job(Struct, frozen=True, kw_only=True):
