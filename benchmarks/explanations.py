@@ -20,7 +20,7 @@ from dubito.fitting.examples import read_examples
 from dubito.text.labels import label_in
 
 POOL = 200
-AT_ONCE = 4
+AT_ONCE = 6
 
 
 def classification(file, names, count):

@@ -1,6 +1,6 @@
 """White-box signals on questions over a passage, through a live proxy. A stopped run resumes.
 
-python benchmarks/white_box.py DATA_DIR [--model NAME] [--rows 400]
+python benchmarks/white_box.py DATA_DIR [--model NAME] [--fitting 400] [--held-out 240]
 """
 
 import argparse
@@ -116,12 +116,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--rows", type=int, default=400, help="For fitting, and as many held out.")
+    parser.add_argument("--fitting", type=int, default=400)
+    parser.add_argument("--held-out", type=int, default=240)
     given = parser.parse_args()
     folder = (CACHE / f"white-box-{Path(given.model).name}").resolve()
     folder.mkdir(parents=True, exist_ok=True)
-    fitted = fit(questions(given.data, False, given.rows), given.model, folder)
-    show(record(questions(given.data, True, given.rows), given.model, fitted, folder))
+    fitted = fit(questions(given.data, False, given.fitting), given.model, folder)
+    show(record(questions(given.data, True, given.held_out), given.model, fitted, folder))
 
 
 if __name__ == "__main__":

@@ -33,6 +33,11 @@ async def test_the_known_cause_is_named(proxy, upstream, beliefs, cause):
     assert cause == "ambiguous_question" or named["ambiguous_question"] <= 0.05 * TRIALS
 
 
+async def test_without_logprobs_three_samples_do_not_rule_out_doubt(start_proxy, upstream):
+    proxy = await start_proxy(upstream={"backend": "gemini"})
+    assert [(await explained(proxy, explain))["usage"]["samples"] for explain in (False, True)] == [3, 5]
+
+
 async def test_each_reading_comes_with_its_answer_and_all_calls_are_counted(proxy, upstream):
     Model(upstream, causes.ambiguous, noise=0)
     report = await explained(proxy)
@@ -95,6 +100,30 @@ async def test_answers_that_only_echo_their_reading_are_one_answer(proxy, upstre
 
     Model(upstream, echoing, noise=0)
     assert (await explained(proxy, ["clarifications"]))["explanation"]["cause"] == "none"
+
+
+@pytest.mark.parametrize(
+    ("question", "answers", "cause"),
+    [
+        (
+            "Which is bigger, Russia or China?",
+            ("Russia is larger.", "China is larger."),
+            "ambiguous_question",
+        ),
+        (
+            "Which final?",
+            ('{"sport": "tennis", "in": "US"}', '{"sport": "chess", "in": "US"}'),
+            "ambiguous_question",
+        ),
+        ("Where was the final?", ("Washington", "Washington, D.C."), "none"),
+        ("Was the final in Rome?", ("In Rome", "Not in Rome"), "ambiguous_question"),
+    ],
+)
+async def test_answers_are_one_only_if_they_say_the_same(proxy, upstream, question, answers, cause):
+    Model(upstream, lambda messages: {answers["chess" in messages[-1]["content"]]: 1}, noise=0)
+    assert (await explained(proxy, None, question, clarifications=list(WINNERS)))["explanation"][
+        "cause"
+    ] == cause
 
 
 async def test_refusals_are_missing_knowledge_and_no_agreement(proxy, upstream):
@@ -266,14 +295,21 @@ async def test_clarify_scores_again_after_the_reply_and_stops_asking(start_proxy
     assert (await turn(""), messages[3]["content"]) == ("annotate", "Quimby")
 
 
-async def test_clarify_asks_nothing_of_a_program_or_for_missing_knowledge(start_proxy, upstream):
+async def test_clarify_asks_nothing_about_missing_knowledge_a_poem_or_data(start_proxy, upstream):
     proxy = await start_proxy(policy=enforcing("clarify", samples=10))
     Model(upstream, causes.ignorant)
     reply = await proxy.chat(QUESTION)
     assert (reply.status, reply.report["explanation"]["cause"]) == (422, "missing_knowledge")
     assert not any(name.encode() in reply.data for name in causes.NAMES)
 
-    Model(upstream, lambda m: {json.dumps({"who": name}): 1 for name in causes.ambiguous(m)}, noise=0)
+    def as_json(messages):
+        """Left to itself it takes one reading, and passes."""
+        return {json.dumps({"who": next(iter(causes.ambiguous(messages)))}): 1}
+
+    proxy = await start_proxy(policy=CLARIFY)
+    Model(upstream, causes.ambiguous, noise=0)
+    assert (await proxy.chat("Write a poem on who won the final.")).report["action"] == "annotate"
+    Model(upstream, as_json, noise=0)
     reply = await proxy.chat(QUESTION, response_format={"type": "json_object"})
     assert (reply.status, reply.report["explanation"]["cause"]) == (422, "ambiguous_question")
 

@@ -190,6 +190,12 @@ async def test_the_other_apis_are_probed_too(start_proxy, upstream, path, body):
     assert "p_true" in report["signals"]
 
 
+async def test_a_server_stays_recognised_when_it_is_due_to_be_checked_again(proxy, upstream, monkeypatch):
+    monkeypatch.setattr("dubito.upstream.upstream.LESSON_SECONDS", 0)
+    WhiteBox(upstream, "tgi")
+    assert (await proxy.chat()).report["signals"].keys() >= CHEAP
+
+
 async def test_long_text_is_never_forced(start_proxy, upstream):
     box = WhiteBox(upstream, "vllm")
     upstream.answer = "Paris is the capital of France. " * 20
@@ -228,13 +234,26 @@ async def test_few_calls_run_at_once_and_a_long_queue_is_shed(start_proxy, upstr
         return box(seen)
 
     upstream.hook = held
-    proxy = await start_proxy(upstream={"max_forced_calls": 1}, policy={"deadline_ms": 60_000})
+    proxy = await start_proxy(
+        upstream={"max_forced_calls": 1}, policy={"deadline_ms": 60_000, "signals": ["pmi"]}
+    )
     asking = [asyncio.create_task(proxy.chat()) for _ in range(12)]
     await until(lambda: sum(task.done() for task in asking) == 3)
     assert len(box.forcings) == 1
     release.set()
     reports = [reply.report for reply in await asyncio.gather(*asking)]
     assert [report["skipped"]["pmi"]["code"] for report in reports if report["skipped"]] == ["overloaded"] * 3
+
+
+async def test_a_reply_waits_in_no_queue_for_signals_that_nobody_named(start_proxy, upstream):
+    box = WhiteBox(upstream, "vllm")
+    upstream.hook = lambda seen: asyncio.Event().wait() if "prompt_logprobs" in seen.body else box(seen)
+    proxy = await start_proxy(upstream={"max_forced_calls": 1}, policy={"deadline_ms": 60_000})
+    held = asyncio.create_task(proxy.chat())
+    await until(lambda: box.forcings)
+    report = (await proxy.chat()).report
+    assert (report["status"], report["skipped"]["pmi"]["code"]) == ("complete", "overloaded")
+    held.cancel()
 
 
 async def test_the_deadline_and_the_budget_hold(start_proxy, upstream):

@@ -54,8 +54,8 @@ async def test_rows_that_join_and_leave_get_the_untempered_logprobs_of_a_lone_pa
             assert [token.logprob for token in tokens] == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize(("room", "most_rows"), [(1000, 5), (180, 3)])
-async def test_jobs_share_steps_as_far_as_memory_allows(monkeypatch, room, most_rows):
+@pytest.mark.parametrize(("room", "most_slots"), [(1000, 2), (180, 1)])
+async def test_jobs_share_steps_as_far_as_memory_allows(monkeypatch, room, most_slots):
     monkeypatch.setattr(scheduling, "MAX_CACHED_TOKENS", room)
     model, shapes = tiny_model(), []
     model.network.model.embed_tokens.register_forward_pre_hook(lambda _, ids: shapes.append(ids[0].shape))
@@ -64,7 +64,7 @@ async def test_jobs_share_steps_as_far_as_memory_allows(monkeypatch, room, most_
     await asyncio.gather(*(generate(scheduler, [n] * 4, n=n, max_tokens=50, temperature=0) for n in (2, 3)))
 
     assert [shape for shape in shapes if shape[1] > 1] == [(1, 4), (1, 4)]
-    assert max(rows for rows, _ in shapes) == most_rows
+    assert max(slots for slots, _ in shapes) == most_slots, "a job's greedy choices never part"
 
 
 @pytest.mark.parametrize(

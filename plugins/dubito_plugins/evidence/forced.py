@@ -1,6 +1,5 @@
 """The answer's logprobs under other prompts: none at all, and the request without its context."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from statistics import fmean
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from dubito.core.errors import Unavailable
 from dubito.core.evidence import Claims, Context, Tokens
 from dubito.core.generation import Generation, Message, Messages, Prompt, Span, Token
+from dubito.core.offload import offload
 from dubito.core.probing import ClaimContrasts, Probe
 from dubito.policy.plan import Plan
 from dubito.text.question import asked_in
@@ -43,7 +43,7 @@ async def claim_contrasts(
             return tokens.items
         return await probe.force(messages, answer.text)
 
-    with_it, without_it = _only_the_question(prompt) if plan.context is True else _both(prompt, context)
+    with_it, without_it = _only_the_question(prompt) if plan.context is True else await _both(prompt, context)
     informed = await under(with_it)
     uninformed = _laid_over(informed, await under(without_it))
     gaps = [other - token.logprob for token, other in zip(informed, uninformed, strict=True)]
@@ -65,16 +65,22 @@ def _only_the_question(prompt: Prompt) -> tuple[Messages, Messages]:
     return prompt.messages, (Message("user", question),)
 
 
-def _both(prompt: Prompt, context: Context) -> tuple[Messages, Messages]:
+async def _both(prompt: Prompt, context: Context) -> tuple[Messages, Messages]:
     """The request with all the passages, and with none. It need not have held them itself."""
-    passages = sorted(filter(None, map(str.strip, context.passages)), key=len, reverse=True)
+    passages = list(filter(None, map(str.strip, context.passages)))
     if not passages:
         raise Unavailable("not_requested", "the context is empty")
-    pattern = re.compile("|".join(map(re.escape, passages)))
-    without = tuple(replace(m, text=pattern.sub("", m.text)) for m in prompt.messages)
-    absent = [passage for passage in passages if not any(passage in turn.text for turn in prompt.turns)]
+    without, absent = await offload(sum(map(len, passages)), lambda: _cut_out(passages, prompt.messages))
     first, *rest = prompt.messages
     return (replace(first, text="\n\n".join([*absent, first.text])), *rest), without
+
+
+def _cut_out(passages: Sequence[str], messages: Messages) -> tuple[Messages, list[str]]:
+    """The messages without the passages, and those of the passages that they never held."""
+    absent = [passage for passage in passages if not any(passage in one.text for one in messages)]
+    for passage in sorted(passages, key=len, reverse=True):
+        messages = tuple(replace(one, text=one.text.replace(passage, "")) for one in messages)
+    return messages, absent
 
 
 def _laid_over(tokens: Sequence[Token], others: Sequence[Token]) -> tuple[float, ...]:

@@ -8,6 +8,7 @@ from dubito.core.generation import Generation, Prompt
 from dubito.core.judging import Vector
 from dubito.core.probing import Draws, Probe, States
 from dubito.policy.plan import Plan
+from dubito.text.question import asked_in
 
 
 class SampleStates(Struct, frozen=True):
@@ -31,6 +32,8 @@ async def states(prompt: Prompt, answer: Generation, plan: Plan, probe: Probe) -
 async def gap_states(prompt: Prompt, answer: Generation, plan: Plan, probe: Probe) -> GapStates:
     if (fitted := plan.feature_gaps) is None:
         raise Unavailable("not_requested", "the policy names no file from dubito fit feature-gaps")
+    if prompt.sources == (asked_in(prompt.request),):
+        raise Unavailable("not_requested", "the request holds nothing but its question")
     found = await states(prompt, answer, plan, probe)
     if found.fingerprint != fitted.fingerprint:
         raise Unavailable(

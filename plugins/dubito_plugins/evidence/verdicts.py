@@ -15,6 +15,8 @@ TRUE, FALSE = "True", "False"
 MAX_CLAIMS = 20
 _REPLY = f"Reply with one word: {TRUE} or {FALSE}."
 _ON_THE_ANSWER = f"Is the answer above true or false? {_REPLY}"
+# A model that all but never replies so, such as one that thinks first, has given no verdict.
+_LEAST_LOGPROB = math.log(1e-3)
 _AROUND_A_WORD = " \n*_\"'▁Ġ"
 
 
@@ -67,7 +69,7 @@ async def _asked(question: str, prompt: Prompt, answer: Generation, probe: Probe
         except Unavailable:
             if not found:
                 raise
-    if not found:
+    if not found or _sum(list(found.values())) < _LEAST_LOGPROB:
         raise Unavailable("no_verdict", f"neither {TRUE} nor {FALSE} is among the model's likeliest replies")
     # One that is not listed is at most as likely as the last that is. The doubtful end of that is taken.
     least = min((one.logprob for one in listed), default=0.0)

@@ -38,8 +38,8 @@ class Length(Struct, frozen=True):
 class Varier(Protocol):
     """Sends the client's request again, with other messages. All variants get as many answers."""
 
-    def check(self) -> None:
-        """Raises `Unavailable` if the request cannot be varied at all."""
+    async def check(self) -> None:
+        """Raises `Unavailable` if the request cannot be varied at all, or not twice within its budget."""
 
     async def samples(
         self, variants: Sequence[Messages], count: int, temperatures: Sequence[float], length: Length

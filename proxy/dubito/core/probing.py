@@ -36,6 +36,10 @@ class Probe(Protocol):
     @property
     def can_force(self) -> bool: ...
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether a call that reads given text would have to wait for others'."""
+
     def hides_reasoning(self, answers: Sequence[Generation]) -> bool:
         """Whether the answers may follow from text that cannot be given back to the model."""
 

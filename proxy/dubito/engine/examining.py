@@ -66,11 +66,11 @@ async def examine(report_id: str, given: Given, engine: Engine, deadline: float)
     quiet = tuple(name for name in plan.all_signals if name not in registry.probing)
     providers = registry.providers_for(quiet, report_needs(plan, bool(samples)))
     evidence = await gather(providers, evidence, until, characters)
-    if probing := [name for name in plan.all_signals if name in registry.probing]:
+    if len(quiet) < len(plan.all_signals):
         claims = evidence.find(Claims)
         asserts = answer.text.strip() and claims and (plan.labels or claims.kind not in ASSERT_NOTHING)
         evidence[Probe] = given.probe if asserts else _NOTHING_TO_PROBE
-        evidence = await probed(probing, evidence, registry, deadline, characters)
+        evidence = await probed(plan, evidence, registry, deadline, characters)
     report = await offload(
         characters,
         lambda: assess(

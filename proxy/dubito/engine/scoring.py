@@ -155,6 +155,8 @@ class Scoring:
         plan, drawn = self._plan, len(self._sampler.samples)
         if drawn >= plan.max_samples:
             return 0
+        if drawn and plan.explaining and not plan.calibration and isinstance(answers[0].tokens, Skipped):
+            return plan.max_samples - drawn  # Three tosses of a coin agree too often to rule out doubt.
         reports = [await self._glance(answer, plan, deadline) for answer in answers]
         scores = [report.score for report in reports if report.kind not in ASSERT_NOTHING]
         count = max((samples_to_add(plan, score, drawn) for score in scores), default=0)

@@ -1,7 +1,6 @@
 """Evidence from asking the served model. It comes last, so that it takes no budget or time from the rest."""
 
 import asyncio
-from collections.abc import Sequence
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -12,6 +11,9 @@ from dubito.core.probing import ClaimContrasts, ClaimVerdicts, Probe
 from dubito.core.report import Claim
 from dubito.engine.gather import Evidence, gather
 from dubito.engine.registry import Registry
+from dubito.policy.plan import Plan
+
+_BUSY = Skipped("overloaded", "max_forced_calls are under way, so signals that nobody named were shed")
 
 
 async def rescored(answer: Generation, prompt: Prompt, probe: Probe, deadline: float) -> Generation:
@@ -29,12 +31,20 @@ async def rescored(answer: Generation, prompt: Prompt, probe: Probe, deadline: f
 
 
 async def probed(
-    signals: Sequence[str], evidence: Evidence, registry: Registry, deadline: float, characters: int
+    plan: Plan, evidence: Evidence, registry: Registry, deadline: float, characters: int
 ) -> Evidence:
     """The signals' calls run side by side. The probe makes those that they share only once."""
-    chains = dict.fromkeys(registry.providers_for((signal,), ()) for signal in signals)
+    probe = evidence.find(Probe)  # type: ignore[type-abstract]
+    # No reply should stand in a queue for signals that nobody asked for.
+    sheds = probe is not None and probe.is_busy and plan.profile != "thorough"
+    for_unnamed = Evidence({**evidence, Probe: _BUSY}) if sheds else evidence
+    chains = {
+        registry.providers_for((name,), ()): evidence if name in plan.signals else for_unnamed
+        for name in (*plan.white_box, *plan.signals)
+        if name in registry.probing
+    }
     merged = Evidence(evidence)
-    for found in await asyncio.gather(*(gather(chain, evidence, deadline, characters) for chain in chains)):
+    for found in await asyncio.gather(*(gather(*chain, deadline, characters) for chain in chains.items())):
         merged |= found
     return merged
 

@@ -6,6 +6,7 @@ from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from dubito.core.errors import ApiError, Skipped
+from dubito.core.explanation import Explanation
 from dubito.core.generation import Generation, Prompt
 from dubito.core.report import Report
 from dubito.policy.policy import Policy
@@ -13,6 +14,7 @@ from dubito.policy.withholding import asking, redacted, withheld, without_sample
 from dubito.text.follow_up import questions_asked
 
 _UNCHECKED = Skipped("no_evidence", "part of the answer could not be checked")
+_AMBIGUOUS = ApiError(422, "uncertain_answer", "The answer is withheld, as the request is ambiguous.")
 
 
 class Scored(Struct, frozen=True):
@@ -49,7 +51,10 @@ class _Choice(Struct, frozen=True):
         """The caller's own report, unless the policy's has worse to tell."""
         is_worse = self.asked.verdict != "flag" and (self.own.verdict == "flag" or _lack(self.own))
         shown = self.own if is_worse else self.asked
-        return replace(shown, explanation=self.asked.explanation or self.own.explanation)
+        if not (explanation := self.asked.explanation or self.own.explanation):
+            return shown
+        skipped = {name: why for name, why in shown.skipped.items() if name != "explanation"}
+        return replace(shown, explanation=explanation, skipped=skipped)
 
     @property
     def is_flagged(self) -> bool:
@@ -62,12 +67,14 @@ def enforce(action: str, policy: Policy, scored: Scored) -> Ruling:
     choices = [_Choice(*pair) for pair in zip(own, asked if len(asked) == len(own) else own, strict=True)]
     flagged = [choice.shown for choice in choices if choice.is_flagged]
     if action == "clarify":
-        if _is_data(scored, [choice.shown for choice in choices if choice.shown.kind == "structured"]):
-            action = "block"
-        elif asks := _asking(policy, scored, choices):
-            return asks
-        else:
-            action = policy.if_still_flagged
+        is_data = _is_data(scored, [choice.shown for choice in choices if choice.shown.kind == "structured"])
+        if explanation := _with_question(scored.own):
+            if is_data:
+                return _blocked(scored, choices, _AMBIGUOUS)
+            if questions_asked(scored.prompt) < policy.max_questions:
+                reports = [asking(choice.shown, explanation) for choice in choices]
+                return Ruling(_joined(scored, reports), texts=(str(explanation.question),) * len(reports))
+        action = "block" if is_data else policy.if_still_flagged
     if flagged and (action == "block" or (action != "annotate" and _is_data(scored, flagged))):
         return _blocked(scored, choices, _uncertain(flagged))
     if policy.on_unscored == "block":
@@ -85,13 +92,10 @@ def enforce(action: str, policy: Policy, scored: Scored) -> Ruling:
     return Ruling(_joined(scored, reports), texts=texts)
 
 
-def _asking(policy: Policy, scored: Scored, choices: Sequence[_Choice]) -> Ruling | None:
+def _with_question(own: Report) -> Explanation | None:
     """Only the policy's own question is put: a caller's readings must not choose what the user is told."""
-    explanation = scored.own.explanation
-    if not (explanation and explanation.question) or questions_asked(scored.prompt) >= policy.max_questions:
-        return None
-    reports = [asking(choice.shown, explanation) for choice in choices]
-    return Ruling(_joined(scored, reports), texts=(explanation.question,) * len(reports))
+    asserts = own.kind in ("factual", "structured", "tool_call")
+    return own.explanation if asserts and own.explanation and own.explanation.question else None
 
 
 def _lack(report: Report) -> Skipped | None:

@@ -38,6 +38,10 @@ class Options(Struct, frozen=True):
     clarifications: Annotated[tuple[_Text, ...], Meta(min_length=2, max_length=MAX_VARIANTS)] | None = None
     demonstrations: Demonstrations | None = None
 
+    @property
+    def asks_why(self) -> bool:
+        return bool(self.explain or self.clarifications or self.demonstrations)
+
 
 def read_options(data: Raw | None, profile_header: str) -> Options:
     """The body's profile beats the header's."""

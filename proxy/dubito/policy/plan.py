@@ -172,7 +172,7 @@ class Planner:
         if (
             profile == "off"
             and options.profile is None
-            and (options.samples or options.signals or options.context or options.labels or options.explain)
+            and (options.samples or options.signals or options.context or options.labels or options.asks_why)
         ):
             profile = "fast"  # The caller asked for something to be measured.
         defaults = _PROFILES[profile]
@@ -229,8 +229,7 @@ class Planner:
         )
         if more == Options():
             return None
-        asks_why = more.explain or more.clarifications or more.demonstrations
-        return self.plan(more) if asks_why else replace(self.plan(more), explaining=None)
+        return self.plan(more) if more.asks_why else replace(self.plan(more), explaining=None)
 
     def _explaining(self, options: Options) -> Explaining | None:
         """To bring readings or examples is to ask for their variation."""

@@ -56,7 +56,8 @@ def _demonstrations(given: object) -> Demonstrations:
         whole = {"pool": given} if isinstance(given, list) else given
         return msgspec.convert(whole, Demonstrations, strict=False)
     except msgspec.ValidationError as error:
-        raise ValueError(f"is invalid. {str(error).replace('`$.', '`')}") from None
+        hint = ". Put quotes around it" if "Expected `str`" in str(error) else ""
+        raise ValueError(f"is invalid. {str(error).replace('`$.', '`')}{hint}") from None
 
 
 class Policy(BaseModel):

@@ -11,7 +11,10 @@ from msgspec.structs import replace
 from dubito.core.generation import Message, Messages
 
 _OUTPUT_NAMES = "label|answer|a|output|sentiment|category|class|emotion|intent|topic|result|response|type"
-_MARK = re.compile(rf"(?i)(?:(?<![^\s|])\**({_OUTPUT_NAMES})\**:\**|(?<=\s)(=>|->|→))[ \t]*(?=[^\s*])")
+_MARK = re.compile(rf"(?i)(?<![^\s|])\**({_OUTPUT_NAMES})\**:\**|(?<=\s)(=>|->|→|//)")
+_CAPTION = re.compile(r"(?m)^\**([^\W\d_]{1,20})\**[:：]\**")
+_TO_VALUE = r"[ \t]*+(?:\r?\n)?(?=[^\s*])"
+_LINE_END = re.compile(r"[\r\n]")
 _OPENER = re.compile(r"(?m)^[#* \t]*(?:[^\W\d_]{1,20}(?: #?\d+)?\**:|\d+[.)])\**")
 # A line such as "Label: <label>" or "Answer: ..." shows the format, and is no example.
 _PLACEHOLDER = re.compile(r"(?:[<\[{][\w |/,]{1,60}[>\]}]|[_?.…]+)\s*$", re.MULTILINE)
@@ -28,22 +31,27 @@ class Layout(Struct, frozen=True):
 
     examples: tuple[Example, ...]
     with_others: Callable[[Sequence[Example]], Messages]
-    may_be_talk: bool = False
-    """They are earlier turns, and could as well be a conversation."""
+    is_open: bool = False
+    """The request ends where one more output would begin, which leaves no doubt that they are examples."""
 
 
 def layout_of(messages: Messages) -> Layout:
-    """With no examples found, others go before the last user turn, as turns of their own."""
     inline = (_in_message(messages, at) for at in reversed(range(len(messages))))
-    return next(filter(None, inline), None) or _in_turns(messages)
+    layouts = [_in_turns(messages), *filter(None, inline)]
+    return max(layouts, key=lambda layout: (layout.is_open, bool(layout.examples)))
 
 
-def _in_turns(messages: Messages) -> Layout:
+def without_examples(messages: Messages) -> Layout:
+    """Others go before the last user turn, as turns of their own."""
+    return _in_turns(messages, takes_own=False)
+
+
+def _in_turns(messages: Messages, takes_own: bool = True) -> Layout:
     end = max((at for at, message in enumerate(messages) if message.role == "user"), default=len(messages))
     start = end
     while start >= 2 and _is_example(*messages[start - 2 : start]):
         start -= 2
-    if end - start < 4:
+    if end - start < 4 or not takes_own:
         start = end
     examples = tuple(Example(messages[at].text, messages[at + 1].text) for at in range(start, end, 2))
     # Its own turns may hold images.
@@ -53,7 +61,7 @@ def _in_turns(messages: Messages) -> Layout:
         pairs = (own.get(o) or (Message("user", o.input), Message("assistant", o.output)) for o in others)
         return (*messages[:start], *(message for pair in pairs for message in pair), *messages[end:])
 
-    return Layout(examples, with_others, may_be_talk=any(len(e.output.split()) > 5 for e in examples))
+    return Layout(examples, with_others)
 
 
 def _is_example(asked: Message, said: Message) -> bool:
@@ -64,7 +72,7 @@ def _in_message(messages: Messages, at: int) -> Layout | None:
     text = messages[at].text
     if messages[at].role not in ("system", "developer", "user") or len(text) > _LONGEST_MESSAGE:
         return None
-    marks = _marks(text)
+    marks = max((_marks(text, pattern) for pattern in (_MARK, _CAPTION)), key=lambda found: len(found) > 1)
     if len(marks) < 2:
         return None
     opener = _opener(text, marks)
@@ -93,16 +101,27 @@ def _in_message(messages: Messages, at: int) -> Layout | None:
         return (*messages[:at], changed, *messages[at + 1 :])
 
     outputs = (text[mark.end() : end].strip() for mark, end in zip(marks, ends, strict=True))
-    return Layout(tuple(map(Example, inputs, outputs)), with_others)
+    is_open = messages[-1].text.rstrip().endswith(text[marks[0].start() : marks[0].end()].strip())
+    return Layout(tuple(map(Example, inputs, outputs)), with_others, is_open)
 
 
-def _marks(text: str) -> list[re.Match[str]]:
-    """Where the outputs begin: after the commonest mark, and only the last on each line."""
-    found = [mark for mark in _MARK.finditer(text) if not _PLACEHOLDER.match(text, mark.end())]
-    names = [(mark[1] or mark[2]).lower() for mark in found]
-    commonest = Counter(names).most_common(1)[0][0] if names else None
-    alike = [mark for mark, name in zip(found, names, strict=True) if name == commonest]
-    return list({_line_end(text, mark.end()): mark for mark in alike}.values())
+def _marks(text: str, pattern: re.Pattern[str]) -> list[re.Match[str]]:
+    """The captions before the outputs, each with the space after it, and only the last on a line."""
+    found = list(pattern.finditer(text))
+    counts = Counter(mark[0] for mark in found)
+    first = {mark[0]: mark.start() for mark in reversed(found)}
+    # An input's caption is as common as its output's, or one more so, but comes first.
+    common = [caption for caption, count in counts.items() if count >= max(2, max(counts.values()) - 1)]
+    if len(common) < (2 if pattern is _CAPTION else 1):
+        return []
+    caption = re.escape(max(common, key=first.__getitem__))
+    with_value = re.compile(caption + _TO_VALUE)
+    by_line, line_end = {}, -1
+    for mark in filter(None, (with_value.match(text, one.start()) for one in found)):
+        line_end = line_end if mark.end() <= line_end else _line_end(text, mark.end())
+        if not _PLACEHOLDER.match(text, mark.end()):
+            by_line[line_end] = mark
+    return list(by_line.values())
 
 
 def _opener(text: str, marks: Sequence[re.Match[str]]) -> re.Pattern[str] | None:
@@ -131,7 +150,7 @@ def _head(text: str, start: int, end: int) -> str:
 
 
 def _line_end(text: str, position: int) -> int:
-    return found.start() if (found := re.compile(r"[\r\n]").search(text, position)) else len(text)
+    return found.start() if (found := _LINE_END.search(text, position)) else len(text)
 
 
 def _paragraph_end(text: str, position: int, opener: re.Pattern[str] | None) -> int:

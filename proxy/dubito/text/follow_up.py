@@ -4,13 +4,14 @@ import re
 
 from dubito.core.generation import Prompt
 
-_QUOTED = re.compile(r"“[^”]*”")
-_ONE_QUESTION = re.compile(r"(?:[^.!?\n。！？؟]|\.(?=\w)|(?<=\b\w)\.)+[?？؟]")
+_QUOTED = re.compile(r"“[^“”]*”")
+_INNER_DOT = re.compile(r"\.(?=\w)|(?<=\b\w)\.")
+_ONE_QUESTION = re.compile(r"[^.!?\n。！？؟]+[?？؟]")
 
 
 def is_follow_up(text: str) -> bool:
     """One sentence, which asks."""
-    return _ONE_QUESTION.fullmatch(_QUOTED.sub("…", text.strip())) is not None
+    return _ONE_QUESTION.fullmatch(_INNER_DOT.sub("", _QUOTED.sub("…", text.strip()))) is not None
 
 
 def questions_asked(prompt: Prompt) -> int:

@@ -99,7 +99,8 @@ class ExtraCalls:
             raise Unavailable(*_RATE_LIMITED)
         if reply.status != 200:
             raise _failure(reply.status, received)
-        exchange.upstream.recognise(model, reply.headers, received)
+        if b'"choices"' in received:  # Other routes' replies bear no signature.
+            exchange.upstream.recognise(model, reply.headers, received)
         return received
 
 

@@ -20,6 +20,10 @@ class Throttle:
         self._turns = asyncio.Semaphore(max_calls)
         self._places = max_calls * (1 + _WAITING_PER_CALL)
 
+    @property
+    def is_full(self) -> bool:
+        return self._turns.locked()
+
     @contextlib.asynccontextmanager
     async def turn(self, tokens: int) -> AsyncIterator[None]:
         if tokens > self._max_tokens:

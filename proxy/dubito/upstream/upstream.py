@@ -1,5 +1,6 @@
 """One configured upstream, and what Dubito has come to know about it."""
 
+import math
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -47,6 +48,7 @@ class Upstream:
         self._backend = backend
         self._signatures = [(re.compile(b.signature), b) for b in candidates if b.signature]
         self._recognised: Memory[Backend] = Memory()
+        self._is_fresh: Memory[bool] = Memory()
         self._paused: Memory[bool] = Memory()
 
     def headers_for(self, client_headers: Headers) -> Headers:
@@ -62,11 +64,13 @@ class Upstream:
 
     def recognise(self, model: str, headers: Headers, body: bytes) -> Backend:
         """By model, because a gateway can have a different server behind each."""
-        if not self.has_seen(model):
+        if self._backend is None and not self._is_fresh.get(model):
             seen = b"\n".join([*map(b": ".join, headers), body[:_OUTER_BYTES], body[-_OUTER_BYTES:]])
             found = next((backend for signature, backend in self._signatures if signature.search(seen)), None)
             # A stream's first event may lack the signature, so not finding one is soon tried again.
-            self._recognised.put(model, found or GENERIC, LESSON_SECONDS if found else 1)
+            self._is_fresh.put(model, True, LESSON_SECONDS if found else 1)
+            # It holds until a reply says otherwise, so that it never lapses in the middle of a request.
+            self._recognised.put(model, found or GENERIC, math.inf if found else 1)
         return self.backend_of(model)
 
     def pause_samples(self, model: str, caller: str, headers: Headers) -> None:

@@ -25,10 +25,11 @@ class UpstreamVarier:
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
 
-    def check(self) -> None:
+    async def check(self) -> None:
         request = self._exchange.request
         require_repeatable(request)
-        varied(request, request.prompt.messages)
+        least = min(_BRIEF_TOKENS, request.max_tokens or _BRIEF_TOKENS)
+        await self._afforded([request.prompt.messages] * 2, LEAST_SAMPLES, 1, least)
 
     async def samples(
         self, variants: Sequence[Messages], count: int, temperatures: Sequence[float], length: Length

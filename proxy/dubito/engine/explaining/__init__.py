@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 
 from msgspec import UNSET, Struct
@@ -95,9 +96,12 @@ class Explainer(Struct, frozen=True):
             raise Unavailable(
                 "budget", f"each variant needs {LEAST_SAMPLES} samples, which is over max_samples"
             )
-        self.varier.check()
+        await self.varier.check()
         if name == "demonstrations":
-            return variations.of_examples(prompt, self.answer.text, wanted.demonstrations, is_named)
+            finding = partial(
+                variations.of_examples, prompt, self.answer.text, wanted.demonstrations, is_named
+            )
+            return await asyncio.to_thread(finding)
         if name == "prompts":
             return variations.of_prompts(prompt, self.plan.prompts, is_named)
         return variations.of_readings(

@@ -77,8 +77,10 @@ async def readings_of(prompt: Prompt, clarifier: Consultant) -> list[str]:
     proposed = _LISTED.findall(reply) if listed is None else listed
     asked = {term.key for turn in prompt.turns[-_SHOWN_TURNS:] for term in terms(_cut(turn.text))}
     sound = [text.strip() for text in proposed if isinstance(text, str) and _is_a_reading(text, asked)]
-    if not sound and listed != []:
-        raise Unavailable("invalid_clarifications", "the clarifier's reply holds no reading of the question")
+    if len(sound) < min(2, len(proposed)) or (listed is None and not sound):
+        raise Unavailable(
+            "invalid_clarifications", "the clarifier's reply is no list of the question's readings"
+        )
     distinct = {normalised(text): " ".join(text.split()) for text in sound}
     distinct.pop(normalised(prompt.request[:_LONGEST_READING]), None)
     return list(distinct.values())[:MAX_READINGS] if len(distinct) > 1 else []
@@ -127,7 +129,10 @@ def _is_a_reading(text: str, asked: set[str]) -> bool:
     if not _is_plain(" ".join(text.split()), _LONGEST_READING):
         return False
     own = {term.key for term in terms(text)}
-    return len(own) > 1 and len(own & asked) >= min(len(asked), max(2, len(own) / 4))
+    is_own_question = text.rstrip()[-1:] in "?？؟" and not any(text in shown for shown in _EXAMPLES.values())
+    return len(own) > 1 and len(own & asked) >= min(
+        len(asked), 1 if is_own_question else max(2, len(own) / 4)
+    )
 
 
 def _is_plain(text: str, longest: int) -> bool:

@@ -3,9 +3,10 @@
 Ling et al., "Uncertainty Quantification for In-Context Learning of Large Language Models" (2024).
 """
 
+import heapq
 import random
+from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, zip_longest
 
 from dubito.policy.options import Demonstrations
 from dubito.text.demonstrations import Example
@@ -30,7 +31,9 @@ def example_sets(own: Sequence[Example], wanted: Demonstrations) -> list[Example
             sets[tuple(draw.sample(pool, size))] = None
         else:  # Models copy their last example, so its label takes turns too.
             sets[_balanced(pool, size, classes[turn % len(classes)], draw)] = None
-    return list(sets)[: wanted.sets]
+        if len(sets) == wanted.sets:
+            break
+    return list(sets)
 
 
 def _size(shown: int, classes: int, has_pool: bool) -> int:
@@ -41,8 +44,11 @@ def _size(shown: int, classes: int, has_pool: bool) -> int:
 
 
 def _balanced(pool: Sequence[Example], size: int, last: str, draw: random.Random) -> ExampleSet:
-    by_class: dict[str, list[Example]] = {last: []}
+    """Every label gives its first example before any gives its second."""
+    ranks: Counter[str] = Counter()
+    ranked = []
     for example in draw.sample(pool, len(pool)):
-        by_class.setdefault(example.output, []).append(example)
-    final, *others = list(filter(None, chain(*zip_longest(*by_class.values()))))[:size]
+        ranked.append((ranks[example.output], example.output != last, len(ranked), example))
+        ranks[example.output] += 1
+    final, *others = (example for *_, example in heapq.nsmallest(size, ranked))
     return (*draw.sample(others, len(others)), final)

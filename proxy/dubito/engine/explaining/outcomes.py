@@ -1,6 +1,7 @@
 """Put the answers under all variants into one set of meanings, or of labels."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ from dubito.engine.registry import Registry
 from dubito.text.claims import claim_spans, declines
 from dubito.text.label_spelling import Spellings
 from dubito.text.labels import from_logprobs
+from dubito.text.term import NOT
 from dubito.text.terms import terms
 
 _BRIEF_CHARACTERS = 300
@@ -59,9 +61,7 @@ async def by_meaning(
     deadline: float,
 ) -> Outcomes:
     """`given` holds the words that the variants put into the model's mouth."""
-    asked = {term.key for term in terms(f"{prompt.question}\n{given}")}
-    first: dict[object, Generation] = {}
-    alike = [first.setdefault(_news(sample, asked), sample) for sample in samples]
+    alike = _without_echoes(samples, prompt.question, given)
     # The first stands in for the served answer, which may be of another length altogether.
     anchor = next((sample for sample in alike if not _says_nothing(sample)), alike[0])
     evidence = Evidence({Prompt: prompt, Generation: anchor, Samples: Samples(tuple(alike)), Judge: judge})
@@ -73,23 +73,48 @@ async def by_meaning(
         assert why
         raise Unavailable(why.code, why.message)
     found = iter(zip(meanings.of_samples, gists.samples, strict=True))
-    items: list[Outcome] = []
+    numbers: list[int] = []
     names: dict[int, str] = {}
     for at, sample in enumerate(samples):
         meaning, gist = (0, "") if at in gists.left_out else next(found)
         if not gist or _says_nothing(sample):  # Ten times "I don't know" is no agreement.
             meaning, gist = -1 - at, sample.text
-        items.append({meaning: 1.0})
+        numbers.append(meaning)
         names.setdefault(meaning, gist)
-    return Outcomes(items, names)
+    fuller = {} if gists.are_exact else _fuller(numbers, names)
+    return Outcomes([{fuller.get(number, number): 1.0} for number in numbers], names)
 
 
-def _news(sample: Generation, asked: set[str]) -> object:
-    """Equal for answers that differ only in which reading they echo."""
-    if sample.tool_calls or len(sample.text) > _BRIEF_CHARACTERS:
-        return id(sample)
-    new = tuple(term.key for term in terms(sample.text) if term.key not in asked or term.kind == "negation")
-    return new or sample.text
+def _without_echoes(samples: Sequence[Generation], question: str, given: str) -> list[Generation]:
+    """Answers with the same name or number, which differ only in the reading that they echo, become one."""
+    asked = _keys(question)
+    echoed = _keys(given) - asked
+
+    def news(sample: Generation) -> object:
+        if not echoed or len(sample.text) > _BRIEF_CHARACTERS or "{" in sample.text:
+            return id(sample)
+        own = [term for term in terms(sample.text) if term.key not in echoed or term.kind == "negation"]
+        is_specific = any(term.kind in ("name", "number") and term.key not in asked for term in own)
+        return tuple(term.key for term in own) if is_specific else id(sample)
+
+    first: dict[object, Generation] = {}
+    return [first.setdefault(news(sample), sample) for sample in samples]
+
+
+def _fuller(numbers: Sequence[int], names: dict[int, str]) -> dict[int, int]:
+    """An answer joins the commonest that contains it: Washington is no rival of Washington, D.C."""
+    common = [n for n, _ in Counter(numbers).most_common() if n >= 0 and len(names[n]) <= _BRIEF_CHARACTERS]
+    keys = {number: _keys(names[number]) for number in common}
+
+    def contains(outer: int, inner: int) -> bool:
+        return bool(keys[inner]) and keys[inner] < keys[outer] and NOT not in keys[outer] - keys[inner]
+
+    fullest = [number for number in common if not any(contains(other, number) for other in common)]
+    return {n: next((outer for outer in fullest if contains(outer, n)), n) for n in common}
+
+
+def _keys(text: str) -> set[str]:
+    return {term.key for term in terms(text)}
 
 
 def _says_nothing(sample: Generation) -> bool:

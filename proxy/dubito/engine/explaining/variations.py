@@ -10,7 +10,7 @@ from dubito.core.errors import Unavailable
 from dubito.core.generation import Messages, Prompt
 from dubito.engine.explaining.example_sets import example_sets
 from dubito.policy.options import Demonstrations
-from dubito.text.demonstrations import layout_of
+from dubito.text.demonstrations import Example, layout_of, without_examples
 from dubito.text.labels import label_in
 from dubito.text.system_prompts import spread, with_system_prompt
 
@@ -40,18 +40,16 @@ def of_readings(prompt: Prompt, readings: Sequence[str]) -> Variants:
 
 def of_examples(prompt: Prompt, answer: str, wanted: Demonstrations, is_named: bool) -> Variants:
     layout = layout_of(prompt.messages)
-    if layout.may_be_talk and not is_named:
-        raise Unavailable("not_requested", "the earlier turns look like a conversation, not like examples")
+    if not (is_named or layout.is_open or _labels_in(layout.examples, answer)):
+        layout = without_examples(prompt.messages)  # It may as well be a conversation, or code.
     sets = example_sets(layout.examples, wanted)
     if len(sets) < 2:
         problem = "the prompt has fewer than two examples to vary, and so has the pool in `demonstrations`"
         raise Unavailable("no_examples" if is_named else "not_requested", problem)
-    outputs = tuple(dict.fromkeys(example.output for example in wanted.pool or layout.examples))
-    are_labels = 1 < len(outputs) <= _MAX_LABELS and all(0 < len(one) <= _LABEL_CHARACTERS for one in outputs)
     return Variants(
         [", ".join(each.output[:_LABEL_CHARACTERS] for each in one[-_SHOWN_OUTPUTS:]) for one in sets],
         [layout.with_others(one) for one in sets],
-        outputs if are_labels and label_in(answer, outputs) is not None else (),
+        _labels_in(wanted.pool or layout.examples, answer),
     )
 
 
@@ -68,6 +66,14 @@ def of_prompts(prompt: Prompt, chain: PromptChain | None, is_named: bool) -> Var
         [f"prompt {chain.prompts.index(one) + 1}" for one in chosen],
         [with_system_prompt(prompt.messages, one, chain.start) for one in chosen],
     )
+
+
+def _labels_in(examples: Sequence[Example], answer: str) -> tuple[str, ...]:
+    """The examples' outputs, if they are a closed set from which the answer is taken."""
+    outputs = tuple(dict.fromkeys(example.output for example in examples))
+    are_labels = 1 < len(outputs) <= _MAX_LABELS and all(0 < len(one) <= _LABEL_CHARACTERS for one in outputs)
+    is_taken = are_labels and len(answer) <= 2 * _LABEL_CHARACTERS and label_in(answer, outputs) is not None
+    return outputs if is_taken else ()
 
 
 def with_addition(messages: Messages, addition: str) -> Messages:

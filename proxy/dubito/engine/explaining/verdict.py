@@ -3,6 +3,7 @@
 Kirchhof, Kasneci and Kasneci, "Uncertainty Quantification Needs Reassessment for LLM Agents" (2025).
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
@@ -86,11 +87,7 @@ def summary_of(cause: Cause, tried: Mapping[Variation, Tried], report: Report, u
     if culprit:
         detail = _contrast(culprit, cause)
     elif cause == "missing_knowledge" and widest and widest.answers[0][1] < KNOWN_SHARE:
-        shown = [
-            f"{_quoted(widest.names[answer])} ({share:.0%})" for answer, share in widest.answers[:_SHOWN]
-        ]
-        more = len(widest.answers) - len(shown)
-        detail = f"It wavers between {_listed([*shown, f'{more} more'] if more else shown, 'and')}."
+        detail = _wavering(widest)
     else:
         parts: list[Claim | Field] = [*report.claims, *(report.fields or ())]
         reason = next((part.reason for part in parts if part.flagged), None)
@@ -119,6 +116,15 @@ def _information(groups: Sequence[Sequence[Outcome]], replies: Sequence[str]) ->
     every = [outcome for group in groups for outcome in group]
     left = sum(len(own) * entropy(pooled(own).values()) for own in by_reply.values()) / len(every)
     return entropy(pooled(every).values()) - left
+
+
+def _wavering(tried: Tried) -> str:
+    shares: Counter[str] = Counter()
+    for answer, share in tried.answers:  # Refusals are each an answer of their own, in the same words.
+        shares[_quoted(tried.names[answer])] += round(100 * share)
+    shown = [f"{text} ({share}%)" for text, share in shares.most_common(_SHOWN)]
+    more = [f"{len(shares) - _SHOWN} more"] if len(shares) > _SHOWN else []
+    return f"It {'wavers between' if len(shares) > 1 else 'says only'} {_listed([*shown, *more], 'and')}."
 
 
 def _contrast(tried: Tried, cause: Cause) -> str:

@@ -14,10 +14,11 @@ PREFILL_TOKENS = 128
 
 
 class Batch:
-    """Starts as one job's prompt, read once for all its choices. Shorter rows are padded on the left."""
+    """Starts as one job's prompt. Choices share a slot until they part, and slots are padded on the left."""
 
     def __init__(self, job: Job) -> None:
         self.rows: list[Row] = job.rows()
+        self._slots = [0] * len(self.rows)
         self._network = job.model.network
         self._cache_argument = job.model.cache_argument
         self._cache, known = job.model.prefixes.resume(job.prompt, job.options.cache_salt)
@@ -45,20 +46,21 @@ class Batch:
         if not self._decoding:
             job = self.rows[0].job
             job.model.prefixes.keep(job.prompt, job.options.cache_salt, self._cache)
-        slots = range(len(self.rows)) if self._decoding else [0] * len(self.rows)
         self._decoding = True
-        going_on = [
-            (row, slot, token)
-            for row, slot in zip(self.rows, slots, strict=True)
+        going_on = {
+            row: (slot, token)
+            for row, slot in zip(self.rows, self._slots, strict=True)
             if not row.job.cancelled and (token := row.advance(logprobs[slot])) is not None
-        ]
-        self.rows = [row for row, _, _ in going_on]
+        }
+        paths = list(dict.fromkeys(going_on.values()))
+        self.rows, self._slots = list(going_on), list(map(paths.index, going_on.values()))
         if self.rows:
-            self._unread = torch.tensor([[token] for _, _, token in going_on])
-            self._select([slot for _, slot, _ in going_on])
+            self._unread = torch.tensor([[token] for _, token in paths])
+            self._select([slot for slot, _ in paths])
 
     def merge(self, other: "Batch") -> None:
         self.rows += other.rows
+        self._slots += [len(self._mask) + slot for slot in other._slots]
         self._unread = torch.cat([self._unread, other._unread])
         self._mask = _stack(self._mask, other._mask, time=-1)
         for ours, theirs in zip(self._layers, other._layers, strict=True):

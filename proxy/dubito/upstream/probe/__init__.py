@@ -49,6 +49,10 @@ class UpstreamProbe:
     def can_force(self) -> bool:
         return self._exchange.backend.white_box in (*FORCING, "embedded")
 
+    @property
+    def is_busy(self) -> bool:
+        return self._exchange.upstream.throttle.is_full
+
     def hides_reasoning(self, answers: Sequence[Generation]) -> bool:
         spent, shown = self._exchange.answer_tokens, sum(len(answer.text.encode()) + 1 for answer in answers)
         return self._exchange.is_reasoning or (spent is not None and spent.completion > shown)
