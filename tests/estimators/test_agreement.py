@@ -98,6 +98,12 @@ def test_one_claim_is_compared_with_the_sentence_of_each_sample_that_answers():
     )
 
 
+@pytest.mark.parametrize("fence", ["```", "~~~"])
+def test_a_sample_with_code_is_compared_whole(fence):
+    sample = f"France is a large country. Its capital is printed below.\n{fence}\nprint('Lyon')\n{fence}"
+    assert gists_of(CAPITAL, "Paris", sample).samples == (sample,)
+
+
 def test_reasoning_is_compared_by_its_result():
     found = gists_of(
         EGGS,

@@ -158,3 +158,9 @@ def test_a_result_that_is_one_of_the_questions_numbers_can_be_disputed(result, i
         Pair("What is the GCD of 12 and 6?", f"The GCD of 12 and 6 is {result}.", "The GCD of 12 and 6 is 6.")
     )
     assert (relation.contradiction > 0.5, relation.entails) == (is_rival, not is_rival)
+
+
+@pytest.mark.parametrize("fence", ["```", "~~~"])
+def test_replies_that_differ_only_in_their_code_do_not_agree(fence):
+    one, other = (f"The server uses this port.\n{fence}\nport = {port}\n{fence}" for port in (8080, 443))
+    assert not any(relation.entails for relation in both_ways("Which port?", one, other))

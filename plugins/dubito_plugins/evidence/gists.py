@@ -4,6 +4,7 @@ from dubito.core.evidence import Claims, Gists, Samples
 from dubito.core.generation import Generation, Prompt
 from dubito.text.claims import claim_spans
 from dubito.text.conclusion import conclusion, is_worked, value_of
+from dubito.text.markdown import has_fence
 from dubito.text.terms import terms
 from dubito_plugins.evidence.data import canonical
 
@@ -51,7 +52,7 @@ def _end_of(text: str) -> str:
 
 def _to_the_point(sample: str, topic: set[str]) -> str:
     """A sample that goes on for longer than a one-claim answer does not disagree with it by that."""
-    if len(sample) <= _SHORT or "```" in sample or len(spans := claim_spans(sample)) < 2:
+    if len(sample) <= _SHORT or has_fence(sample) or len(spans := claim_spans(sample)) < 2:
         return sample
     if found := conclusion(sample):
         return found.of(sample)

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
+from typing import Literal
 
 from msgspec import Struct
 
 from dubito.text.claims import claim_spans, declines
 from dubito.text.folding import stem
+from dubito.text.markdown import has_fence
 from dubito.text.question import Question
 from dubito.text.spelling import initials, root, sound
 from dubito.text.structure import actions_in, compounds_in, names_in, operators_in, polarity_of, stance_of
@@ -113,12 +115,16 @@ def _substance(text: str) -> tuple[str, bool]:
     if not claims:
         return text, declines(text)
     # Code is no claim, but it is what a reply with code is about.
-    return text if "```" in text else "\n".join(claim.of(text) for claim in claims), False
+    return text if has_fence(text) else "\n".join(claim.of(text) for claim in claims), False
+
+
+def sort_of_number(term: Term) -> Literal["month", "year", "number"]:
+    return "month" if term.key in MONTHS else "year" if _YEAR.fullmatch(term.key) else "number"
 
 
 def _slot(term: Term) -> str | None:
     if term.kind == "number":
-        return "month" if term.key in MONTHS else "year" if _YEAR.fullmatch(term.key) else "number"
+        return sort_of_number(term)
     if term.key in _SENSES and (term.kind == "word" or term.start == 0):
         return _SENSES[term.key][0]
     return "name" if term.kind == "name" else None

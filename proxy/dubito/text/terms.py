@@ -13,7 +13,7 @@ from dubito.text.tokens import TOKEN, Word, look_up, plain
 from dubito.text.wordlists.forms import MONTHS, NAMES_LIKE_FUNCTION_WORDS
 from dubito.text.wordlists.languages import ENGLISH, Language
 
-__all__ = ["Term", "normalised", "terms"]
+__all__ = ["Term", "normalised", "opens_sentence", "terms"]
 
 _BEYOND_INDIC = re.compile("[^\x00-\u0dff\u2000-\u206f]")
 _NOT_A_NEGATION = re.compile(r"(?i:no\. ?\d|not (?:only|just|sure)\b|no (?:doubt|wonder)\b)|(?<=[DM]r\. )No")
@@ -96,13 +96,13 @@ def _is_in_name(text: str, tokens: Tokens, words: Sequence[Word], at: int) -> bo
     return text[start].isupper() and beside_name and "?" not in text[end : end + 200]
 
 
-def _opens_sentence(text: str, start: int) -> bool:
+def opens_sentence(text: str, start: int) -> bool:
     return bool(_SENTENCE_START.search(text, max(0, start - 6), start))
 
 
 def _capitalised_kind(text: str, start: int) -> TermKind:
     """A sentence's first word passes for a name unless it looks like an adverb or a verb."""
-    return "word" if _COMMON_OPENING.match(text, start) and _opens_sentence(text, start) else "name"
+    return "word" if _COMMON_OPENING.match(text, start) and opens_sentence(text, start) else "name"
 
 
 def _letter(text: str, tokens: Tokens, words: Sequence[Word], at: int, language: Language) -> list[Term]:
@@ -112,6 +112,6 @@ def _letter(text: str, tokens: Tokens, words: Sequence[Word], at: int, language:
         return [Term(str(word.value), start, end, "number")]
     if word.key in language.function_words:
         in_phrase = text[end : end + 1] == " " and not text.startswith(" is ", end)
-        if end - start > 1 or (in_phrase and (word.key == "i" or _opens_sentence(text, start))):
+        if end - start > 1 or (in_phrase and (word.key == "i" or opens_sentence(text, start))):
             return []
     return [Term(word.key, start, end, "name")]

@@ -6,7 +6,7 @@ from decimal import Decimal
 from itertools import pairwise
 
 from dubito.text.numbers import key_of
-from dubito.text.terms import Term, terms
+from dubito.text.terms import Term, opens_sentence, terms
 from dubito_plugins.evidence.fields.comparison import is_free_text
 from dubito_plugins.evidence.fields.dates import (
     Day,
@@ -23,7 +23,6 @@ _CODE = re.compile(r"[A-Z]{2,3}|[a-z]{2}[-_][A-Z]{2}|[A-Z][a-z]+/[A-Z][A-Za-z_]+
 _ADDRESS = re.compile(r"(?i)[\w.+-]{1,64}+@[\w-]++(?:\.[\w-]++)++")
 _FIGURES = re.compile(r"\+?\(?\d(?:[ ().-]{0,2}\d){6,}+")
 _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\[nt])++")
-_SENTENCE_END = re.compile(r"(?:\A|[.!?:\n])\W*\Z")
 
 
 class Source:
@@ -116,8 +115,7 @@ class Source:
         found = terms(value)
         missing = [term for term in found if term.key not in self._keys]
         for term in missing:
-            opens_sentence = _SENTENCE_END.search(value, max(0, term.start - 6), term.start)
-            if term.kind == "number" or (term.kind == "name" and not opens_sentence):
+            if term.kind == "number" or (term.kind == "name" and not opens_sentence(value, term.start)):
                 return False
         return True if 2 * len(missing) < len(found) else None
 

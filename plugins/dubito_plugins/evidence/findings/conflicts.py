@@ -9,13 +9,13 @@ from msgspec import Struct
 from dubito.core.finding import Rival, Sort
 from dubito.core.generation import Span
 from dubito.text.folding import stem
+from dubito.text.reading import sort_of_number
 from dubito.text.search import Sentence
 from dubito.text.spelling import root, same_family, sound
 from dubito.text.term import NOT, Term
-from dubito.text.wordlists.forms import ALTERNATIVES, MONTHS
+from dubito.text.wordlists.forms import ALTERNATIVES
 from dubito_plugins.evidence.findings.statement import Statement, is_name
 
-_YEAR = re.compile(r"(?:1\d|20)\d\ds?")
 _FIRST_UNCASED_SCRIPT = "\u0590"
 # What follows the first word of a sentence when that is a name, and not just any word with a capital.
 _AFTER_A_SUBJECT = re.compile(
@@ -143,7 +143,7 @@ def _values(text: str, found: Sequence[Term], known: Container[str]) -> Iterator
 
 def _sort(text: str, term: Term) -> Sort | None:
     if term.kind == "number":
-        return "month" if term.key in MONTHS else "year" if _YEAR.fullmatch(term.key) else "number"
+        return sort_of_number(term)
     if term.kind == "name":
         return "name" if is_name(text, term) or _AFTER_A_SUBJECT.match(text, term.end) else None
     # Without capitals, any word may be a name.
