@@ -4,6 +4,8 @@ import asyncio
 import sqlite3
 
 import pytest
+from tests.support import causes
+from tests.support.guardrail import enforcing
 
 from dubito.store.sqlite import StoreFile
 
@@ -92,3 +94,12 @@ async def test_a_complaint_certifies_only_once_it_is_drawn_and_labelled_again(pr
     assert [each["id"] for each in await review(proxy, 1)] == [report["id"]]
     assert [each.is_drawn for each in await proxy.dubito.store.feedback()] == [False]
     assert (await label(proxy, report, correct=False)).json["drawn"] is True
+
+
+async def test_a_label_on_a_clarifying_question_is_not_taken_for_one_on_the_answer(start_proxy, upstream):
+    causes.Model(upstream, causes.ambiguous, noise=0)
+    proxy = await start_proxy(policy=enforcing("clarify", explain=["clarifications"]))
+    await proxy.chat(causes.QUESTION, MINE)
+    (report,) = await review(proxy, 1)
+    assert (report["action"], (await label(proxy, report, correct=True)).json["drawn"]) == ("clarify", False)
+    assert [each.seen for each in await proxy.dubito.store.feedback()] == [None]

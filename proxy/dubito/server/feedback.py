@@ -19,6 +19,8 @@ from dubito.wire.objects import encode
 
 T = TypeVar("T")
 
+MAX_DRAWN = 1000
+
 
 class Label(Struct, forbid_unknown_fields=True):
     correct: bool
@@ -26,13 +28,13 @@ class Label(Struct, forbid_unknown_fields=True):
 
 
 class _Review(Struct, forbid_unknown_fields=True):
-    count: Annotated[int, Meta(ge=1, le=1000)] = 20
+    count: Annotated[int, Meta(ge=1, le=MAX_DRAWN)] = 20
 
 
 async def take_feedback(visit: Visit) -> None:
     label = read_body(await visit.client.body(), Label)
     entry = await stored_entry(visit)
-    if entry.is_withheld and entry.report.action in ("abstain", "redact"):
+    if entry.is_withheld and entry.report.action in ("abstain", "redact", "clarify"):
         # The caller judges the text that it was served, and a calibration is about the model's.
         entry = replace(entry, is_drawn=False, seen=None)
     receipt = await store_label(visit.services.store, entry, entry.report, label)

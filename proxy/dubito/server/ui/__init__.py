@@ -8,14 +8,13 @@ from msgspec import Struct
 from dubito.core.entry import Entry
 from dubito.core.errors import ApiError
 from dubito.server.client import JSON, Client
-from dubito.server.feedback import Label, read_body, store_label
+from dubito.server.feedback import MAX_DRAWN, Label, read_body, store_label
 from dubito.server.origins import is_local_visit
 from dubito.server.services import Services
+from dubito.store import MAX_RECENT
 from dubito.upstream.transport import header
 
-_RECENT = 1000
 _QUEUE = 20
-_MAX_DRAWN = 1000
 _SHOWN_CHARACTERS = 160
 
 _TYPES = {"html": b"text/html", "css": b"text/css", "js": b"text/javascript", "svg": b"image/svg+xml"}
@@ -65,7 +64,7 @@ async def session(services: Services, client: Client) -> None:
 
 async def recent(services: Services, client: Client) -> None:
     _admit(services, client)
-    await _reply(client, [_row(entry) for entry in await services.store.recent(_RECENT)])
+    await _reply(client, [_row(entry) for entry in await services.store.recent(MAX_RECENT)])
 
 
 async def one_entry(services: Services, client: Client) -> None:
@@ -79,7 +78,7 @@ async def review(services: Services, client: Client) -> None:
         raise ApiError(409, "no_text", "A reviewer must read the answers, so set store_text: true.")
     # Answers from before `store_text` was on cannot be read, and stay drawn until they expire.
     count, entries = 0, list[Entry]()
-    while count < (wanted := min(_MAX_DRAWN, _QUEUE + sum(not e.transcript for e in entries))):
+    while count < (wanted := min(MAX_DRAWN, _QUEUE + sum(not e.transcript for e in entries))):
         count, entries = wanted, await services.store.review(None, wanted)
     await _reply(client, [_shown(entry) for entry in entries if entry.transcript])
 

@@ -13,6 +13,7 @@ from dubito.core.entry import Entry
 from dubito.core.errors import ApiError
 from dubito.core.feedback import Feedback
 from dubito.core.state import Cache
+from dubito.store import MAX_RECENT
 from dubito.store.redis import keys
 from dubito.store.redis.cache import SharedCache
 from dubito.store.redis.counters import SharedCounters
@@ -130,7 +131,7 @@ class RedisStore:
         commands: list[Command] = [
             ("SET", keys.report(report.id), json.encode(entry), "PXAT", self._end_ms(entry)),
             ("ZADD", keys.RECENT, entry.created, report.id),
-            ("ZREMRANGEBYRANK", keys.RECENT, 0, -keys.RECENT_COUNT - 1),
+            ("ZREMRANGEBYRANK", keys.RECENT, 0, -MAX_RECENT - 1),
         ]
         if entry.seen:
             caller = entry.caller

@@ -7,7 +7,6 @@ PROBE = _PREFIX + "probe"
 FEEDBACK = _PREFIX + "feedback"
 """A hash from a report's id to its label. It never expires."""
 RECENT = _PREFIX + "recent"
-RECENT_COUNT = 1000
 
 
 def report(report_id: str) -> str:
