@@ -1,6 +1,7 @@
 """What each action does with an answer, on every route."""
 
 import asyncio
+import gc
 
 import openai
 import pytest
@@ -9,7 +10,10 @@ from tests.support.guardrail import DOUBTFUL, QUESTION, RIVALS, ROUTES, SURE, en
 from tests.support.proxy import chat_body, until
 from tests.support.upstream import DONE, Say, chunk, error, stream_of
 
+from dubito.server.trial import Trial
+
 MESSAGES = chat_body(QUESTION)["messages"]
+BOOM = {"error": {"message": "boom"}}
 ABSTENTION = "Ask reception. 안내"
 every_route = pytest.mark.parametrize(
     ("path", "body"), [(path, body | {"stream": s}) for path, body in ROUTES.items() for s in (False, True)]
@@ -146,11 +150,25 @@ async def test_what_asserts_nothing_is_never_blocked(start_proxy, upstream, answ
     assert (reply.status, reply.report["verdict"]) == (200, "unscored")
 
 
-@pytest.mark.parametrize("ending", [[], [{"error": {"message": "boom"}}, DONE]])
+@pytest.mark.parametrize("ending", [[], [BOOM, DONE]])
 async def test_half_a_stream_is_never_served(start_proxy, upstream, ending):
     upstream.hook = lambda s: None if s.is_sample else stream_of(chunk({"content": "Zorbax"}), *ending)
     reply = await (await start_proxy(policy=enforcing(on_unscored="allow"))).chat(stream=True)
     assert (reply.status, reply.json["error"]["code"], leaks(reply)) == (502, "upstream_interrupted", [])
+
+
+@pytest.mark.parametrize(
+    "reply", [lambda: stream_of(), lambda: stream_of(BOOM), lambda: web.json_response(BOOM)]
+)
+async def test_a_failed_request_does_not_stay_in_memory(start_proxy, upstream, reply):
+    def is_forgotten():
+        gc.collect()
+        return not any(type(one) is Trial and one.rule.policy.threshold == 0.123 for one in gc.get_objects())
+
+    upstream.hook = lambda _: reply()
+    proxy = await start_proxy(policy=enforcing(profile="fast", threshold=0.123))
+    assert (await proxy.chat(stream=True)).status == 502
+    await until(is_forgotten)
 
 
 @every_route

@@ -3,7 +3,7 @@
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from dubito.core.errors import ApiError, Skipped, Unavailable
+from dubito.core.errors import Skipped, Unavailable
 from dubito.core.offload import offload
 from dubito.core.report import Report, Usage
 from dubito.policy.enforcement import Ruling, Scored, enforce
@@ -12,14 +12,13 @@ from dubito.policy.policy import Policy
 from dubito.server.client import JSON
 from dubito.server.escalating import ask_stronger, stronger_trial
 from dubito.server.report_headers import report_headers
+from dubito.server.stream import interrupted
 from dubito.server.trial import UNREADABLE, Trial
 from dubito.server.whole import Whole, pass_failure, read_whole
 from dubito.upstream.primary import call_primary
 from dubito.wire.errors import error_object
 from dubito.wire.objects import encode
 from dubito.wire.rewritten import rewritten_body, rewritten_stream
-
-_FAILED = ApiError(502, "upstream_interrupted", "The upstream reported an error in place of its answer.")
 
 
 async def guard(trial: Trial, options: Options | None) -> None:
@@ -28,7 +27,7 @@ async def guard(trial: Trial, options: Options | None) -> None:
     attempt, reading = await call_primary(trial.exchange)
     if attempt.has_failed and not attempt.is_stream:
         if attempt.reply.status == 200:  # Part of an answer may come with such an error.
-            raise _FAILED
+            raise interrupted("The upstream reported an error in place of its answer.")
         return await pass_failure(trial.visit.client, attempt)
     whole = await read_whole(trial.exchange.request, attempt, reading)
     scored = await _score(trial, whole)

@@ -14,13 +14,17 @@ from dubito.wire.sse import Event, EventParser
 
 # The usage chunk follows the finish chunk at once. If it doesn't, the report does not wait for it.
 _TAIL_SECONDS = 0.5
-_CUT = ApiError(502, "upstream_interrupted", "The upstream's stream ended before the answer did.")
+
+
+def interrupted(message: str) -> ApiError:
+    """A new one each time: an exception that is raised again keeps the frames of every earlier request."""
+    return ApiError(502, "upstream_interrupted", message)
 
 
 class StreamRelay:
     def __init__(self, attempt: Attempt, stream: Stream, send: Callable[[bytes], Awaitable[None]]) -> None:
         self.stream = stream
-        self.error = _CUT
+        self.error = interrupted("The upstream's stream ended before the answer did.")
         """Why it ended, if that was too soon."""
         self._attempt = attempt
         self._send = send

@@ -10,14 +10,12 @@ from dubito.core.offload import offload
 from dubito.core.report import Report
 from dubito.engine.gather import log_failure
 from dubito.server.client import Client
-from dubito.server.stream import StreamRelay
+from dubito.server.stream import StreamRelay, interrupted
 from dubito.upstream.headers import for_rewritten_reply
 from dubito.upstream.primary import Attempt
 from dubito.upstream.transport import Headers
 from dubito.wire.api import Output, Reading, Request, work_in
 from dubito.wire.objects import encode, raw
-
-_FAILED = ApiError(502, "upstream_interrupted", "The upstream reported an error in the middle of its answer.")
 
 
 class Whole(Struct, frozen=True):
@@ -64,5 +62,6 @@ async def _buffered(request: Request, attempt: Attempt, reading: Reading, header
     finally:
         attempt.reply.close()  # Whatever came later would be unscored.
     if not stream.is_complete:
-        raise _FAILED if stream.has_failed else relay.error
+        failed = interrupted("The upstream reported an error in the middle of its answer.")
+        raise failed if stream.has_failed else relay.error
     return Whole(headers, True, await relay.output(), lambda report: bytes(held) + stream.release(report))
