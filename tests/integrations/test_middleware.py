@@ -10,38 +10,42 @@ import pytest
 import uvicorn
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
-from starlette.responses import JSONResponse, PlainTextResponse, StreamingResponse
+from starlette.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
+from tests.support import causes
 from tests.support.guardrail import DOUBTFUL, QUESTION, bearer, enforcing, invent
 from tests.support.proxy import Proxy, chat_body, until
 from tests.support.upstream import ScriptedUpstream, Seen, sse
+from tests.support.white_box import SIGNATURES, WhiteBox
 
 from dubito.middleware import DubitoMiddleware
 from dubito.server.hosting import listen, url_of
 
 
 @contextlib.asynccontextmanager
-async def serving(root_path="", before=None, **settings):
-    script = ScriptedUpstream()
-    invent(script)
+async def serving(root_path="", before=None, script=None, **settings):
+    if script is None:
+        invent(script := ScriptedUpstream())
 
     @contextlib.asynccontextmanager
     async def lifespan(app):
         yield {"script": script}
 
     async def chat(request):
-        seen = Seen(
-            "POST", "", dict(request.headers), await request.body(), SimpleNamespace(path=request.url.path)
-        )
+        asked = SimpleNamespace(path=request.url.path.removeprefix(root_path))
+        script.seen.append(seen := Seen("POST", "", dict(request.headers), await request.body(), asked))
         if before:
             await before(seen)
+        if script.hook:
+            reply = script.hook(seen)
+            return Response(reply.body, reply.status, media_type=reply.content_type)
         payload = request.state.script.payload_for(seen)
         if isinstance(payload, list):
             return StreamingResponse(map(sse, payload), media_type="text/event-stream")
         return JSONResponse(payload)
 
     routes = [
-        Route("/v1/chat/completions", chat, methods=["POST"]),
+        Route("/{rest:path}", chat, methods=["POST"]),
         Route("/{rest:path}", lambda request: PlainTextResponse(f"the app's {request.path_params['rest']}")),
     ]
     dubito = Middleware(DubitoMiddleware, judge="lexical", store=":memory:", **settings)
@@ -97,10 +101,32 @@ async def test_a_client_that_leaves_cancels_the_apps_calls():
         await until(lambda: not under_way)
 
 
-async def test_a_fault_of_the_app_in_a_sample_does_not_cost_the_answer():
+async def test_a_fault_of_the_app_in_a_sample_does_not_cost_the_answer(caplog):
     async def fail(seen):
-        assert not seen.is_sample
+        if seen.is_sample:
+            raise ValueError(seen.data)
 
     async with serving(before=fail) as app:
         report = (await app.chat(QUESTION)).report
     assert (report["status"], report["skipped"]["samples"]["code"]) == ("partial", "upstream_error")
+    assert ("ValueError" in caplog.text, QUESTION in caplog.text) == (True, False)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_an_ambiguous_question_is_explained_and_asked_about(stream):
+    causes.Model(script := ScriptedUpstream(), causes.ambiguous, noise=0)
+    policy = enforcing("clarify", explain=["clarifications"])
+    async with serving(script=script, policies={"default": policy}) as app:
+        reply = await app.chat(causes.QUESTION, stream=stream)
+    assert (reply.report["action"], reply.report["explanation"]["cause"]) == ("clarify", "ambiguous_question")
+    assert reply.data.count(causes.FOLLOW_UP["question"].encode()) == 2
+    assert not any(name.encode() in reply.data for name in causes.WINNERS.values())
+
+
+@pytest.mark.parametrize("root_path", ["", "/llm"])
+@pytest.mark.parametrize("server", SIGNATURES)
+async def test_white_box_calls_reach_the_apps_side_routes_under_enforcement(server, root_path):
+    WhiteBox(script := ScriptedUpstream(), server)
+    async with serving(root_path, script=script, policies={"default": enforcing()}) as app:
+        report = (await app.chat()).report
+    assert (report["skipped"], {"pmi", "p_true"} <= report["signals"].keys()) == ({}, True)

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Scope
 
 from dubito.core.errors import ApiError
 from dubito.upstream.transport import Call, Headers, header
+from dubito.worker.failures import without_message
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +70,8 @@ class AsgiReply:
     async def run(self, app: ASGIApp, scope: Scope) -> None:
         try:
             await app(scope, self._receive, self._send)
-        except Exception:  # Its server would have logged it.
-            log.exception("The app failed")
+        except Exception as error:  # noqa: BLE001 - its server would have logged it
+            log.error("The app failed with %s", without_message(error))
         self.begun.set()
         if not self._is_sent:
             await self._parts.put(None)

@@ -1,5 +1,6 @@
 """The child's side: build the app, tell the parent where it listens, and live no longer than the parent."""
 
+import logging
 import os
 import pkgutil
 import secrets
@@ -10,12 +11,17 @@ import threading
 import uvicorn
 from starlette.routing import Mount, Router
 
+from dubito.worker.failures import DiscreetFormatter
+
 
 def main(factory: str, *arguments: str) -> None:
     to_parent = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)  # What libraries print must not be taken for our one line to the parent.
     # By default torch's idle threads spin, and take the cores that the proxy and other workers need.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    handler = logging.StreamHandler()
+    handler.setFormatter(DiscreetFormatter())
+    logging.basicConfig(handlers=[handler])
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
         app = pkgutil.resolve_name(factory)(*arguments)
@@ -29,6 +35,7 @@ def main(factory: str, *arguments: str) -> None:
     print(f"ready http://127.0.0.1:{listener.getsockname()[1]}/{secret}", file=to_parent, flush=True)
     config = uvicorn.Config(
         Router([Mount(f"/{secret}", app)]),
+        log_config=None,
         log_level="warning",
         lifespan="off",
         server_header=False,
