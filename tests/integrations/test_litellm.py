@@ -8,9 +8,12 @@ from pathlib import Path
 
 import aiohttp
 import pytest
+from aiohttp import web
+from tests.support import causes
 from tests.support.guardrail import DOUBTFUL, QUESTION, bearer, enforcing, invent, leaks
 from tests.support.programs import require_program
 from tests.support.proxy import Proxy
+from tests.support.white_box import SIGNATURES, WhiteBox
 
 KEY = bearer("sk-litellm")
 OFFLINE = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_OFFLINE_MODE": "True", "LITELLM_LOG": "ERROR"}
@@ -37,9 +40,11 @@ def config(upstream):
         "annotate": {},
         "block": enforcing(),
         "abstain": enforcing("abstain", abstain_text="No idea."),
+        "clarify": enforcing("clarify", explain=["clarifications"]),
+        "open": enforcing(allow_routes=["POST /v1/responses"]),
     }
     return {
-        "model_list": [{"model_name": "m", "litellm_params": model}],
+        "model_list": [{"model_name": name, "litellm_params": model} for name in ("m", *SIGNATURES)],
         "general_settings": {"master_key": "sk-litellm"},
         "guardrails": [guardrail(*each) for each in policies.items()],
     }
@@ -70,6 +75,20 @@ async def litellm(upstream, tmp_path):
 def said(stream):
     chunks = [event for event in stream.events if event != "[DONE]"]
     return "".join(choice["delta"].get("content") or "" for chunk in chunks for choice in chunk["choices"])
+
+
+def as_if_direct(box):
+    """The router sends none of Dubito's headers, and reads only replies that have a message."""
+
+    def hook(seen):
+        if seen.body.get("max_tokens") == 1:
+            seen.headers["x-dubito-call"] = "probe"
+        reply = json.loads(box(seen).body)
+        if "prompt_logprobs" in reply:
+            reply = box.upstream.payload_for(seen) | {"prompt_logprobs": reply["prompt_logprobs"]}
+        return web.json_response(reply)
+
+    return hook
 
 
 async def test_policies_apply_to_its_answers(litellm, upstream):
@@ -106,7 +125,28 @@ async def test_policies_apply_to_its_answers(litellm, upstream):
     ]
     assert all(b"could return an unchecked answer" in reply.data for reply in others)
     assert leaks(blocked, cut, replaced, restreamed, *others) == []
-    allowed = await litellm.post(
-        "/v1/responses", {"model": "m", "guardrails": ["annotate"], "input": "?"}, KEY
-    )
-    assert b"Zorbax" in allowed.data
+    for name, path in (("annotate", "/v1/responses"), ("open", "/v1/responses"), ("open", "/responses")):
+        allowed = await litellm.post(path, {"model": "m", "guardrails": [name], "input": "?"}, KEY)
+        assert b"Zorbax" in allowed.data
+    upstream.hook = lambda _: web.json_response(allowed.json)
+    path = f"/v1/responses/{allowed.json['id']}"
+    fetched = await litellm.request("GET", path, json={"guardrails": ["open"]}, headers=KEY)
+    assert (fetched.status, b"GET /v1/responses/" in fetched.data) == (403, True)
+
+    causes.Model(upstream, causes.ambiguous, noise=0)
+    plain, streamed = [
+        await litellm.chat(causes.QUESTION, KEY, guardrails=["clarify"], stream=stream)
+        for stream in (False, True)
+    ]
+    assert plain.json["choices"][0]["message"]["content"] == said(streamed) == causes.FOLLOW_UP["question"]
+    for reply in (plain, streamed):
+        assert reply.report["explanation"]["cause"] == "ambiguous_question"
+        assert not any(name.encode() in reply.data for name in causes.WINNERS.values())
+
+    for server in SIGNATURES:
+        upstream.hook = as_if_direct(WhiteBox(upstream, server))
+        upstream.seen.clear()
+        report = (await ask("annotate", model=server, logprobs=True)).report
+        assert report["status"] == "complete"
+        assert ("p_true" in report["signals"], "pmi" in report["signals"]) == (True, server == "vllm")
+        assert all("max_tokens" in seen.body for seen in upstream.seen[1:]), "no call generates without a cap"

@@ -20,6 +20,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from dubito.middleware import DubitoMiddleware
+from dubito.server.generate import UNSCORED
 from dubito.upstream.asgi import CLIENTS_SCOPE, AsgiTransport
 from dubito.upstream.transport import Call, Reply, read_all
 from dubito.wire.sse import EventParser
@@ -75,18 +76,20 @@ class DubitoGuardrail(CustomGuardrail):
 
     async def _require_allowed(self, data: dict[str, Any], key: UserAPIKeyAuth) -> None:
         """Only chat is scored here. An enforcing policy refuses other routes that could give an answer."""
-        route = _route_of(data).removeprefix("/v1")
-        is_scored_by_the_proxy = route.endswith(("/completions", "/responses"))
-        route = f"/v1{route}/unscored" if is_scored_by_the_proxy else f"/v1{route}"
-        (await self._play_back(route, {}, key, Response())).close()
+        route = _route_of(data)
+        if not route.startswith(("/v1/", "/openai/")):  # The middleware guards no others.
+            route = f"/v1/{route.lstrip('/')}"
+        method = data.get("proxy_server_request", {}).get("method", "POST")
+        (await self._play_back(route, {}, key, Response(), method)).close()
 
     async def _play_back(
-        self, route: str, data: dict[str, Any], key: UserAPIKeyAuth, answer: Response
+        self, route: str, data: dict[str, Any], key: UserAPIKeyAuth, answer: Response, method: str = "POST"
     ) -> Reply:
         body = json.dumps({name: value for name, value in data.items() if name in _FIELDS}).encode()
         # LiteLLM's digest of the caller's key keeps each caller's cached samples apart.
-        call = Call("POST", route, [(b"authorization", f"Bearer {key.api_key}".encode())], body)
-        token = CLIENTS_SCOPE.set({"type": "http", "headers": [], _PLAYED_BACK: [answer]})
+        call = Call(method, route, [(b"authorization", f"Bearer {key.api_key}".encode())], body)
+        scope = {"type": "http", "headers": [], _PLAYED_BACK: [answer], UNSCORED: route != _CHAT}
+        token = CLIENTS_SCOPE.set(scope)
         try:
             reply = await self._dubito.send(call)
         finally:
@@ -98,8 +101,12 @@ class DubitoGuardrail(CustomGuardrail):
 
 async def _as_upstream(scope: Scope, receive: Receive, send: Send) -> None:
     request, unplayed = Request(scope, receive), scope[_PLAYED_BACK]
-    is_the_clients = unplayed and "x-dubito-call" not in request.headers
-    response = unplayed.pop() if is_the_clients else await _routed(await request.json())
+    if unplayed and "x-dubito-call" not in request.headers:
+        response = unplayed.pop()
+    elif scope["path"] == _CHAT:
+        response = await _routed(await request.json())
+    else:  # A white-box call such as /tokenize, which the router would answer with a whole generation.
+        response = JSONResponse({"error": {"message": "LiteLLM's router has no such route."}}, 404)
     await response(scope, receive, send)
 
 

@@ -5,7 +5,7 @@ import contextlib
 from dubito.core.offload import offload
 from dubito.server.annotating import annotate
 from dubito.server.enforcing import guard
-from dubito.server.forward import model_in_path, relay
+from dubito.server.forward import forward, model_in_path, relay
 from dubito.server.observing import observe
 from dubito.server.report_headers import NOT_SCORED
 from dubito.server.trial import Trial
@@ -17,9 +17,14 @@ from dubito.wire.api import Api, work_in
 from dubito.wire.objects import TEXT, encode, read
 from dubito.worker.disconnect import unless_disconnected
 
+UNSCORED = "dubito.unscored"
+"""A gateway sets it in the ASGI scope of a request that it cannot score, so that `allow_routes` decides."""
+
 
 async def generate(api: Api, visit: Visit) -> None:
     client = visit.client
+    if client.scope.get(UNSCORED):
+        return await forward(visit)
     await visit.count()
     with visit.services.load as shed:
         data, body = await client.json()
