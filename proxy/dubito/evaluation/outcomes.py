@@ -15,6 +15,7 @@ from dubito.core.generation import Generation, Span
 from dubito.core.observation import Observation
 from dubito.core.report import Competitor
 from dubito.core.sampling import GivenSamples
+from dubito.engine import assessment
 from dubito.engine.parts import Engine
 from dubito.engine.scoring import Scoring
 from dubito.evaluation.journal import Journal
@@ -27,7 +28,8 @@ from dubito.upstream.consultant import UpstreamConsultant
 from dubito.upstream.probe import UpstreamProbe
 from dubito.upstream.upstream import find
 
-FAULTS = frozenset({"deadline", "plugin_failed", "internal_error", "upstream_error"})
+FAULTS = assessment.FAULTS | {"internal_error", "rate_limited", "overloaded"}
+"""Why a signal may be missing from one run and not from the next."""
 
 
 class ScoredClaim(Struct, frozen=True):
@@ -87,7 +89,8 @@ async def score_all(
 
 async def score(record: Record, scorer: Scorer, plan: Plan, key: str = "") -> Outcome:
     request, plan = record.request, plan.with_labels(record.labels) if record.labels else plan
-    sampler = GivenSamples(record.samples, has_long_prompt(request))
+    # As in the proxy, or a calibration would not match: samples across prompts are never drawn in one round.
+    sampler = GivenSamples(record.samples, has_long_prompt(request) and not plan.prompts)
     model, budget = scorer.judge_model or record.model, Budget(plan.max_extra_tokens)
     consultant = UpstreamConsultant(scorer.caller, model, budget)
     probe = _probe(record, scorer.caller, budget) if scorer.probes else None
