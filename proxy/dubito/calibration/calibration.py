@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, json
 
 from dubito.calibration import conformal
+from dubito.calibration.fusion import logistic
 from dubito.core.observation import Case, Method, Observation
 from dubito.core.report import DEFAULT_THRESHOLD
 
@@ -86,7 +87,7 @@ class Calibration(Struct, frozen=True, kw_only=True):
         for each in self.regressions:
             if each.weights.keys() <= given.keys():
                 logit = each.bias + sum(weight * given[name] for name, weight in each.weights.items())
-                return round(0.5 * (1 + math.tanh(logit / 2)), 4)
+                return round(logistic(logit), 4)
         return None
 
     def part_threshold(self, seen: Observation, usual: float = DEFAULT_THRESHOLD) -> float | None:

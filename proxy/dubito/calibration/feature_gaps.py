@@ -9,6 +9,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from dubito.calibration.fusion import logistic
 from dubito.core.judging import Vector
 
 
@@ -41,4 +42,4 @@ class FeatureGaps(Struct, frozen=True, kw_only=True):
         values = (
             feature.weight * feature.of(state) for feature, state in zip(self.features, states, strict=True)
         )
-        return 0.5 * (1 + math.tanh((self.bias + sum(values)) / 2))
+        return logistic(self.bias + sum(values))

@@ -13,6 +13,11 @@ Target = Literal["answer", "claim", "field"]
 _SHIPPED = ("answer_weights.json", "claim_weights.json", "field_weights.json")
 
 
+def logistic(logit: float) -> float:
+    """By tanh, which cannot overflow."""
+    return 0.5 * (1 + math.tanh(logit / 2))
+
+
 class Model(Struct, frozen=True, omit_defaults=True):
     target: Target
     bias: float
@@ -43,5 +48,5 @@ class Fusion(Struct, frozen=True):
                 and model.weights.keys() <= signals.keys()
             ):
                 logit = model.bias + sum(weight * signals[name] for name, weight in model.weights.items())
-                return 0.5 * (1 + math.tanh(logit / 2))
+                return logistic(logit)
         return None

@@ -10,6 +10,7 @@ from dubito.calibration.file import encode
 from dubito.cli.common import ConfigFlag, ModelFlag, UpstreamFlag, command_settings, run
 from dubito.cli.offline import Parts, failing_plainly, one_line
 from dubito.core.errors import SetupError
+from dubito.policy.policy import FILES
 
 STEPS = 60
 
@@ -36,7 +37,7 @@ def textual_bayes(
     from dubito.fitting.textual_bayes.pipeline import Job, fit_textual_bayes
     from dubito.fitting.textual_bayes.wording import flaw_in
 
-    unfitted = dict.fromkeys(("calibration", "feature_gaps", "prompts"))  # They may not exist yet.
+    unfitted = dict.fromkeys(FILES)  # They may not exist yet.
     settings = command_settings({"upstream": upstream}, config, None, model, **unfitted)
     with failing_plainly(out):
         if flaw := flaw_in(prompt):
