@@ -8,6 +8,7 @@ import random
 import pytest
 from tests.support.proxy import chat_body
 from tests.support.upstream import Say, error
+from tests.support.white_box import WhiteBox
 from typer.testing import CliRunner
 
 from dubito.cli import commands
@@ -125,6 +126,29 @@ async def test_it_does_not_apply_when_a_fault_or_a_budget_changed_the_evidence(
     upstream.hook = lambda seen: error(429, "Slow down") if seen.is_sample else None
     report = (await proxy.chat()).report
     assert (report["status"], report["calibrated"], report["threshold"]) == ("partial", False, 0.5)
+
+
+async def test_long_prompts_are_sampled_as_in_the_file_on_a_server_without_n(calibrated, start_proxy):
+    await calibrated(rows=[row | {"max_tokens": 2} for row in answers(300)])
+    proxy = await start_proxy(policy={"calibration": "calibration.json"}, upstream={"backend": "ollama"})
+    report = (await proxy.chat(max_tokens=2)).report
+    assert (report["calibrated"], report["usage"]["samples"]) == (True, 5)
+
+
+async def test_an_answer_is_not_rescored_for_a_calibration_that_saw_no_logprobs(calibrated, upstream):
+    WhiteBox(upstream, "tgi")
+    proxy = await calibrated(rows=[row | {"logprobs": None} for row in answers(300)])
+    report = (await proxy.chat(top_p=0.5)).report
+    assert (report["calibrated"], report["skipped"]["mean_nll"]["code"]) == (True, "processed")
+
+
+async def test_eval_asks_the_upstream_for_a_white_box_signal_only_by_name(dubito, upstream):
+    box = WhiteBox(upstream, "vllm")
+    command = ("eval", "rows.jsonl", "--profile", "balanced", "--upstream", upstream.url)
+    await dubito(*command, rows=list(answers(20)))
+    assert box.probes == []
+    assert "p_true" in await dubito(*command, "--signal", "p_true", rows=list(answers(20)))
+    assert box.probes
 
 
 async def test_it_is_bound_to_the_temperature_if_the_rows_state_one(calibrated):

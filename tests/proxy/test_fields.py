@@ -173,6 +173,7 @@ async def test_a_tool_with_text_for_input_is_one_field(proxy, upstream, other, i
     [
         "```json\n%s\n```",
         "```\n%s",
+        "~~~json\n%s\n~~~",
         "<think>Perhaps {}?</think>\n%s",
         "Here is the JSON:\n\n```json\n%s\n```\nLet me know if you need more.",
     ],

@@ -22,6 +22,9 @@ LAYOUTS = {
     "arrows": ("{input} => {output}", "\n", "\nIt is long. =>"),
     "numbered": ("{n}. {input} -> {output}", "\n", ""),
     "bold": ("**Input:** {input}\n**Output:** {output}", "\n\n", "\n\nReply as in\nOutput: <label>"),
+    "next line": ("Input:\n{input}\nOutput:\n{output}", "\n\n", "\n\nInput:\nLong.\nOutput:\n"),
+    "any captions": ("Satz: {input}\nStimmung: {output}", "\n", "\nSatz: Lang.\nStimmung:"),
+    "slashes": ("{input} // {output}", "\n", "\nLong. //"),
     "bars": ("Text: {input} | Label: {output}", "\n", "\n"),
 }
 
@@ -87,6 +90,7 @@ def test_balanced_sets_hold_every_label_and_end_in_each():
         ("哪一年？", True),
         ("It was Quimby. Anything else?", False),
         ("Which year", False),
+        ("Rates of " + "2.5%, " * 100, False),
     ],
 )
 def test_a_follow_up_is_one_question(text, expected):

@@ -5,8 +5,8 @@ import re
 
 from dubito.core.generation import Generation, Span
 
-_OPENING = re.compile(r"(?is)\s*+(?:<think>.*?</think>\s*+)?(?:```(?:json[c5]?)?\s*+)?")
-_BLOCK = re.compile(r"```(?:json[c5]?)?[ \t\r]*+\n\s*+(?=[{\[])", re.IGNORECASE)
+_OPENING = re.compile(r"(?is)\s*+(?:<think>.*?</think>\s*+)?(?:(```|~~~)(?:json[c5]?)?\s*+)?")
+_BLOCK = re.compile(r"(```|~~~)(?:json[c5]?)?[ \t\r]*+\n\s*+(?=[{\[])", re.IGNORECASE)
 # "[Music] Hello" and "{name} is a placeholder" are prose.
 _START = re.compile(r"""\{\s*+(?:["'}]|\w++\s*+:|\Z)|\[\s*+(?:["'{\[\]]|-?\d[\d.]*+\s*+,|\Z)""")
 
@@ -28,15 +28,15 @@ def json_span(text: str) -> Span | None:
     whole = _unfenced(text)
     if parsed(whole.of(text)) is not None:
         return whole
-    if text.count("```") <= 2 and (block := _BLOCK.search(text)):
-        end = text.find("```", block.end())
+    if (block := _BLOCK.search(text)) and text.count(block[1]) <= 2:
+        end = text.find(block[1], block.end())
         return Span(block.end(), len(text) if end < 0 else end)
     return whole if _START.match(text, whole.start, whole.end) else None
 
 
 def _unfenced(text: str) -> Span:
-    start = opening.end() if (opening := _OPENING.match(text)) else 0
-    end = len(text.rstrip().removesuffix("```" if "`" in text[:start] else "").rstrip())
+    start, fence = (opening.end(), opening[1] or "") if (opening := _OPENING.match(text)) else (0, "")
+    end = len(text.rstrip().removesuffix(fence).rstrip())
     return Span(start, max(start, end))
 
 

@@ -41,6 +41,7 @@ class UpstreamPool:
         return Upstream(
             name,
             self._transport(url),
+            url=url,
             models=settings.models,
             credential=_credential(settings, backend or GENERIC),
             backend=backend,

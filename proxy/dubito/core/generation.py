@@ -49,6 +49,8 @@ class Prompt(Struct, frozen=True):
     labels: tuple[str, ...] = ()
     """The values to choose from, if the output format is an enum."""
     temperature: float | None = None
+    attached: str = ""
+    """A digest of its messages with their images, audio and files, if it has any."""
 
     @property
     def messages(self) -> Messages:
@@ -75,7 +77,7 @@ class Prompt(Struct, frozen=True):
     @property
     def digest(self) -> str:
         """Equal for repeats of a request."""
-        return hashlib.sha256(msgspec.json.encode(self.turns)).hexdigest()[:24]
+        return hashlib.sha256(msgspec.json.encode(self.turns) + self.attached.encode()).hexdigest()[:24]
 
 
 class Alternative(Struct, frozen=True, gc=False):

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import traceback
 from collections.abc import Iterable
 from functools import partial
 from typing import TypeVar, cast
@@ -11,6 +10,7 @@ from typing import TypeVar, cast
 from dubito.core.errors import LATE, Skipped, Unavailable
 from dubito.core.offload import offload
 from dubito.engine.registry import Plugin
+from dubito.worker.failures import without_message
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -72,9 +72,7 @@ def estimate(estimators: Iterable[Plugin], evidence: Evidence) -> tuple[dict[str
 
 
 def log_failure(what: str, error: Exception) -> None:
-    """With the traceback but not the message, which may quote a prompt or an answer."""
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    log.error("%s failed with %s\n%s", what, type(error).__name__, frames)
+    log.error("%s failed with %s", what, without_message(error))
 
 
 def _why(plugin: Plugin, error: Exception) -> Skipped:

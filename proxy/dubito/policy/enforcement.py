@@ -14,7 +14,7 @@ from dubito.policy.withholding import asking, redacted, withheld, without_sample
 from dubito.text.follow_up import questions_asked
 
 _UNCHECKED = Skipped("no_evidence", "part of the answer could not be checked")
-_AMBIGUOUS = ApiError(422, "uncertain_answer", "The answer is withheld, as the request is ambiguous.")
+_AMBIGUOUS = "The answer is withheld, as the request is ambiguous."
 
 
 class Scored(Struct, frozen=True):
@@ -70,10 +70,10 @@ def enforce(action: str, policy: Policy, scored: Scored) -> Ruling:
         is_data = _is_data(scored, [choice.shown for choice in choices if choice.shown.kind == "structured"])
         if explanation := _with_question(scored.own):
             if is_data:
-                return _blocked(scored, choices, _AMBIGUOUS)
+                return _blocked(scored, choices, ApiError(422, "uncertain_answer", _AMBIGUOUS))
             if questions_asked(scored.prompt) < policy.max_questions:
-                reports = [asking(choice.shown, explanation) for choice in choices]
-                return Ruling(_joined(scored, reports), texts=(str(explanation.question),) * len(reports))
+                asks = [asking(choice.shown, explanation) for choice in choices]
+                return Ruling(_joined(scored, asks), texts=(str(explanation.question),) * len(asks))
         action = "block" if is_data else policy.if_still_flagged
     if flagged and (action == "block" or (action != "annotate" and _is_data(scored, flagged))):
         return _blocked(scored, choices, _uncertain(flagged))

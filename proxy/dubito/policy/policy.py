@@ -25,7 +25,7 @@ from dubito.policy.options import Demonstrations, Profile, flaw_in_labels
 Action = Literal["observe", "annotate", "block", "abstain", "redact", "clarify", "escalate"]
 
 FILES = ("calibration", "feature_gaps", "prompts")
-"""The settings that name a fitted file, each of which holds for one model."""
+"""The settings that name a fitted file, each of which was fitted for one model."""
 
 
 class Misfit(ValueError):

@@ -12,6 +12,7 @@ from dubito.core.report import Usage
 from dubito.core.state import Cache
 from dubito.policy.plan import Plan
 from dubito.upstream.across_prompts import sampler_for
+from dubito.upstream.budget import has_long_prompt
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.sample_body import shaping_members
 
@@ -33,12 +34,19 @@ class SamplePool:
         self._exchange = exchange
         self._drawn_by = plan.sample_temperature, plan.prompts
         self._kept = kept
+        # A calibration from a file saw all samples of a long prompt at once, whatever the upstream.
+        cases = plan.calibration.cases if plan.calibration else ()
+        self._was_one_round = any(case.in_one_round for case in cases) and has_long_prompt(exchange.request)
         self._key: bytes | None = None
         self._cached: list[Generation] = []
 
     @property
     def samples(self) -> Sequence[Generation]:
         return [*self._cached, *self.live.samples]
+
+    @property
+    def is_round_costly(self) -> bool:
+        return self._was_one_round or self.live.is_round_costly
 
     async def fill(self, count: int) -> None:
         """Have at least `count` samples, or raise `Unavailable`."""
@@ -55,7 +63,7 @@ class SamplePool:
     async def _recall(self, cache: Cache) -> None:
         exchange = self._exchange
         shaping = shaping_members(exchange.request.body)
-        place = (exchange.caller, exchange.upstream.name, exchange.target)
+        place = (exchange.caller, exchange.upstream.url, exchange.target)
         asked = msgspec.json.encode((_FORMAT_VERSION, place, self._drawn_by, shaping), order="sorted")
         key = hashlib.sha256(asked).digest()
         if stored := (await cache.get([key]))[0]:
@@ -81,7 +89,7 @@ class PooledSampler:
 
     @property
     def is_round_costly(self) -> bool:
-        return self._pool.live.is_round_costly
+        return self._pool.is_round_costly
 
     async def draw(self, count: int) -> None:
         self._wanted = len(self.samples) + count

@@ -25,6 +25,7 @@ class Upstream:
         name: str,
         transport: Transport,
         *,
+        url: str = "",
         models: Sequence[str] = ("*",),
         credential: tuple[bytes, bytes] | None = None,
         backend: Backend | None = None,
@@ -37,6 +38,8 @@ class Upstream:
         `copy` leads to an embedded model with the same weights.
         """
         self.name = name
+        self.url = url
+        """It may hold a secret."""
         self.transport = transport
         self.models = models
         self.lessons = Lessons()

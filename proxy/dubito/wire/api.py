@@ -1,5 +1,6 @@
 """What the three generating APIs have in common, and the interface over their differences."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -131,6 +132,10 @@ def read_content(content: Any) -> tuple[str, int]:
         return content if isinstance(content, str) else "", 0
     texts = [part["text"] for part in content if isinstance(part, dict) and isinstance(part.get("text"), str)]
     return "\n".join(texts), len(content) - len(texts)
+
+
+def attached_in(messages: Raw | None, count: int) -> str:
+    return hashlib.sha256(messages).hexdigest() if messages and count else ""
 
 
 def estimate_tokens(*texts: str, other_bytes: int = 0, attachments: int = 0) -> int:

@@ -7,7 +7,16 @@ from msgspec.json import Decoder
 
 from dubito.core.generation import Prompt, Turn
 from dubito.wire import choices
-from dubito.wire.api import Output, Reading, Request, Stream, estimate_tokens, read_content, size_of
+from dubito.wire.api import (
+    Output,
+    Reading,
+    Request,
+    Stream,
+    attached_in,
+    estimate_tokens,
+    read_content,
+    size_of,
+)
 from dubito.wire.choice_stream import ChoiceStream
 from dubito.wire.enums import enum_in
 from dubito.wire.objects import FLAG, INTEGER, NULL, NUMBER, TRUE, Members, first_set, is_set, raw, read
@@ -40,17 +49,19 @@ class Chat:
         layout = read(body.get("response_format"), _FORMAT) or Format()
         schemas = schemas_in(body, "response_format", "tools", "functions", *_GRAMMARS)
         wants_json = layout.is_json or first_set(body, _GRAMMARS) is not None
+        temperature, attachments = read(body.get("temperature"), NUMBER), sum(count for _, count in contents)
+        attached = attached_in(body.get("messages"), attachments)
         return Request(
             self,
             body,
-            Prompt(model, turns, wants_json, schemas, enum_in(body), read(body.get("temperature"), NUMBER)),
+            Prompt(model, turns, wants_json, schemas, enum_in(body), temperature, attached),
             stream=bool(read(body.get("stream"), FLAG)),
             choices=read(body.get("n"), INTEGER) or 1,
             prompt_tokens=estimate_tokens(
                 *(turn.text for turn in turns),
                 other_bytes=size_of(body, "tools", "functions", "response_format")
                 + sum(len(message.tool_calls) for message in messages),
-                attachments=sum(count for _, count in contents),
+                attachments=attachments,
             ),
             max_tokens=read(body.get("max_completion_tokens"), INTEGER)
             or read(body.get("max_tokens"), INTEGER),

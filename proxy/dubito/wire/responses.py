@@ -6,7 +6,16 @@ from msgspec import Struct
 from msgspec.json import Decoder
 
 from dubito.core.generation import Prompt, Turn
-from dubito.wire.api import Output, Reading, Request, Stream, estimate_tokens, read_content, size_of
+from dubito.wire.api import (
+    Output,
+    Reading,
+    Request,
+    Stream,
+    attached_in,
+    estimate_tokens,
+    read_content,
+    size_of,
+)
 from dubito.wire.enums import enum_in
 from dubito.wire.objects import FLAG, INTEGER, NUMBER, TEXT, Members, first_set, is_set, raw, read
 from dubito.wire.response_output import read_output, without_logprobs
@@ -49,11 +58,13 @@ class Responses:
         contents = [read_content(item.content or item.output) for item in spoken]
         turns = tuple(Turn(item.role, text) for item, (text, _) in zip(spoken, contents, strict=True))
         layout = (read(body.get("text"), _TEXT_OPTIONS) or _TextOptions()).format or Format()
+        attachments = sum(count for _, count in contents)
+        attached = attached_in(body.get("input"), attachments)
         prompt_tokens = estimate_tokens(
             *(turn.text for turn in turns),
             *(item.arguments for item in items if isinstance(item.arguments, str)),
             other_bytes=size_of(body, "tools", "text"),
-            attachments=sum(count for _, count in contents),
+            attachments=attachments,
         )
         has_stored_part = is_set(body.get("previous_response_id")) or any(
             item.type == "item_reference" for item in items
@@ -62,7 +73,7 @@ class Responses:
         return Request(
             self,
             body,
-            Prompt(model, turns, layout.is_json, schemas, enum_in(body), temperature),
+            Prompt(model, turns, layout.is_json, schemas, enum_in(body), temperature, attached),
             stream=bool(read(body.get("stream"), FLAG)),
             choices=1,
             prompt_tokens=None if has_stored_part else prompt_tokens,
@@ -71,7 +82,7 @@ class Responses:
             is_plain_text=not has_stored_part
             and not first_set(body, ("tools", *_SIDE_EFFECTS))
             and all(item.type == "message" for item in items)
-            and not any(count for _, count in contents),
+            and not attachments,
         )
 
     def asks_for_logprobs(self, body: Members) -> bool:

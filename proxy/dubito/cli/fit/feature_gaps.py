@@ -11,6 +11,7 @@ from dubito.cli.common import ConfigFlag, ModelFlag, UpstreamFlag, command_setti
 from dubito.cli.offline import Parts, failing_plainly, one_line
 from dubito.core.errors import SetupError
 from dubito.policy.options import Options
+from dubito.policy.policy import FILES
 
 
 def feature_gaps(
@@ -34,7 +35,7 @@ def feature_gaps(
     from dubito.evaluation.report.saving import replace_file
     from dubito.fitting.feature_gaps_pipeline import fit_feature_gaps
 
-    unfitted = dict.fromkeys(("calibration", "feature_gaps"))  # The policy may name the file already.
+    unfitted = dict.fromkeys(FILES)  # They may not exist yet.
     settings = command_settings({"upstream": upstream}, config, None, model, **unfitted)
     folder = out.parent / f"{file.stem}-eval"
     with failing_plainly(out):

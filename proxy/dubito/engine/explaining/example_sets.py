@@ -46,7 +46,7 @@ def _size(shown: int, classes: int, has_pool: bool) -> int:
 def _balanced(pool: Sequence[Example], size: int, last: str, draw: random.Random) -> ExampleSet:
     """Every label gives its first example before any gives its second."""
     ranks: Counter[str] = Counter()
-    ranked = []
+    ranked: list[tuple[int, bool, int, Example]] = []
     for example in draw.sample(pool, len(pool)):
         ranked.append((ranks[example.output], example.output != last, len(ranked), example))
         ranks[example.output] += 1

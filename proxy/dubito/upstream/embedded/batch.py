@@ -11,6 +11,8 @@ from dubito.upstream.embedded.job import Job, Row
 
 # A long prompt is read in parts, so that streams flow meanwhile and a client that leaves is noticed.
 PREFILL_TOKENS = 128
+# Each step copies the whole cache. Past this many padded tokens, that costs more than a step of one's own.
+MAX_PADDING = 1024
 
 
 class Batch:
@@ -31,10 +33,15 @@ class Batch:
         """The most columns that the cache can come to."""
         return self._mask.shape[1] + self._unread.shape[1] + max(row.tokens_left for row in self.rows)
 
-    @property
-    def can_merge(self) -> bool:
-        # Sliding windows and recurrent states cannot be padded. Batches with those take turns instead.
-        return self._decoding and all(type(layer) is DynamicLayer for layer in self._cache.layers)
+    def can_take(self, other: "Batch") -> bool:
+        """Batches that cannot merge take turns. Sliding windows and recurrent states cannot be padded."""
+        narrow, wide = sorted((self._mask.shape, other._mask.shape), key=lambda shape: shape[1])
+        return (
+            self._decoding
+            and other._decoding
+            and narrow[0] * (wide[1] - narrow[1]) <= MAX_PADDING
+            and all(type(layer) is DynamicLayer for layer in self._cache.layers)
+        )
 
     def step(self) -> None:
         if all(row.job.cancelled for row in self.rows):

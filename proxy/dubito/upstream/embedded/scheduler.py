@@ -112,10 +112,13 @@ def _fits(job: Job, batches: list[Batch]) -> bool:
 
 
 def _merged(batches: list[Batch]) -> list[Batch]:
-    joining = [batch for batch in batches if batch.can_merge]
-    for batch in joining[1:]:
-        joining[0].merge(batch)
-    return [batch for batch in batches if batch not in joining[1:]]
+    kept: list[Batch] = []
+    for batch in batches:
+        if host := next((other for other in kept if other.can_take(batch)), None):
+            host.merge(batch)
+        else:
+            kept.append(batch)
+    return kept
 
 
 async def _pieces(inbox: asyncio.Queue[Piece | ApiError], unfinished: int) -> AsyncIterator[Piece]:
