@@ -22,6 +22,7 @@ from typer.testing import CliRunner
 
 from dubito.cli import commands
 from dubito.core.errors import SetupError
+from dubito.fitting.c_lora_training import Encoded, train
 from dubito.upstream.embedded.app import create_app
 from dubito.upstream.embedded.c_lora import drawer
 from dubito.upstream.embedded.c_lora.classifier import Classifier, Task
@@ -82,7 +83,7 @@ def fitted(tmp_path_factory):
     threads, folder = torch.get_num_threads(), tmp_path_factory.mktemp("c-lora")
     torch.set_num_threads(1)  # On a busy machine, more are far slower.
     base = save_model(folder / "base")
-    yield Fitted(base, folder / "out", fit(base, folder / "out", "--steps", 120, "--instruction", "Sort."))
+    yield Fitted(base, folder / "out", fit(base, folder / "out", "--steps", 220, "--instruction", "Sort."))
     torch.set_num_threads(threads)
 
 
@@ -154,6 +155,16 @@ def test_fitting_learns_and_saves_what_it_is_bound_to(fitted):
     assert metadata["fingerprint"] == load(str(fitted.base)).fingerprint
     task = {"labels": list(LABELS.values()), "instruction": "Sort.", "draws": 10, "layers": 2}
     assert json.loads(metadata["task"]) == task
+
+
+def test_the_kl_term_pulls_e_toward_its_prior(fitted):
+    def kl_after_training(**weight):
+        classifier = Classifier(tiny_model(), TASK)
+        rows = [Encoded(classifier.prompt(label), index) for index, label in enumerate(TASK.labels)]
+        train(classifier, rows, steps=10, seed=0, **weight)
+        return classifier([rows[0].prompt], seeded_noise(0))[1].item()
+
+    assert kl_after_training() < 0.9 * kl_after_training(kl_weight=0)
 
 
 def test_the_seed_decides_the_weights(fitted, tmp_path):

@@ -13,7 +13,8 @@ from dubito.evaluation.progress import progress
 from dubito.upstream.embedded.c_lora.classifier import Classifier
 from dubito.upstream.embedded.c_lora.layer import seeded_noise
 
-KL_WEIGHT = 0.01
+# Chosen on validation rows by benchmarks/c_lora.py. More lowers the ECE, and the accuracy with it.
+KL_WEIGHT = 0.1
 _LEARNING_RATE = 1e-3
 _WARM_UP_SHARE = 0.06
 _BATCH = 4
