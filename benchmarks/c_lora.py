@@ -24,9 +24,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from dubito.cli.fit.c_lora import DRAWS, LAYERS, STEPS
 from dubito.evaluation.metrics import auroc
-from dubito.fitting.c_lora import CLASSIFY, HELD_OUT_SHARE, encoded
-from dubito.fitting.c_lora_figures import drawn, figures
-from dubito.fitting.c_lora_training import KL_WEIGHT, Encoded, train
+from dubito.fitting.c_lora.figures import drawn, figures
+from dubito.fitting.c_lora.pipeline import CLASSIFY, HELD_OUT_SHARE, encoded
+from dubito.fitting.c_lora.training import KL_WEIGHT, Encoded, train
 from dubito.fitting.examples import labels_of, read_examples, split
 from dubito.upstream.embedded.c_lora.classifier import Classifier, Task, mean_of
 from dubito.upstream.embedded.c_lora.layer import Adapter, Noise

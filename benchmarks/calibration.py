@@ -24,7 +24,7 @@ from dubito.evaluation.calibrating.sources import from_records
 from dubito.evaluation.outcomes import Scorer, score
 from dubito.evaluation.reading.records import read_records
 from dubito.policy.options import Options
-from dubito.policy.plan import Planner
+from dubito.policy.planner import Planner
 from dubito.policy.policy import Policy
 from dubito.upstream.caller import Caller
 

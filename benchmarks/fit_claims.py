@@ -29,7 +29,8 @@ from dubito.engine.claim_signals import context_signals, sample_signals
 from dubito.engine.examining import NO_CONTEXT
 from dubito.engine.gather import Evidence, gather
 from dubito.policy.options import Options
-from dubito.policy.plan import Plan, Planner
+from dubito.policy.plan import Plan
+from dubito.policy.planner import Planner
 from dubito.policy.policy import Policy
 from dubito.text.claims import claim_spans
 

@@ -18,7 +18,7 @@ from dubito.engine.scoring import Scoring
 from dubito.judge.lexical import LexicalJudge
 from dubito.judge.nli import DEFAULT_MODEL, NliJudge
 from dubito.policy.options import Options
-from dubito.policy.plan import Planner
+from dubito.policy.planner import Planner
 from dubito.policy.policy import Policy
 from dubito.wire.given import read_given
 

@@ -17,19 +17,18 @@ import transformers
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from scipy.stats import entropy
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from tests.support import tiny
 from typer.testing import CliRunner
 
 from dubito.cli import commands
 from dubito.core.errors import SetupError
-from dubito.fitting.c_lora_training import Encoded, train
+from dubito.fitting.c_lora.training import Encoded, train
 from dubito.upstream.embedded.app import create_app
 from dubito.upstream.embedded.c_lora import drawer
 from dubito.upstream.embedded.c_lora.classifier import Classifier, Task
 from dubito.upstream.embedded.c_lora.file import FILE_NAME, load_classifier
 from dubito.upstream.embedded.c_lora.layer import seeded_noise
 from dubito.upstream.embedded.loading import load
-from dubito.upstream.embedded.model import Model
 
 SIZES = {"vocab_size": 257, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 3}
 SIZES |= {"num_attention_heads": 2, "num_key_value_heads": 1, "initializer_range": 0.2}
@@ -41,23 +40,11 @@ TASK = Task(labels=("x", "y", "z"), instruction="Sort.", draws=4, layers=2)
 
 
 def tiny_model(kind=transformers.LlamaConfig, seed=0):
-    letters = sorted(pre_tokenizers.ByteLevel.alphabet())
-    backend = Tokenizer(models.BPE({letter: token for token, letter in enumerate(letters)}, []))
-    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    backend.decoder = decoders.ByteLevel()
-    template = "{% for message in messages %}>{{ message.content }}{% endfor %}"
-    tokenizer = transformers.PreTrainedTokenizerFast(
-        tokenizer_object=backend, eos_token="<end>", chat_template=template
-    )
-    torch.manual_seed(seed)
-    return Model(transformers.AutoModelForCausalLM.from_config(kind(**SIZES)).eval(), tokenizer)
+    return tiny.tiny_model(kind(**SIZES), seed)
 
 
 def save_model(folder, seed=0):
-    model = tiny_model(seed=seed)
-    model.network.save_pretrained(folder)
-    model.tokenizer.save_pretrained(folder)
-    return folder
+    return tiny.saved(tiny_model(seed=seed), folder)
 
 
 def fit(base, out, *flags, rows=ROWS):

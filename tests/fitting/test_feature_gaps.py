@@ -19,7 +19,7 @@ from dubito.cli import commands
 from dubito.core.errors import SetupError
 from dubito.evaluation.metrics import auroc
 from dubito.evaluation.reading.records import read_records
-from dubito.fitting.feature_gaps import Direction, cross_validated, fit
+from dubito.fitting.feature_gaps.directions import Direction, cross_validated, fit
 
 LAYERS, WIDTH, ROWS = 10, 12, 300
 MESSAGES = [{"role": "system", "content": "Ada built it."}, {"role": "user", "content": "Who built it?"}]

@@ -13,7 +13,7 @@ from dubito.app.upstreams import UpstreamPool
 from dubito.config.settings import Settings
 from dubito.core.errors import SetupError
 from dubito.engine.parts import PAIR_CACHE_BYTES, Engine
-from dubito.policy.plan import Planner
+from dubito.policy.planner import Planner
 from dubito.server.hosting import is_loopback
 from dubito.server.load import Load
 from dubito.server.routes import create_router

@@ -13,7 +13,7 @@ from dubito.config.settings import DEFAULT, Settings
 from dubito.core.errors import SetupError
 from dubito.engine.observing import method_of
 from dubito.policy.options import suggest
-from dubito.policy.plan import Fitted, Planner
+from dubito.policy.planner import Fitted, Planner
 from dubito.policy.policy import Policy
 from dubito.server.gate import Gate, Tenant
 from dubito.server.rules import Rule, Rulebook

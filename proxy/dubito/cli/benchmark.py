@@ -13,7 +13,7 @@ from dubito.cli.offline import Parts, failing_plainly, one_line
 from dubito.config.loading import load_settings
 from dubito.core.errors import SetupError
 from dubito.policy.options import Options
-from dubito.policy.plan import Planner
+from dubito.policy.planner import Planner
 from dubito.policy.policy import Policy
 
 

@@ -1,6 +1,4 @@
-"""From a policy and a caller's options to what will be done for one request."""
-
-from collections.abc import Collection
+"""What will be done for one request."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,16 +8,9 @@ from dubito.calibration.feature_gaps import FeatureGaps
 from dubito.calibration.prompt_chain import PromptChain
 from dubito.core.explanation import Variation
 from dubito.policy.options import (
-    PROFILES,
-    VARIATIONS,
     Demonstrations,
-    Options,
     Profile,
-    flaw_in_labels,
-    invalid_option,
-    suggest,
 )
-from dubito.policy.policy import Policy
 
 LOGPROB_SIGNALS = ("sequence_nll", "mean_nll", "max_token_nll", "key_nll", "key_doubt", "token_entropy")
 SAMPLE_SIGNALS = (
@@ -31,12 +22,6 @@ SAMPLE_SIGNALS = (
     "weighted_semantic_entropy",
 )
 LABEL_SIGNALS = ("label_doubt", "label_entropy")
-# Each takes one call, which generates at most a token.
-_CHEAP_WHITE_BOX = (
-    *("p_true", "pmi", "conditional_pmi", "context_contrast", "feature_gaps"),
-    *("c_lora_entropy", "c_lora_within_entropy", "c_lora_between_entropy"),
-)
-_ALL_WHITE_BOX = (*_CHEAP_WHITE_BOX, "claim_p_true", "full_token_entropy", "eigenscore")
 
 
 class Explaining(Struct, frozen=True):
@@ -127,132 +112,3 @@ class Plan(Struct, frozen=True):
             return self
         signals = tuple(dict.fromkeys((*self.signals, *(SAMPLE_SIGNALS if count else ()))))
         return replace(self, signals=signals, first_samples=count, max_samples=count, samples_wait=False)
-
-
-class _Defaults(Struct, frozen=True):
-    first_samples: int
-    max_samples: int
-    deadline_ms: int
-    white_box: tuple[str, ...] = ()
-
-
-_PROFILES: dict[Profile, _Defaults] = {
-    "off": _Defaults(0, 0, 10_000),
-    "fast": _Defaults(0, 0, 10_000),
-    "balanced": _Defaults(3, 5, 10_000, _CHEAP_WHITE_BOX),
-    "thorough": _Defaults(10, 10, 60_000, _ALL_WHITE_BOX),
-}
-
-
-class Fitted(Struct, frozen=True):
-    """What the files that a policy names hold."""
-
-    calibration: Calibration | None = None
-    feature_gaps: FeatureGaps | None = None
-    prompts: PromptChain | None = None
-
-
-class Planner:
-    def __init__(
-        self,
-        policy: Policy,
-        sample_cap: int,
-        known_signals: Collection[str],
-        fitted: Fitted | None = None,
-    ) -> None:
-        self._policy = policy
-        self._fitted = fitted or Fitted()
-        self._sample_cap = sample_cap
-        self._known_signals = known_signals
-
-    def plan(self, options: Options) -> Plan:
-        policy = self._policy
-        self._check(options)
-        profile = options.profile or policy.profile
-        if (
-            profile == "off"
-            and options.profile is None
-            and (options.samples or options.signals or options.context or options.labels or options.asks_why)
-        ):
-            profile = "fast"  # The caller asked for something to be measured.
-        defaults = _PROFILES[profile]
-        # A caller who names a profile means that profile's number of samples, not the policy's.
-        exactly = policy.samples if options.samples is None and options.profile is None else options.samples
-        first, most = (
-            (defaults.first_samples, defaults.max_samples) if exactly is None else (exactly, exactly)
-        )
-        most = min(most, self._sample_cap)
-        context = policy.context if options.context is None else options.context
-        signals = (
-            *LOGPROB_SIGNALS,
-            *(SAMPLE_SIGNALS if most else ()),
-            *policy.signals,
-            *(options.signals or ()),
-        )
-        explaining = self._explaining(options)
-        plan = Plan(
-            profile,
-            tuple(dict.fromkeys(signals)),
-            min(first, most),
-            most,
-            policy.sampling == "after" and exactly is None,
-            (context,) if isinstance(context, str) else context,
-            (policy.deadline_ms or _PROFILES["thorough" if explaining else profile].deadline_ms) / 1000,
-            policy.max_extra_tokens,
-            policy.sample_temperature,
-            policy.threshold,
-            splits_sentences=policy.claims == "atomic" and profile == "thorough",
-            calibration=self._fitted.calibration,
-            names_threshold="threshold" in policy.model_fields_set,
-            white_box=defaults.white_box if policy.white_box else (),
-            feature_gaps=self._fitted.feature_gaps,
-            prompts=self._fitted.prompts,
-            explaining=explaining,
-        )
-        labels = policy.labels if options.labels is None else options.labels
-        return plan.with_labels(labels) if labels else plan
-
-    def tightened(self, options: Options) -> Plan | None:
-        """The plan for those of a caller's options that ask for more than the policy, if any do."""
-        self._check(options)
-        own = self.plan(Options())
-        is_higher = options.profile and PROFILES.index(options.profile) > PROFILES.index(own.profile)
-        more = Options(
-            profile=options.profile if is_higher else None,
-            samples=options.samples if (options.samples or 0) >= max(own.max_samples, 1) else None,
-            signals=options.signals or None,
-            context=options.context or None,
-            labels=options.labels or None,
-            explain=options.explain or None,
-            clarifications=options.clarifications,
-            demonstrations=options.demonstrations,
-        )
-        if more == Options():
-            return None
-        return self.plan(more) if more.asks_why else replace(self.plan(more), explaining=None)
-
-    def _explaining(self, options: Options) -> Explaining | None:
-        """To bring readings or examples is to ask for their variation."""
-        policy = self._policy
-        brought = tuple(name for name in VARIATIONS if getattr(options, name, None))
-        wanted = options.explain
-        if wanted is None:
-            wanted = brought or policy.explain or policy.action == "clarify"
-        if not wanted:
-            return None
-        return Explaining(
-            () if wanted is True else tuple(dict.fromkeys(wanted)),
-            options.clarifications or (),
-            options.demonstrations or policy.demonstrations,
-            self._sample_cap,
-        )
-
-    def _check(self, options: Options) -> None:
-        if options.samples is not None and options.samples > self._sample_cap:
-            raise invalid_option("samples", f"is over this server's cap of {self._sample_cap} (max_samples)")
-        if flaw := flaw_in_labels(options.labels or ()):
-            raise invalid_option("labels", flaw)
-        for name in options.signals or ():
-            if name not in self._known_signals:
-                problem = f"names the unknown signal {name[:100]!r}. {suggest(name, self._known_signals)}"
-                raise invalid_option("signals", problem)

@@ -8,7 +8,8 @@ from dubito.core.consulting import Access
 from dubito.core.errors import ApiError
 from dubito.engine.parts import Engine
 from dubito.policy.options import Options
-from dubito.policy.plan import Plan, Planner
+from dubito.policy.plan import Plan
+from dubito.policy.planner import Planner
 from dubito.policy.policy import Policy
 from dubito.upstream.budget import Budget
 from dubito.upstream.caller import Caller

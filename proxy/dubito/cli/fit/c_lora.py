@@ -34,7 +34,7 @@ def c_lora(
     Serve it with --upstream local:FOLDER.
     """
     require("local", "dubito fit c-lora", "torch", "transformers", "safetensors")
-    from dubito.fitting.c_lora import Job, fit
+    from dubito.fitting.c_lora.pipeline import Job, fit
 
     job = Job(
         file=file,

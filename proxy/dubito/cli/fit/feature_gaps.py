@@ -33,7 +33,7 @@ def feature_gaps(
     from dubito.evaluation.pipeline import Job
     from dubito.evaluation.reading.records import read_records
     from dubito.evaluation.report.saving import replace_file
-    from dubito.fitting.feature_gaps_pipeline import fit_feature_gaps
+    from dubito.fitting.feature_gaps.pipeline import fit_feature_gaps
 
     unfitted = dict.fromkeys(FILES)  # They may not exist yet.
     settings = command_settings({"upstream": upstream}, config, None, model, **unfitted)

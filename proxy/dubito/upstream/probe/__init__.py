@@ -170,5 +170,5 @@ class UpstreamProbe:
     async def _draws(self, messages: Messages) -> Draws:
         if await self._protocol() != "c-lora":
             raise Unavailable("not_requested", "the upstream is no adapter from dubito fit c-lora")
-        body = {"messages": varied(self._exchange.request, messages).body.get("messages")}
+        body = bare_body(varied(self._exchange.request, messages))
         return await self._calls.post("/v1/draws", body, _DRAWS)

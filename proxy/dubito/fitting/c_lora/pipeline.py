@@ -13,8 +13,8 @@ from dubito.core.limits import MAX_LABELS
 from dubito.evaluation.reading.records import placed_in
 from dubito.evaluation.reading.rows import BadInput, shown
 from dubito.evaluation.report.saving import replace_file
-from dubito.fitting.c_lora_figures import drawn, figures
-from dubito.fitting.c_lora_training import Encoded, train
+from dubito.fitting.c_lora.figures import drawn, figures
+from dubito.fitting.c_lora.training import Encoded, train
 from dubito.fitting.examples import Example, labels_of, read_examples, split
 from dubito.upstream.embedded.c_lora.classifier import Classifier, Task, mean_of
 from dubito.upstream.embedded.c_lora.file import FILE_NAME, encode

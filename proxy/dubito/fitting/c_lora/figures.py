@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dubito.evaluation.benchmark.figures import calibration_error
 from dubito.evaluation.progress import progress
-from dubito.fitting.c_lora_training import Encoded
+from dubito.fitting.c_lora.training import Encoded
 from dubito.upstream.embedded.c_lora.classifier import Classifier
 
 

@@ -10,8 +10,8 @@ from dubito.core.errors import SetupError
 from dubito.evaluation.metrics import auroc, bootstrap_interval
 from dubito.evaluation.pipeline import Job, Parts, labelled
 from dubito.evaluation.record import Record
-from dubito.fitting.feature_gaps import FOLDS, Direction, cross_validated, fit
-from dubito.fitting.feature_gaps_states import read_states
+from dubito.fitting.feature_gaps.directions import FOLDS, Direction, cross_validated, fit
+from dubito.fitting.feature_gaps.states import read_states
 
 # Of right answers, and of wrong ones. With fewer, the best of thirty layers is best by chance.
 LEAST_OF_EACH = 10

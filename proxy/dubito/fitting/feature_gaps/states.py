@@ -11,7 +11,7 @@ from dubito.core.generation import Messages
 from dubito.evaluation.asking import Asker
 from dubito.evaluation.progress import progress
 from dubito.evaluation.record import Record
-from dubito.fitting.feature_gaps import States
+from dubito.fitting.feature_gaps.directions import States
 from dubito.upstream.probe import UpstreamProbe
 
 # As in the paper. Each takes five more passes.

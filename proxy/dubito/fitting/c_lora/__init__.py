@@ -1,0 +1,1 @@
+"""`dubito fit c-lora`: Rahmati et al., "C-LoRA" (2025)."""

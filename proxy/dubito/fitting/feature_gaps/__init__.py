@@ -1,0 +1,1 @@
+"""`dubito fit feature-gaps`: Bakman et al., "Uncertainty as Feature Gaps" (2025)."""
