@@ -9,6 +9,8 @@ import random
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import openai
@@ -19,24 +21,24 @@ from dubito.evaluation.metrics import auroc, bootstrap_interval
 from dubito.fitting.examples import read_examples
 from dubito.text.labels import label_in
 
-POOL = 200
+POOL_CHARACTERS = 60
 AT_ONCE = 6
 
 
-def classification(file, names, count):
-    """The pool and the rows that are scored share no text. The request shows one example of each label."""
+def classification(file, kind, names, count):
+    """The pool's texts are short, and none is among the rows. The request shows each label, as chat turns."""
     examples = [(each.text, names.get(each.label, each.label)) for each in read_examples(file)]
     random.Random(0).shuffle(examples)
-    pool, labels = examples[:POOL], sorted({label for _, label in examples})
+    scored, labels = examples[:count], sorted({label for _, label in examples})
+    pool = [(f"{kind} of: {text}", label) for text, label in examples[count:] if len(text) <= POOL_CHARACTERS]
     shown = [[pair for pair in pool if pair[1] == label][: max(1, 4 // len(labels))] for label in labels]
-    lines = "".join(
-        f"Text: {text}\nLabel: {label}\n\n" for turn in zip(*shown, strict=True) for text, label in turn
-    )
-    task = f"Label each text with one word: {', '.join(labels)}."
+    before = [{"role": "system", "content": f"Reply with one word: {', '.join(labels)}."}]
+    for text, label in (pair for turn in zip(*shown, strict=True) for pair in turn):
+        before += [{"role": "user", "content": text}, {"role": "assistant", "content": label}]
     options = {"labels": labels, "demonstrations": [{"input": text, "output": label} for text, label in pool]}
     return [
-        {"text": f"{task}\n\n{lines}Text: {text}\nLabel:", "max_tokens": 4, "options": options, "gold": label}
-        for text, label in examples[POOL : POOL + count]
+        {"before": before, "text": f"{kind} of: {text}", "max_tokens": 2, "options": options, "gold": label}
+        for text, label in scored
     ]
 
 
@@ -74,7 +76,7 @@ def record(client, row):
     def ask(**options):
         return client.chat.completions.create(
             model="any",
-            messages=[{"role": "user", "content": row["text"]}],
+            messages=[*row.get("before", ()), {"role": "user", "content": row["text"]}],
             temperature=0,
             seed=0,
             max_tokens=row["max_tokens"],
@@ -98,7 +100,9 @@ def recorded(rows, file, model):
     if left := [row for row in rows if row["text"] not in done]:
         with running(*command, env=settings) as proxy, ThreadPoolExecutor(AT_ONCE) as threads:
             client = openai.OpenAI(base_url=proxy.url, api_key="none", timeout=3600)
-            for found in threads.map(lambda row: record(client, row), left):
+            # The first goes alone, so that the others find its prompts' beginnings cached.
+            batches = (threads.map(partial(record, client), some) for some in (left[:1], left[1:]))
+            for found in chain.from_iterable(batches):
                 done[found["text"]] = found
                 with file.open("a") as out:
                     print(json.dumps(found), file=out)
@@ -161,8 +165,10 @@ def main():
     folder, cache = given.data / "questions", CACHE / f"explanations-{Path(given.model).name}"
     cache.mkdir(parents=True, exist_ok=True)
     sets = {
-        "emotion": classification(folder / "emotion.txt", {}, given.rows),
-        "sst2": classification(folder / "sst2.txt", {"0": "negative", "1": "positive"}, given.rows),
+        "emotion": classification(folder / "emotion.txt", "Emotion", {}, given.rows),
+        "sst2": classification(
+            folder / "sst2.txt", "Sentiment", {"0": "negative", "1": "positive"}, given.rows
+        ),
         "ambigqa": ambigqa(folder / "ambigqa.json", given.rows),
         "ambiginst": ambiginst(folder / "ambiginst.json", given.rows),
     }

@@ -142,6 +142,21 @@ async def test_an_answer_is_not_rescored_for_a_calibration_that_saw_no_logprobs(
     assert (report["calibrated"], report["skipped"]["mean_nll"]["code"]) == (True, "processed")
 
 
+async def test_a_white_box_signal_that_a_calibration_rests_on_is_run_and_never_replaced(
+    calibrated, start_proxy, upstream, tmp_path
+):
+    WhiteBox(upstream, "vllm")
+    await calibrated()
+    file = saved(tmp_path)
+    file["regressions"].insert(0, {"bias": 0, "weights": {"pmi": 1}})
+    (tmp_path / "calibration.json").write_text(json.dumps(file))
+    policy = {"calibration": "calibration.json", "white_box": False}
+    report = (await (await start_proxy(policy=policy)).chat()).report
+    assert report["score"] == pytest.approx(1 / (1 + math.exp(-report["signals"]["pmi"])), abs=1e-4)
+    report = (await (await start_proxy(policy=policy, upstream={"max_forced_tokens": 0})).chat()).report
+    assert (report["calibrated"], report["skipped"]["calibration"]["code"]) == (False, "mismatch")
+
+
 async def test_eval_asks_the_upstream_for_a_white_box_signal_only_by_name(dubito, upstream):
     box = WhiteBox(upstream, "vllm")
     command = ("eval", "rows.jsonl", "--profile", "balanced", "--upstream", upstream.url)

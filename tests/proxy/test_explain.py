@@ -244,6 +244,10 @@ async def test_samples_are_drawn_across_a_chains_prompts(start_proxy, upstream, 
     assert reply.report["explanation"]["cause"] == "prompt"
     assert b"Be kind" not in reply.data
 
+    body = {"model": "m", "input": QUESTION, "tools": [{"type": "function", "name": "search"}]}
+    upstream.hook = None
+    assert (await proxy.post("/v1/responses", body)).report["status"] == "complete", "it cannot be varied"
+
     file.write_text(json.dumps(chain | {"format_version": 2}))
     with pytest.raises(SetupError, match="newer Dubito"):
         await start_proxy(policy={"prompts": file})

@@ -66,6 +66,11 @@ class Calibration(Struct, frozen=True, kw_only=True):
     def threshold(self) -> float:
         return self.answers.threshold if self.answers else DEFAULT_THRESHOLD
 
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """Of its best informed regression."""
+        return tuple(self.regressions[0].weights) if self.regressions else ()
+
     def unlike(self, method: Method) -> str | None:
         names = _differing(method, self.method)
         return _contrast(names[0], method, self.method) if names else None

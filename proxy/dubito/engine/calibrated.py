@@ -9,7 +9,7 @@ from dubito.core.errors import Skipped
 from dubito.core.observation import Observation
 from dubito.core.report import Claim, PredictionSet, Report
 from dubito.engine.assessment import ASSERT_NOTHING
-from dubito.policy.plan import Plan
+from dubito.policy.plan import WHITE_BOX_SIGNALS, Plan
 
 _OTHER_EVIDENCE = Skipped("mismatch", "the evidence is less than the calibration was made with")
 _NO_SETS = Skipped("not_calibrated", "a prediction set needs a calibration made with --coverage and labels")
@@ -28,6 +28,11 @@ def calibrated(report: Report, seen: Observation | None, plan: Plan, explain: Ex
         return _skipping(report, "calibration", _OTHER_EVIDENCE)
     if difference := calibration.difference(seen):
         return _skipping(report, "calibration", Skipped("mismatch", difference))
+    # These come and go with the load, and the threshold was not certified for a score without them.
+    if lost := [
+        name for name in calibration.inputs if name in WHITE_BOX_SIGNALS and name not in seen.signals
+    ]:
+        return _skipping(report, "calibration", Skipped("mismatch", f"the calibration needs {lost[0]}"))
 
     if calibration.sets and (chosen := calibration.set_of(seen)):
         names = plan.labels or [other.text or "" for other in report.alternatives]

@@ -42,7 +42,8 @@ def observe(
             has_exact_labels=chances is not None and chances.are_exact,
         ),
         score=report.score if is_checked else None,
-        signals=report.signals,
+        # A calibration must not come to rest on a white-box signal that nobody named, as those may be shed.
+        signals={name: value for name, value in report.signals.items() if name in plan.signals},
         parts=(*claims, *fields),
         options=chances.probabilities if chances else tuple(other.share for other in report.alternatives),
     )

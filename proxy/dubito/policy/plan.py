@@ -22,6 +22,12 @@ SAMPLE_SIGNALS = (
     "weighted_semantic_entropy",
 )
 LABEL_SIGNALS = ("label_doubt", "label_entropy")
+# Each takes one call, which generates at most a token.
+CHEAP_WHITE_BOX = (
+    *("p_true", "pmi", "conditional_pmi", "context_contrast", "feature_gaps"),
+    *("c_lora_entropy", "c_lora_within_entropy", "c_lora_between_entropy"),
+)
+WHITE_BOX_SIGNALS = (*CHEAP_WHITE_BOX, "claim_p_true", "full_token_entropy", "eigenscore")
 
 
 class Explaining(Struct, frozen=True):

@@ -17,15 +17,16 @@ from dubito.policy.options import (
     invalid_option,
     suggest,
 )
-from dubito.policy.plan import LOGPROB_SIGNALS, SAMPLE_SIGNALS, Explaining, Plan
-from dubito.policy.policy import Policy
-
-# Each takes one call, which generates at most a token.
-_CHEAP_WHITE_BOX = (
-    *("p_true", "pmi", "conditional_pmi", "context_contrast", "feature_gaps"),
-    *("c_lora_entropy", "c_lora_within_entropy", "c_lora_between_entropy"),
+from dubito.policy.plan import (
+    CHEAP_WHITE_BOX,
+    LABEL_SIGNALS,
+    LOGPROB_SIGNALS,
+    SAMPLE_SIGNALS,
+    WHITE_BOX_SIGNALS,
+    Explaining,
+    Plan,
 )
-_ALL_WHITE_BOX = (*_CHEAP_WHITE_BOX, "claim_p_true", "full_token_entropy", "eigenscore")
+from dubito.policy.policy import Policy
 
 
 class _Defaults(Struct, frozen=True):
@@ -38,8 +39,8 @@ class _Defaults(Struct, frozen=True):
 _PROFILES: dict[Profile, _Defaults] = {
     "off": _Defaults(0, 0, 10_000),
     "fast": _Defaults(0, 0, 10_000),
-    "balanced": _Defaults(3, 5, 10_000, _CHEAP_WHITE_BOX),
-    "thorough": _Defaults(10, 10, 60_000, _ALL_WHITE_BOX),
+    "balanced": _Defaults(3, 5, 10_000, CHEAP_WHITE_BOX),
+    "thorough": _Defaults(10, 10, 60_000, WHITE_BOX_SIGNALS),
 }
 
 
@@ -63,6 +64,9 @@ class Planner:
         self._fitted = fitted or Fitted()
         self._sample_cap = sample_cap
         self._known_signals = known_signals
+        inputs = self._fitted.calibration.inputs if self._fitted.calibration else ()
+        usual = (*LOGPROB_SIGNALS, *SAMPLE_SIGNALS, *LABEL_SIGNALS)
+        self._calibrated_on = [name for name in inputs if name in known_signals and name not in usual]
 
     def plan(self, options: Options) -> Plan:
         policy = self._policy
@@ -86,6 +90,7 @@ class Planner:
             *LOGPROB_SIGNALS,
             *(SAMPLE_SIGNALS if most else ()),
             *policy.signals,
+            *(self._calibrated_on if profile == policy.profile else ()),
             *(options.signals or ()),
         )
         explaining = self._explaining(options)

@@ -1,6 +1,9 @@
 """Samples that are each drawn under another system prompt, as Textual Bayes serves them."""
 
+import contextlib
+
 from dubito.calibration.prompt_chain import PromptChain
+from dubito.core.errors import Unavailable
 from dubito.core.generation import Generation
 from dubito.core.offload import all_of
 from dubito.core.report import Usage
@@ -9,6 +12,7 @@ from dubito.text.system_prompts import spread, with_system_prompt
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.sampler import UpstreamSampler, require_repeatable
 from dubito.upstream.varier import varied_exchange
+from dubito.wire.varied import varied
 
 
 class AcrossPrompts:
@@ -52,6 +56,9 @@ class AcrossPrompts:
 
 
 def sampler_for(exchange: Exchange, plan: Plan) -> AcrossPrompts | UpstreamSampler:
+    """A request that cannot be varied is sampled under its own prompt."""
     if plan.prompts:
-        return AcrossPrompts(exchange, plan.sample_temperature, plan.prompts)
+        with contextlib.suppress(Unavailable):
+            varied(exchange.request, exchange.request.prompt.messages)
+            return AcrossPrompts(exchange, plan.sample_temperature, plan.prompts)
     return UpstreamSampler(exchange, plan.sample_temperature)
