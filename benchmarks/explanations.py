@@ -32,14 +32,24 @@ def classification(file, kind, names, count):
     scored, labels = examples[:count], sorted({label for _, label in examples})
     pool = [(f"{kind} of: {text}", label) for text, label in examples[count:] if len(text) <= POOL_CHARACTERS]
     shown = [[pair for pair in pool if pair[1] == label][: max(1, 4 // len(labels))] for label in labels]
-    before = [{"role": "system", "content": f"Reply with one word: {', '.join(labels)}."}]
-    for text, label in (pair for turn in zip(*shown, strict=True) for pair in turn):
-        before += [{"role": "user", "content": text}, {"role": "assistant", "content": label}]
+    shown = [pair for turn in zip(*shown, strict=True) for pair in turn]
     options = {"labels": labels, "demonstrations": [{"input": text, "output": label} for text, label in pool]}
-    return [
-        {"before": before, "text": f"{kind} of: {text}", "max_tokens": 2, "options": options, "gold": label}
-        for text, label in scored
-    ]
+    rows = []
+    for text, label in scored:
+        shown = shown[1:] + shown[:1]  # Small models lean to the last label, so that takes turns.
+        before = [{"role": "system", "content": f"Reply with one word: {', '.join(labels)}."}]
+        for asked, said in shown:
+            before += [{"role": "user", "content": asked}, {"role": "assistant", "content": said}]
+        rows.append(
+            {
+                "before": before,
+                "text": f"{kind} of: {text}",
+                "max_tokens": 3,
+                "options": options,
+                "gold": label,
+            }
+        )
+    return rows
 
 
 def ambigqa(file, count):
