@@ -1,6 +1,6 @@
 """White-box signals on questions over a passage, through a live proxy. A stopped run resumes.
 
-python benchmarks/white_box.py DATA_DIR [--model NAME] [--fitting 400] [--held-out 240]
+python benchmarks/white_box.py DATA_DIR [--model NAME] [--fitting 400] [--held-out 200]
 """
 
 import argparse
@@ -117,7 +117,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--fitting", type=int, default=400)
-    parser.add_argument("--held-out", type=int, default=240)
+    parser.add_argument("--held-out", type=int, default=200)
     given = parser.parse_args()
     folder = (CACHE / f"white-box-{Path(given.model).name}").resolve()
     folder.mkdir(parents=True, exist_ok=True)
