@@ -1,6 +1,6 @@
 """How often the known cause of a scripted model's doubt is named, through a live proxy.
 
-python -m benchmarks.causes [--trials 200]
+python -m benchmarks.causes [--trials 100]
 """
 
 import argparse
@@ -31,5 +31,5 @@ async def main(trials):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--trials", type=int, default=100)
     asyncio.run(main(parser.parse_args().trials))

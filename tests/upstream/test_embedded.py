@@ -106,7 +106,9 @@ async def test_developer_role_and_text_parts_mean_the_same_as_plain_ones(client)
     parts = [{"role": "developer", "content": [{"type": "text", "text": "Be brief."}]}, *QUESTION]
     plain = [{"role": "system", "content": "Be brief."}, *QUESTION]
     options = {"temperature": 0, "max_completion_tokens": 1, "logprobs": True}
-    first, second = [await chat(client, messages, **options) for messages in (parts, plain)]
+    # A cached beginning would change the last digits.
+    first = await chat(client, parts, extra_body={"cache_salt": "a"}, **options)
+    second = await chat(client, plain, extra_body={"cache_salt": "b"}, **options)
     assert first.choices == second.choices
 
 
