@@ -98,6 +98,8 @@ def show(rows):
     score = logit(np.clip([row["report"]["score"] for row in whole], 1e-4, 1 - 1e-4))
     print(f"{len(whole)} of {len(rows)} answers have every signal; {is_wrong.mean():.0%} of those are wrong")
 
+    nll = [row["report"]["signals"]["mean_nll"] for row in whole]  # It costs nothing.
+
     def out_of_fold(*columns):
         model, inputs = make_pipeline(StandardScaler(), LogisticRegression()), np.column_stack(columns)
         return cross_val_predict(
@@ -107,9 +109,13 @@ def show(rows):
     for name in ("score", *SIGNALS):
         values = score if name == "score" else np.array([row["report"]["signals"][name] for row in whole])
         low, high = bootstrap_interval(values, is_wrong, groups=groups)
-        added = gain(out_of_fold(score, values), out_of_fold(score), is_wrong, groups)
+        added = gain(out_of_fold(score, nll, values), out_of_fold(score, nll), is_wrong, groups)
         print(f"{name:<20}{auroc(values, is_wrong):.3f} ({low:.3f} to {high:.3f})", end="")
-        print("   beside the score {:+.3f} ({:+.3f} to {:+.3f})".format(*added) if name != "score" else "")
+        print(
+            "   beside the score and mean_nll {:+.3f} ({:+.3f} to {:+.3f})".format(*added)
+            if name not in ("score", "mean_nll")
+            else ""
+        )
 
 
 def main():
