@@ -22,7 +22,7 @@ from dubito.wire.objects import raw
 each_server = pytest.mark.parametrize("server", SIGNATURES)
 CHEAP = {"p_true", "pmi", "conditional_pmi"}
 PASSAGE = "Marvolio opened 1912"
-CAPTURES = (Path(__file__).parents[1] / "captures" / "vllm-0.32-forcing.jsonl").read_text().splitlines()
+CAPTURES = (Path(__file__).parents[1] / "captures/forcing/vllm-0.32.jsonl").read_text().splitlines()
 
 
 @each_server
