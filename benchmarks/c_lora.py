@@ -23,14 +23,14 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from dubito.cli.fit.c_lora import DRAWS, LAYERS, STEPS
-from dubito.evaluation.metrics import auroc
-from dubito.fitting.c_lora.figures import drawn, figures
-from dubito.fitting.c_lora.pipeline import CLASSIFY, HELD_OUT_SHARE, encoded
-from dubito.fitting.c_lora.training import KL_WEIGHT, Encoded, train
-from dubito.fitting.examples import labels_of, read_examples, split
-from dubito.upstream.embedded.c_lora.classifier import Classifier, Task, mean_of
-from dubito.upstream.embedded.c_lora.layer import Adapter, Noise
-from dubito.upstream.embedded.loading import load
+from dubito.offline.evaluation.metrics import auroc
+from dubito.offline.fit.c_lora.figures import drawn, figures
+from dubito.offline.fit.c_lora.pipeline import CLASSIFY, HELD_OUT_SHARE, encoded
+from dubito.offline.fit.c_lora.training import KL_WEIGHT, Encoded, train
+from dubito.offline.fit.examples import labels_of, read_examples, split
+from dubito.workers.embedded.c_lora.classifier import Classifier, Task, mean_of
+from dubito.workers.embedded.c_lora.layer import Adapter, Noise
+from dubito.workers.embedded.loading import load
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CACHE = Path(__file__).parent / ".cache" / "c_lora"

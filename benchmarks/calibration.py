@@ -16,13 +16,13 @@ from msgspec.structs import replace
 from recorded import engine_with
 from scipy.stats import binom
 
-from dubito.calibration.examples import split
-from dubito.calibration.fitting import Aims, calibrate, labelled
 from dubito.core.errors import SetupError
-from dubito.evaluation.calibrating.findings import held_out, kept_claims
-from dubito.evaluation.calibrating.sources import from_records
-from dubito.evaluation.outcomes import Scorer, score
-from dubito.evaluation.reading.records import read_records
+from dubito.offline.calibrate.examples import split
+from dubito.offline.calibrate.findings import held_out, kept_claims
+from dubito.offline.calibrate.fitting import Aims, calibrate, labelled
+from dubito.offline.calibrate.sources import from_records
+from dubito.offline.evaluation.outcomes import RecordScorer, score
+from dubito.offline.reading.records import read_records
 from dubito.policy.options import Options
 from dubito.policy.planner import Planner
 from dubito.policy.policy import Policy
@@ -44,7 +44,7 @@ async def examples_of(options, name, profile, context=False):
     records = [record for record in records if len(record.samples) >= plan.max_samples]
     random.Random(0).shuffle(records)  # Of several models' answers to a question, only the first counts.
     async with engine_with(options.judge) as engine:
-        scorer = Scorer(engine, Caller([]))
+        scorer = RecordScorer(engine, Caller([]))
         outcomes = [await score(replace(record, model=name), scorer, plan) for record in records]
     return from_records(name, records, outcomes, "", []).examples
 

@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 
 from dubito.calibration import conformal
-from dubito.calibration.factuality import LabelledClaim, claim_threshold
-from dubito.evaluation.benchmark.outputs import Choice
-from dubito.evaluation.benchmark.protocol import split
-from dubito.evaluation.benchmark.stored import read_stored
+from dubito.offline.benchmark.outputs import Choice
+from dubito.offline.benchmark.protocol import split
+from dubito.offline.benchmark.stored import read_stored
+from dubito.offline.calibrate.factuality import LabelledClaim, claim_threshold
 
 ALPHA, SPLITS = 0.1, 200
 # The data, the share of kept claims that must be true, alpha, and the threshold that the authors stored.

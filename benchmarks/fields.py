@@ -18,7 +18,7 @@ from dubito.calibration.fusion import Fusion
 from dubito.core.evidence import Claims, Context, Samples
 from dubito.core.fields import FieldEvidence, Fields
 from dubito.core.generation import Generation, Prompt
-from dubito.engine.fields import field_signals, score_fields
+from dubito.scoring.fields import field_signals, score_fields
 from dubito.wire.given import read_given
 from dubito_plugins.evidence.fields import fields
 

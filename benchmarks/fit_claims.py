@@ -25,13 +25,13 @@ from dubito.core.generation import Generation, Prompt, Span
 from dubito.core.grounding import Grounding
 from dubito.core.judging import Judge
 from dubito.core.support import ClaimSupport
-from dubito.engine.claim_signals import context_signals, sample_signals
-from dubito.engine.examining import NO_CONTEXT
-from dubito.engine.gather import Evidence, gather
 from dubito.policy.options import Options
 from dubito.policy.plan import Plan
 from dubito.policy.planner import Planner
 from dubito.policy.policy import Policy
+from dubito.scoring.claim_signals import context_signals, sample_signals
+from dubito.scoring.examining import NO_CONTEXT
+from dubito.scoring.gather import Evidence, gather
 from dubito.text.claims import claim_spans
 
 OUTPUT = Path(calibration.__file__).with_name("claim_weights.json")

@@ -17,7 +17,7 @@ from fields import cases_of, summary
 from scipy.optimize import LinearConstraint, minimize
 
 from dubito.calibration.fusion import Fusion, Model
-from dubito.engine.fields import field_signals
+from dubito.scoring.fields import field_signals
 
 OUTPUT = Path(__file__).parents[1] / "proxy/dubito/calibration/field_weights.json"
 SIGNALS = ("disagreement", "ungrounded", "nll")

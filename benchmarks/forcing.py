@@ -8,8 +8,8 @@ import asyncio
 import json
 from pathlib import Path
 
-from dubito.app import Dubito
-from dubito.config.settings import Settings
+from dubito.app.settings import Settings
+from dubito.app.wiring import Dubito
 from dubito.upstream.address import Address
 from dubito.upstream.budget import Budget
 from dubito.upstream.caller import Caller

@@ -24,11 +24,11 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from dubito.core.judging import Pair
-from dubito.engine.parts import PAIR_CACHE_BYTES
 from dubito.judge.cache import CachedJudge
-from dubito.judge.nli_model import QUESTION_TOKENS, NliModel
-from dubito.judge.nli_queue import PairQueue
+from dubito.scoring.parts import PAIR_CACHE_BYTES
 from dubito.store.memory import MemoryCache
+from dubito.workers.nli.model import QUESTION_TOKENS, NliModel
+from dubito.workers.nli.queue import PairQueue
 
 CACHE = Path(__file__).parent / ".cache" / "judge_models"
 ANSWER_SETS = ["triviaqa-llama2-7b", "nq-llama2-7b", "sentences-gpt35"]

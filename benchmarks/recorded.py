@@ -10,16 +10,16 @@ from pathlib import Path
 from dubito.calibration.fusion import Fusion
 from dubito.core.generation import Generation, Prompt, Turn
 from dubito.core.judging import Relation
-from dubito.core.sampling import GivenSamples
-from dubito.engine.judging import Judges
-from dubito.engine.parts import Engine
-from dubito.engine.registry import Registry
-from dubito.engine.scoring import Scoring
+from dubito.core.sources import GivenSamples
 from dubito.judge.lexical import LexicalJudge
 from dubito.judge.nli import DEFAULT_MODEL, NliJudge
 from dubito.policy.options import Options
 from dubito.policy.planner import Planner
 from dubito.policy.policy import Policy
+from dubito.scoring.judging import Judges
+from dubito.scoring.parts import Engine
+from dubito.scoring.registry import Registry
+from dubito.scoring.scoring import Scoring
 from dubito.wire.given import read_given
 
 CACHE = Path(__file__).parent / ".cache"

@@ -31,7 +31,7 @@ PROBES = {
     "entailment": ("A man is eating pizza.", "A man is eating."),
 }
 
-Scorer = Callable[[dict], dict[str, float]]
+RecordScorer = Callable[[dict], dict[str, float]]
 
 
 def held_out_rows(data: Path, name: str, count: int) -> list[dict]:
@@ -71,7 +71,7 @@ def texts(row: dict) -> dict:
     return {"responses": [row["answer"]], "sampled_responses": [[each["text"] for each in row["samples"]]]}
 
 
-def black_box(model: str, *names: str) -> Scorer:
+def black_box(model: str, *names: str) -> RecordScorer:
     """Scorers that are read off one and the same computation, so that each alone costs what they all do."""
     uq = BlackBoxUQ(scorers=list(names), use_best=False, nli_model_name=model, device="cpu")
 
@@ -85,7 +85,7 @@ def black_box(model: str, *names: str) -> Scorer:
     return score
 
 
-def prompted_entropy(model: str) -> Scorer:
+def prompted_entropy(model: str) -> RecordScorer:
     """`BlackBoxUQ` never shows the NLI model the question. `SemanticEntropy` does, so it is run as well."""
     uq = SemanticEntropy(use_best=False, nli_model_name=model, device="cpu")
     check_labels(uq.nli)
@@ -102,7 +102,7 @@ def prompted_entropy(model: str) -> Scorer:
     return score
 
 
-def measure(row: dict, scorers: list[Scorer]) -> dict:
+def measure(row: dict, scorers: list[RecordScorer]) -> dict:
     scores, cpu_seconds = {}, {}
     for scorer in scorers:
         started = time.process_time()

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from dubito.config.settings import KeySettings, Settings, UpstreamSettings
-from dubito.engine.registry import Registry
+from dubito.app.settings import KeySettings, Settings, UpstreamSettings
 from dubito.policy.options import Options
 from dubito.policy.policy import Policy
+from dubito.scoring.registry import Registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}

@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dubito.app import Dubito
-from dubito.config.loading import load_settings
+from dubito.app.loading import load_settings
+from dubito.app.wiring import Dubito
 from dubito.upstream.asgi import CLIENTS_SCOPE, AsgiTransport
 
 __all__ = ["DubitoMiddleware"]

@@ -5,9 +5,9 @@ import math
 import pytest
 from sklearn.model_selection import train_test_split
 
-from dubito.evaluation.benchmark import figures
-from dubito.evaluation.benchmark.outputs import Choice, ChoiceOutputs, FreeFormOutputs, Sampled
-from dubito.evaluation.benchmark.protocol import split
+from dubito.offline.benchmark import figures
+from dubito.offline.benchmark.outputs import Choice, ChoiceOutputs, FreeFormOutputs, Sampled
+from dubito.offline.benchmark.protocol import split
 
 
 @pytest.mark.parametrize("count", [18, 9995])

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from dubito.core.errors import SetupError
-from dubito.evaluation.benchmark.inputs import read_task
-from dubito.evaluation.benchmark.protocol import STYLES, Question, messages
-from dubito.evaluation.benchmark.questions import read_questions
-from dubito.evaluation.reading.rows import BadInput
+from dubito.offline.benchmark.inputs import read_task
+from dubito.offline.benchmark.protocol import STYLES, Question, messages
+from dubito.offline.benchmark.questions import read_questions
+from dubito.offline.reading.rows import BadInput
 
 CITIES = ["Rome", "Paris", "Oslo", "Bern"]
 KEYED = dict(zip("ABCD", CITIES, strict=True))

@@ -3,7 +3,14 @@
 import numpy as np
 import pytest
 
-from dubito.calibration.certify import Labelled, answers_needed, certified, fewest_passes, p_value, sequence
+from dubito.offline.calibrate.certify import (
+    Labelled,
+    answers_needed,
+    certified,
+    fewest_passes,
+    p_value,
+    sequence,
+)
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,12 @@ from sklearn.linear_model import LogisticRegression
 from dubito.calibration import file
 from dubito.calibration.calibration import HISTOGRAM_BINS, bin_of
 from dubito.calibration.drift import WINDOW, Drift
-from dubito.calibration.examples import Example, split
-from dubito.calibration.fitting import Aims, calibrate, labelled
-from dubito.calibration.regression import fit_regressions
 from dubito.core.errors import SetupError
-from dubito.core.observation import Case, Method, Observation, ScoredPart
-from dubito.evaluation.calibrating.findings import held_out, kept_claims
+from dubito.core.records import Case, Method, Observation, ScoredPart
+from dubito.offline.calibrate.examples import Example, split
+from dubito.offline.calibrate.findings import held_out, kept_claims
+from dubito.offline.calibrate.fitting import Aims, calibrate, labelled
+from dubito.offline.calibrate.regression import fit_regressions
 
 METHOD = Method(
     model="m",

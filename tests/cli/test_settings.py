@@ -1,6 +1,6 @@
 import pytest
 
-from dubito.config.loading import load_settings
+from dubito.app.loading import load_settings
 from dubito.core.errors import SetupError
 
 FILE = """\

@@ -3,11 +3,11 @@
 import pytest
 
 from dubito.core.errors import Unavailable
-from dubito.core.evidence import Gists, Samples
+from dubito.core.evidence import ComparedTexts, Samples
 from dubito.core.generation import Generation, Prompt, Turn
 from dubito.core.judging import Relation
-from dubito.engine.judging import WatchedJudge
 from dubito.judge.lexical import LexicalJudge
+from dubito.scoring.judging import WatchedJudge
 from dubito_plugins.evidence.agreement import agreement, meanings, overlaps, relations
 from dubito_plugins.evidence.claims import claims
 from dubito_plugins.evidence.embeddings import embeddings
@@ -149,5 +149,5 @@ def test_facts_that_end_in_an_answer_keep_their_own_checks(question, answer, is_
 async def test_embeddings_need_the_nli_judge_and_their_lack_is_no_failure_of_another():
     judge = WatchedJudge(ScriptedJudge())
     with pytest.raises(Unavailable, match="come with the nli judge"):
-        await embeddings(Gists("Paris", ("Lyon",)), judge)
+        await embeddings(ComparedTexts("Paris", ("Lyon",)), judge)
     assert judge.failure is None

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from dubito.core.errors import Unavailable
-from dubito.core.finding import Finding
+from dubito.core.finding import ClaimMatch
 from dubito.core.grounding import Grounding
 from dubito.core.judging import Relation
 from dubito.core.support import ClaimSupport
@@ -13,7 +13,7 @@ from dubito_plugins.estimators.claims import luq, selfcheck_nli, ungrounded
 
 
 def found(by_model=None, by_words=0.0):
-    return Finding("", None, Relation(by_words, 0.0), 0.0, None, (), 0.0, 0.0, by_model)
+    return ClaimMatch("", None, Relation(by_words, 0.0), 0.0, None, (), 0.0, 0.0, by_model)
 
 
 def from_logits(entailment, contradiction, neutral=1.5):

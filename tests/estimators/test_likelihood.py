@@ -5,7 +5,7 @@ import math
 import pytest
 
 from dubito.core.errors import Unavailable
-from dubito.core.evidence import ClaimTokens, Gists, KeyWords, Tokens
+from dubito.core.evidence import ClaimTokens, ComparedTexts, KeyWords, Tokens
 from dubito.core.generation import Alternative, Generation, Prompt, Span, Token, Turn
 from dubito_plugins.estimators import likelihood
 from dubito_plugins.evidence.claims import claims
@@ -61,7 +61,7 @@ def test_a_claim_without_logprobs_is_not_taken_for_sure():
 
 def test_the_wording_of_steps_says_nothing_of_their_result():
     with pytest.raises(Unavailable, match="only their result"):
-        likelihood.key_doubt(key_words(3.0), Gists("18", ("18",), conclusion=Span(0, 2)))
+        likelihood.key_doubt(key_words(3.0), ComparedTexts("18", ("18",), conclusion=Span(0, 2)))
 
 
 def test_key_words_are_the_names_and_numbers_that_the_question_lacks():

@@ -7,7 +7,16 @@ import sys
 import pytest
 
 from dubito.core.errors import Unavailable
-from dubito.core.evidence import Agreement, Converse, Gists, Meanings, Overlaps, Relations, Samples, Tokens
+from dubito.core.evidence import (
+    Agreement,
+    ComparedTexts,
+    Meanings,
+    Overlaps,
+    Relations,
+    ReverseEntailment,
+    Samples,
+    Tokens,
+)
 from dubito.core.generation import Generation, Span, Token
 from dubito.core.judging import Relation
 from dubito_plugins.estimators import consistency, graph
@@ -30,7 +39,7 @@ def drawn(*logprobs, texts="abcdefgh"):
     """Samples with these token logprobs, and their gists."""
     texts = tuple(texts[: len(logprobs)])
     tokens = [tuple(Token(0, 1, logprob) for logprob in each) for each in logprobs]
-    return Samples(tuple(map(Generation, texts, tokens))), Gists("answer", texts)
+    return Samples(tuple(map(Generation, texts, tokens))), ComparedTexts("answer", texts)
 
 
 def likely(*probabilities, **options):
@@ -61,20 +70,22 @@ def test_semantic_entropy():
 
 def test_a_sample_without_a_gist_has_no_weight():
     samples, _ = likely(0.5, 0.99, 0.4, 0.1)
-    gists = Gists("answer", ("a", "c", "d"), left_out=frozenset({1}))
+    gists = ComparedTexts("answer", ("a", "c", "d"), left_out=frozenset({1}))
     assert weighted_semantic_entropy(Meanings((0, 1, 2)), samples, gists) == near(0.943348)
 
 
 def test_weighing_samples_needs_their_logprobs():
     with pytest.raises(Unavailable, match="for a sample"):
-        weighted_semantic_entropy(Meanings((0, 1)), Samples((Generation("a"),) * 2), Gists("a", ("a", "a")))
+        weighted_semantic_entropy(
+            Meanings((0, 1)), Samples((Generation("a"),) * 2), ComparedTexts("a", ("a", "a"))
+        )
 
 
 @pytest.mark.parametrize(
     "estimate",
     [
         lambda: semantic_entropy(Meanings((0,))),
-        lambda: consistency.word_dispersion(Overlaps(among([[1]]).rows), Gists("a", ("a",))),
+        lambda: consistency.word_dispersion(Overlaps(among([[1]]).rows), ComparedTexts("a", ("a",))),
         lambda: graph.graph_degree(among([[1]])),
         lambda: kernel_language_entropy(among([[1]])),
     ],
@@ -87,7 +98,9 @@ def test_one_sample_has_no_spread(estimate):
 def test_disagreement_and_contradiction():
     agreement = Agreement((Relation(0.9, 0.0), Relation(0.1, 0.5)))
     assert consistency.disagreement(agreement) == near(0.5)
-    assert consistency.contradiction(agreement, Converse((Relation(0.2, 0.1), Relation(0, 1)))) == near(0.4)
+    assert consistency.contradiction(
+        agreement, ReverseEntailment((Relation(0.2, 0.1), Relation(0, 1)))
+    ) == near(0.4)
 
 
 @pytest.mark.parametrize(
@@ -107,19 +120,19 @@ def test_dissent(judged, by_words, expected):
 def test_word_signals_take_the_better_direction():
     overlaps = Overlaps((entailing(1, 0.2, 0.4), entailing(1, 1, 0.3), entailing(0, 0.1, 1)))
     assert consistency.word_disagreement(overlaps) == near(0.3)
-    assert consistency.word_dispersion(overlaps, Gists("a", ("b", "c"))) == near(0.7)
+    assert consistency.word_dispersion(overlaps, ComparedTexts("a", ("b", "c"))) == near(0.7)
 
 
 def test_the_results_of_worked_reasoning_have_no_dispersion():
     overlaps = Overlaps((entailing(1, 0, 0), entailing(0, 1, 1), entailing(0, 1, 1)))
     with pytest.raises(Unavailable, match="own result"):
-        consistency.word_dispersion(overlaps, Gists("7", ("8", "8"), conclusion=Span(0, 1)))
+        consistency.word_dispersion(overlaps, ComparedTexts("7", ("8", "8"), conclusion=Span(0, 1)))
 
 
 def test_cocoa():
     tokens = Tokens((Token(0, 1, -0.1), Token(1, 2, -0.7), Token(2, 3, -0.4)))
     forward, backward = entailing(1, 1, 0.1, 0.5), entailing(1, 0.8, 0.3, 0.5)
-    assert cocoa(tokens, Agreement(forward), Converse(backward)) == near(0.42)
+    assert cocoa(tokens, Agreement(forward), ReverseEntailment(backward)) == near(0.42)
 
 
 def test_semantic_density_counts_a_repeated_sample_once():
@@ -177,5 +190,5 @@ def test_embedding_distance():
 
 
 def test_loading_the_plugins_imports_no_numpy():
-    code = "import sys, dubito.engine.registry as r; r.Registry.installed(); print('numpy' in sys.modules)"
+    code = "import sys, dubito.scoring.registry as r; r.Registry.installed(); print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -7,7 +7,7 @@ import pytest
 from dubito.calibration.feature_gaps import Feature, FeatureGaps
 from dubito.core.evidence import Tokens
 from dubito.core.generation import Alternative, Token
-from dubito.core.probing import Draws
+from dubito.core.sources import Draws
 from dubito.text.labels import answers_with_each, from_forced
 from dubito.wire.forced import forced_tokens
 from dubito.wire.logprobs import Entry

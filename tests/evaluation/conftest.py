@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from dubito.cli import commands
-from dubito.evaluation import metrics
+from dubito.offline.evaluation import metrics
 
 
 @pytest.fixture

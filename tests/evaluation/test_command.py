@@ -7,14 +7,14 @@ from html.parser import HTMLParser
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from dubito.app import Dubito
-from dubito.config.settings import Settings
+from dubito.app.settings import Settings
+from dubito.app.wiring import Dubito
 from dubito.core.errors import SetupError, Unavailable
-from dubito.evaluation import outcomes
-from dubito.evaluation.journal import Journal, sole_use_of
-from dubito.evaluation.notes import caveats
-from dubito.evaluation.reading.records import read_records
-from dubito.evaluation.summary import Run
+from dubito.offline.evaluation import outcomes
+from dubito.offline.evaluation.journal import Journal, sole_use_of
+from dubito.offline.evaluation.notes import caveats
+from dubito.offline.evaluation.summary import Run
+from dubito.offline.reading.records import read_records
 from dubito.policy.options import Options
 from dubito.upstream.caller import Caller
 
@@ -102,7 +102,9 @@ async def test_a_judge_that_falls_back_is_reported_and_not_remembered(tmp_path):
     with Journal(tmp_path / "scores.jsonl", outcomes.Outcome) as journal:
         run = Run(
             plan,
-            await outcomes.score_all(records, outcomes.Scorer(dubito.engine, Caller([])), plan, "", journal),
+            await outcomes.score_all(
+                records, outcomes.RecordScorer(dubito.engine, Caller([])), plan, "", journal
+            ),
         )
     assert "fell back to lexical on 3 of 3 answers: the model is gone" in " ".join(caveats(records, [run]))
     assert (tmp_path / "scores.jsonl").read_text() == ""
@@ -141,5 +143,5 @@ async def test_two_runs_cannot_share_a_folder(evaluate, out):
 
 
 def test_the_other_commands_do_not_load_the_evaluation():
-    check = "import sys, dubito.cli; print('dubito.evaluation' in sys.modules)"
+    check = "import sys, dubito.cli; print('dubito.offline.evaluation' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "False"

@@ -1,11 +1,11 @@
 import pytest
 
 from dubito.core.generation import Span
-from dubito.evaluation.claims import OVERLOOKED, labelled_claims
-from dubito.evaluation.matching import matches
-from dubito.evaluation.outcomes import ScoredClaim
-from dubito.evaluation.record import ClaimLabel, Record
-from dubito.evaluation.summary import detection
+from dubito.offline.evaluation.claims import OVERLOOKED, labelled_claims
+from dubito.offline.evaluation.matching import matches
+from dubito.offline.evaluation.outcomes import ScoredClaim
+from dubito.offline.evaluation.record import ClaimLabel, Record
+from dubito.offline.evaluation.summary import detection
 
 SCORED = [ScoredClaim(Span(0, 11), 0.9), ScoredClaim(Span(11, 20), 0.2), ScoredClaim(Span(20, 30), None)]
 

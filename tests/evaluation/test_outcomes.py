@@ -5,8 +5,8 @@ from dubito.calibration.file import encode
 from dubito.calibration.prompt_chain import PromptChain
 from dubito.core.errors import Skipped
 from dubito.core.generation import Generation
-from dubito.evaluation.outcomes import Outcome, Scorer, score
-from dubito.evaluation.record import Record
+from dubito.offline.evaluation.outcomes import Outcome, RecordScorer, score
+from dubito.offline.evaluation.record import Record
 from dubito.policy.options import Options
 from dubito.upstream.caller import Caller
 from dubito.wire.objects import raw
@@ -29,6 +29,6 @@ async def test_a_long_prompt_sampled_across_prompts_is_drawn_as_in_the_proxy(sta
     body, paris = {"messages": raw(chat_body(question)["messages"])}, Generation("Paris")
     record = Record(id="1", place="", model="m", body=body, answer=paris, samples=(paris,) * 5)
     offline = await score(
-        record, Scorer(proxy.dubito.engine, Caller([])), proxy.dubito.planner.plan(Options())
+        record, RecordScorer(proxy.dubito.engine, Caller([])), proxy.dubito.planner.plan(Options())
     )
     assert offline.seen.case.in_one_round == live.seen.case.in_one_round

@@ -10,7 +10,7 @@ from tests.support.upstream import Say, error
 
 from dubito.core.errors import SetupError
 from dubito.core.generation import Generation, Token
-from dubito.evaluation.recorded import sample_said
+from dubito.offline.evaluation.recorded import sample_said
 
 QUESTIONS = [{"question": f"Where is stop {n}?", "gold": "Paris" if n % 2 else "Lyon"} for n in range(6)]
 ANSWERED = [{**question, "answer": "Paris"} for question in QUESTIONS]

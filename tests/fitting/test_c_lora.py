@@ -22,13 +22,13 @@ from typer.testing import CliRunner
 
 from dubito.cli import commands
 from dubito.core.errors import SetupError
-from dubito.fitting.c_lora.training import Encoded, train
-from dubito.upstream.embedded.app import create_app
-from dubito.upstream.embedded.c_lora import drawer
-from dubito.upstream.embedded.c_lora.classifier import Classifier, Task
-from dubito.upstream.embedded.c_lora.file import FILE_NAME, load_classifier
-from dubito.upstream.embedded.c_lora.layer import seeded_noise
-from dubito.upstream.embedded.loading import load
+from dubito.offline.fit.c_lora.training import Encoded, train
+from dubito.workers.embedded.app import create_app
+from dubito.workers.embedded.c_lora import drawer
+from dubito.workers.embedded.c_lora.classifier import Classifier, Task
+from dubito.workers.embedded.c_lora.file import FILE_NAME, load_classifier
+from dubito.workers.embedded.c_lora.layer import seeded_noise
+from dubito.workers.embedded.loading import load
 
 SIZES = {"vocab_size": 257, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 3}
 SIZES |= {"num_attention_heads": 2, "num_key_value_heads": 1, "initializer_range": 0.2}
@@ -100,7 +100,7 @@ def test_draws_that_share_the_lower_layers_equal_separate_passes(kind):
     prompt = classifier.prompt("some text")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dubito.upstream.embedded.c_lora.classifier.seeded_noise", lambda _: seeded_noise(7))
+        patch.setattr("dubito.workers.embedded.c_lora.classifier.seeded_noise", lambda _: seeded_noise(7))
         shared = classifier.draws(prompt)
     separate, _ = classifier([prompt] * TASK.draws, seeded_noise(7))
 
@@ -188,7 +188,7 @@ def test_the_adapter_may_not_hide_a_model(fitted):
 
 
 def test_without_the_extra_the_fix_is_named(fitted, tmp_path, monkeypatch):
-    monkeypatch.setattr("dubito.worker.process.installed", lambda *_: False)
+    monkeypatch.setattr("dubito.workers.process.installed", lambda *_: False)
 
     with pytest.raises(SetupError, match="dubito fit c-lora needs the 'local' extra"):
         fit(fitted.base, tmp_path / "out")

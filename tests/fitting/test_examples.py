@@ -3,7 +3,7 @@
 import pytest
 
 from dubito.core.errors import SetupError
-from dubito.fitting.examples import Example, labels_of, read_examples, split
+from dubito.offline.fit.examples import Example, labels_of, read_examples, split
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from dubito.fitting.textual_bayes.chain import State, Step, acceptance, kept, walk
+from dubito.offline.fit.textual_bayes.chain import State, Step, acceptance, kept, walk
 
 PROMPTS = ["terse", "polite", "stepwise", "rambling"]
 PRIOR = np.array([0.4, 0.3, 0.2, 0.1])

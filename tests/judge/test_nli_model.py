@@ -4,9 +4,9 @@ from transformers import AutoTokenizer, DebertaV2Config, DebertaV2ForSequenceCla
 
 from dubito.core.errors import SetupError
 from dubito.core.judging import Pair
-from dubito.judge import nli_engine
 from dubito.judge.nli import DEFAULT_MODEL
-from dubito.judge.nli_model import MAX_TOKENS, QUESTION_TOKENS, NliModel, batches, label_positions
+from dubito.workers.nli import engine as nli_engine
+from dubito.workers.nli.model import MAX_TOKENS, QUESTION_TOKENS, NliModel, batches, label_positions
 
 PAIRS = [
     Pair("Who wrote Hamlet?", "Shakespeare", "William Shakespeare"),

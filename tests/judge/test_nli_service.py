@@ -11,8 +11,8 @@ import uvicorn
 from dubito.core.errors import Unavailable
 from dubito.core.judging import Pair, Relation
 from dubito.judge.nli_client import JudgeClient
-from dubito.judge.nli_queue import MAX_WAIT_STEPS, Overloaded, PairQueue
-from dubito.judge.nli_service import create_app
+from dubito.workers.nli.queue import MAX_WAIT_STEPS, Overloaded, PairQueue
+from dubito.workers.nli.service import create_app
 
 
 class GatedModel:

@@ -10,7 +10,7 @@ from tests.support.guardrail import DOUBTFUL, QUESTION, RIVALS, ROUTES, SURE, en
 from tests.support.proxy import chat_body, until
 from tests.support.upstream import DONE, Say, chunk, error, stream_of
 
-from dubito.server.trial import Trial
+from dubito.server.trial import ScoredRequest
 
 MESSAGES = chat_body(QUESTION)["messages"]
 BOOM = {"error": {"message": "boom"}}
@@ -163,7 +163,9 @@ async def test_half_a_stream_is_never_served(start_proxy, upstream, ending):
 async def test_a_failed_request_does_not_stay_in_memory(start_proxy, upstream, reply):
     def is_forgotten():
         gc.collect()
-        return not any(type(one) is Trial and one.rule.policy.threshold == 0.123 for one in gc.get_objects())
+        return not any(
+            type(one) is ScoredRequest and one.rule.policy.threshold == 0.123 for one in gc.get_objects()
+        )
 
     upstream.hook = lambda _: reply()
     proxy = await start_proxy(policy=enforcing(profile="fast", threshold=0.123))

@@ -4,9 +4,9 @@ import pytest
 from aiohttp import web
 from tests.support.upstream import DONE, error, stream_of
 
-from dubito.app import Dubito
-from dubito.config.settings import Settings
-from dubito.upstream.lessons import LESSON_SECONDS, Lessons
+from dubito.app.settings import Settings
+from dubito.app.wiring import Dubito
+from dubito.upstream.lessons import LESSON_SECONDS, UnsupportedFields
 
 TOOLS = [{"type": "function", "function": {"name": "weather"}}]
 
@@ -70,7 +70,7 @@ async def test_a_lesson_is_about_one_model_and_one_shape(proxy, upstream):
 
 def test_lessons_expire():
     now = [0]
-    lessons = Lessons(clock=lambda: now[0])
+    lessons = UnsupportedFields(clock=lambda: now[0])
     lessons.learn("shape", None, "logprobs")
     assert lessons.refused("shape", "anyone") == {"logprobs"}
     now[0] += LESSON_SECONDS

@@ -8,7 +8,7 @@ from tests.support.guardrail import bearer, enforcing, invent
 from tests.support.proxy import chat_body, running_proxy, until
 from tests.support.upstream import USAGE
 
-from dubito.upstream.account import Account
+from dubito.upstream.account import DailyQuota
 
 COST = USAGE["total_tokens"]
 
@@ -19,7 +19,7 @@ def keys(**settings):
 
 def spent(proxy, key="bot"):
     counters = proxy.dubito.store.counters
-    return counters.count(Account(counters, key, 0).quota)
+    return counters.count(DailyQuota(counters, key, 0).quota)
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ import pytest
 
 from dubito import Samples, Tokens
 from dubito.core.errors import SetupError
-from dubito.engine import registry
-from dubito.engine.registry import Registry
+from dubito.scoring import registry
+from dubito.scoring.registry import Registry
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text()
 

@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 from tests.support.upstream import Say
 
-from dubito.engine.stopping import BANDS, Band
+from dubito.scoring.stopping import BANDS, Band
 
 SURE, UNSURE, GUESSED = (Say("Paris", {"Paris": probability}) for probability in (0.99, 0.5, 0.001))
 SPLIT = ["Paris", "Lyon", "Paris", "Nice", "Lille"]

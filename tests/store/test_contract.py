@@ -9,14 +9,12 @@ import pytest
 from msgspec.structs import replace
 from tests.support.redis import running_redis
 
+from dubito.app.settings import Settings
 from dubito.app.stores import open_store
-from dubito.config.settings import Settings
-from dubito.core.entry import Entry, Transcript
-from dubito.core.feedback import Feedback
 from dubito.core.generation import Turn
-from dubito.core.observation import Case, Method, Observation
+from dubito.core.records import Case, Entry, Feedback, Method, Observation, Transcript
 from dubito.core.report import Claim, Report, new_report_id
-from dubito.core.state import Quota
+from dubito.core.store import Quota
 from dubito.store.memory import MemoryCache
 
 SEEN = Observation(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tests.support.upstream import Say
 
-from dubito.engine.explaining.clarifier import FOR_FOLLOW_UPS, FOR_READINGS
+from dubito.explain.clarifier import FOR_FOLLOW_UPS, FOR_READINGS
 
 QUESTION = "Who won the final?"
 WINNERS = {"Who won the tennis final?": "Quimby", "Who won the chess final?": "Vexler"}

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import aiohttp
 
-from dubito.app import Dubito
-from dubito.config.settings import Settings
+from dubito.app.settings import Settings
+from dubito.app.wiring import Dubito
 from dubito.server.hosting import Server, listen, url_of
 
 QUESTION = "What is the capital of France?"

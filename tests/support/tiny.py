@@ -4,7 +4,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from dubito.upstream.embedded.model import Model
+from dubito.workers.embedded.model import Model
 
 LETTERS = sorted(pre_tokenizers.ByteLevel.alphabet())
 SIZES = {"vocab_size": 257, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2}

@@ -9,7 +9,7 @@ import pytest_asyncio
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from dubito.worker.process import Worker
+from dubito.workers.process import Worker
 
 pytestmark = [
     pytest.mark.asyncio(loop_scope="module"),
@@ -23,7 +23,7 @@ STORY = [{"role": "user", "content": "Tell me a very long story about a dragon."
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def client():
-    worker = Worker("The embedded model", "dubito.upstream.embedded.app:create_app", MODEL)
+    worker = Worker("The embedded model", "dubito.workers.embedded.app:create_app", MODEL)
     try:
         await worker.start()
         async with openai.AsyncOpenAI(base_url=await worker.url(), api_key="none", max_retries=0) as client:

@@ -10,14 +10,14 @@ from tests.support.tiny import LETTERS, SIZES, byte_tokenizer, tiny_model
 from tokenizers import Tokenizer, decoders, models
 
 from dubito.core.errors import ApiError, SetupError
-from dubito.upstream.embedded import scheduler as scheduling
-from dubito.upstream.embedded.loading import load
-from dubito.upstream.embedded.reading import read
-from dubito.upstream.embedded.request import ChatRequest, CompletionRequest, Options, ReadingRequest, parse
-from dubito.upstream.embedded.sampling import choose
-from dubito.upstream.embedded.scheduler import Scheduler
-from dubito.upstream.embedded.transcript import Token, Transcript
-from dubito.upstream.embedded.vocabulary import Vocabulary
+from dubito.workers.embedded import scheduler as scheduling
+from dubito.workers.embedded.loading import load
+from dubito.workers.embedded.reading import read
+from dubito.workers.embedded.request import ChatRequest, CompletionRequest, Options, ReadingRequest, parse
+from dubito.workers.embedded.sampling import choose
+from dubito.workers.embedded.scheduler import Scheduler
+from dubito.workers.embedded.transcript import Token, Transcript
+from dubito.workers.embedded.vocabulary import Vocabulary
 
 
 async def generate(scheduler, prompt, **options):

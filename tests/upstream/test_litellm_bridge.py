@@ -13,7 +13,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from tests.support.anthropic import FakeAnthropic, Turn
 
-from dubito.worker.process import Worker
+from dubito.workers.process import Worker
 
 pytestmark = [
     pytest.mark.asyncio(loop_scope="module"),
@@ -42,7 +42,7 @@ def provider(server):
 
 @contextlib.asynccontextmanager
 async def bridge(server, **environment):
-    worker = Worker("litellm", "dubito.upstream.litellm_bridge:create_app")
+    worker = Worker("litellm", "dubito.workers.litellm_bridge:create_app")
     environment |= {"ANTHROPIC_API_BASE": server.url, "PATH": os.environ["PATH"]}
     try:
         with patch.dict(os.environ, environment, clear=True):  # No real key or address gets in.

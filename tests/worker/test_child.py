@@ -2,7 +2,7 @@ import asyncio
 
 import aiohttp
 
-from dubito.worker.process import Worker
+from dubito.workers.process import Worker
 
 FAILING_APP = """
 def create():

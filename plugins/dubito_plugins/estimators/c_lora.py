@@ -1,7 +1,7 @@
 """The entropy of a Bayesian adapter's mean prediction, and its parts. Rahmati et al., "C-LoRA" (2025)."""
 
 from dubito.core.entropy import of_probabilities
-from dubito.core.probing import Draws
+from dubito.core.sources import Draws
 
 
 def c_lora_entropy(draws: Draws) -> float:

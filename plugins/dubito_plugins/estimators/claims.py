@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from dubito.core.errors import Unavailable
-from dubito.core.finding import Finding
+from dubito.core.finding import ClaimMatch
 from dubito.core.grounding import Grounding
 from dubito.core.support import ClaimSupport, Findings
 
@@ -32,7 +32,7 @@ def _inconsistency(claims: Findings) -> float:
     return fmean(fmean(map(_against, findings)) for findings in claims if findings)
 
 
-def _against(finding: Finding) -> float:
+def _against(finding: ClaimMatch) -> float:
     """The papers' models have two classes, so neutral is left out. By words, what is not entailed counts."""
     entailment, contradiction = finding.relation.entailment, finding.relation.contradiction
     if finding.relation is finding.by_words or not entailment + contradiction:

@@ -6,10 +6,10 @@ paper's similarity model.
 
 from statistics import fmean
 
-from dubito.core.evidence import Agreement, Converse, Tokens
+from dubito.core.evidence import Agreement, ReverseEntailment, Tokens
 from dubito_plugins.estimators.likelihood import sequence_nll
 
 
-def cocoa(tokens: Tokens, agreement: Agreement, converse: Converse) -> float:
+def cocoa(tokens: Tokens, agreement: Agreement, converse: ReverseEntailment) -> float:
     similarity = fmean(relation.entailment for relation in agreement.on_answer + converse.on_sample)
     return sequence_nll(tokens) * (1 - similarity)

@@ -5,7 +5,7 @@ from itertools import combinations
 from statistics import fmean
 
 from dubito.core.errors import Unavailable
-from dubito.core.evidence import Agreement, Converse, Gists, Overlaps
+from dubito.core.evidence import Agreement, ComparedTexts, Overlaps, ReverseEntailment
 
 
 def disagreement(agreement: Agreement) -> float:
@@ -28,7 +28,7 @@ def dissent(agreement: Agreement, overlaps: Overlaps) -> float:
     )
 
 
-def contradiction(agreement: Agreement, converse: Converse) -> float:
+def contradiction(agreement: Agreement, converse: ReverseEntailment) -> float:
     """One minus non-contradiction (Chen and Mueller, 2023): the mean over samples and both directions."""
     return fmean(relation.contradiction for relation in agreement.on_answer + converse.on_sample)
 
@@ -38,7 +38,7 @@ def word_disagreement(overlaps: Overlaps) -> float:
     return _unshared(overlaps, ((0, at) for at in range(1, len(overlaps.rows))))
 
 
-def word_dispersion(overlaps: Overlaps, gists: Gists) -> float:
+def word_dispersion(overlaps: Overlaps, gists: ComparedTexts) -> float:
     """How little the samples' words overlap with each other's."""
     if gists.conclusion:
         # Slips scatter and right results coincide, so samples that agree on another result are no comfort.

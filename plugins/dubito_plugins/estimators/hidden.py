@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from dubito.core.probing import States
+from dubito.core.sources import States
 from dubito.policy.plan import Plan
 from dubito_plugins.evidence.states import GapStates, SampleStates
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from dubito.core.errors import Skipped, Unavailable
-from dubito.core.evidence import ClaimTokens, Gists, Samples, Tokens
+from dubito.core.evidence import ClaimTokens, ComparedTexts, Samples, Tokens
 from dubito.core.generation import Alternative, Token
 
 
@@ -30,7 +30,7 @@ def key_nll(claims: ClaimTokens) -> float:
     return max(key_words.nll for key_words in claims.items if key_words)
 
 
-def key_doubt(claims: ClaimTokens, gists: Gists | None) -> float:
+def key_doubt(claims: ClaimTokens, gists: ComparedTexts | None) -> float:
     """One minus the probability of those words. It is bounded, so odd wording cannot outweigh the samples."""
     if gists and gists.conclusion:
         raise Unavailable("worked_reasoning", "steps can be put in many ways, and only their result counts")
@@ -54,7 +54,7 @@ def mean_logprob(tokens: Sequence[Token]) -> float:
     return sum(token.logprob for token in tokens) / len(tokens)
 
 
-def sample_tokens(samples: Samples, gists: Gists) -> list[tuple[Token, ...]]:
+def sample_tokens(samples: Samples, gists: ComparedTexts) -> list[tuple[Token, ...]]:
     """The tokens of each sample that has a gist, for the estimators that weigh samples by likelihood."""
     found = []
     for sample in (sample for at, sample in enumerate(samples.items) if at not in gists.left_out):

@@ -1,6 +1,6 @@
 """Kadavath et al., "Language Models (Mostly) Know What They Know" (2022). Both are 1 - P(True)."""
 
-from dubito.core.probing import ClaimVerdicts
+from dubito.core.sources import ClaimVerdicts
 from dubito_plugins.evidence.verdicts import Verdict
 
 

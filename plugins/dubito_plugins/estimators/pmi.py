@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from dubito.core.evidence import Tokens
-from dubito.core.probing import ClaimContrasts
+from dubito.core.sources import ClaimContrasts
 from dubito_plugins.estimators.likelihood import position_entropies
 from dubito_plugins.evidence.forced import Unprompted
 

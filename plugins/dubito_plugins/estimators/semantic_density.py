@@ -6,11 +6,11 @@ Qiu and Miikkulainen, "Semantic Density" (2024). The signal is one minus the den
 import math
 from statistics import fmean
 
-from dubito.core.evidence import Agreement, Gists, Samples
+from dubito.core.evidence import Agreement, ComparedTexts, Samples
 from dubito_plugins.estimators.likelihood import mean_logprob, sample_tokens
 
 
-def semantic_density(agreement: Agreement, samples: Samples, gists: Gists) -> float:
+def semantic_density(agreement: Agreement, samples: Samples, gists: ComparedTexts) -> float:
     likelihoods = map(mean_logprob, sample_tokens(samples, gists))
     # A sample's weight is its likelihood, so to count its repeats too would count it twice.
     distinct = dict(zip(gists.samples, zip(likelihoods, agreement.on_answer, strict=True), strict=True))

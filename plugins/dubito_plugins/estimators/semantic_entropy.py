@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from dubito.core.errors import Unavailable
-from dubito.core.evidence import Gists, Meanings, Samples
+from dubito.core.evidence import ComparedTexts, Meanings, Samples
 from dubito_plugins.estimators.likelihood import mean_logprob, sample_tokens
 
 
@@ -18,7 +18,7 @@ def semantic_entropy(meanings: Meanings) -> float:
     return _entropy(meanings, [1.0] * len(meanings.of_samples))
 
 
-def weighted_semantic_entropy(meanings: Meanings, samples: Samples, gists: Gists) -> float:
+def weighted_semantic_entropy(meanings: Meanings, samples: Samples, gists: ComparedTexts) -> float:
     """Every sample counts by its length-normalised likelihood."""
     likelihoods = [mean_logprob(tokens) for tokens in sample_tokens(samples, gists)]
     best = max(likelihoods)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import product
 
-from dubito.core.evidence import Agreement, Converse, Gists, Meanings, Overlaps, Relations
+from dubito.core.evidence import Agreement, ComparedTexts, Meanings, Overlaps, Relations, ReverseEntailment
 from dubito.core.generation import Prompt
 from dubito.core.judging import Judge, Pair, Relation
 from dubito.judge.lexical import SAME, UNRELATED, LexicalJudge, relate_all
@@ -21,7 +21,7 @@ _SURE = 0.9
 _NEAR = 0.3
 
 
-def overlaps(prompt: Prompt, gists: Gists) -> Overlaps:
+def overlaps(prompt: Prompt, gists: ComparedTexts) -> Overlaps:
     texts = (gists.answer, *gists.samples)
     keys = {text: text if gists.are_exact or _is_long(text) else normalised(text) for text in set(texts)}
     question = prompt.question
@@ -35,24 +35,26 @@ def overlaps(prompt: Prompt, gists: Gists) -> Overlaps:
     return Overlaps(tuple(tuple(table.get((a, b), SAME) for b in texts) for a in texts))
 
 
-async def agreement(prompt: Prompt, gists: Gists, overlaps: Overlaps, judge: Judge) -> Agreement:
+async def agreement(prompt: Prompt, gists: ComparedTexts, overlaps: Overlaps, judge: Judge) -> Agreement:
     cells = [(at, 0) for at in range(1, len(overlaps.rows))]
     return Agreement(await _judged(cells, prompt, gists, overlaps, judge))
 
 
-async def converse(prompt: Prompt, gists: Gists, overlaps: Overlaps, judge: Judge) -> Converse:
+async def converse(
+    prompt: Prompt, gists: ComparedTexts, overlaps: Overlaps, judge: Judge
+) -> ReverseEntailment:
     cells = [(0, at) for at in range(1, len(overlaps.rows))]
-    return Converse(await _judged(cells, prompt, gists, overlaps, judge))
+    return ReverseEntailment(await _judged(cells, prompt, gists, overlaps, judge))
 
 
-async def relations(prompt: Prompt, gists: Gists, overlaps: Overlaps, judge: Judge) -> Relations:
+async def relations(prompt: Prompt, gists: ComparedTexts, overlaps: Overlaps, judge: Judge) -> Relations:
     size = len(overlaps.rows)
     found = await _judged(list(product(range(size), range(size))), prompt, gists, overlaps, judge)
     return Relations(tuple(found[start : start + size] for start in range(0, len(found), size)))
 
 
 async def meanings(
-    prompt: Prompt, gists: Gists, overlaps: Overlaps, agreement: Agreement, judge: Judge
+    prompt: Prompt, gists: ComparedTexts, overlaps: Overlaps, agreement: Agreement, judge: Judge
 ) -> Meanings:
     """Kuhn, Gal and Farquhar's clustering: join the first meaning whose first member entails both ways.
 
@@ -76,7 +78,7 @@ async def meanings(
 
 
 async def _judged(
-    cells: Sequence[Cell], prompt: Prompt, gists: Gists, overlaps: Overlaps, judge: Judge
+    cells: Sequence[Cell], prompt: Prompt, gists: ComparedTexts, overlaps: Overlaps, judge: Judge
 ) -> tuple[Relation, ...]:
     texts, rows = (gists.answer, *gists.samples), overlaps.rows
     if judge.name == LexicalJudge.name or _is_for_words_alone(gists):
@@ -92,7 +94,7 @@ async def _judged(
     return tuple(verdicts[unsettled[a, b]] if (a, b) in unsettled else rows[a][b] for a, b in cells)
 
 
-def _is_for_words_alone(gists: Gists) -> bool:
+def _is_for_words_alone(gists: ComparedTexts) -> bool:
     # A result such as "120 socks and 180 dishes" is its numbers, which models read less exactly than rules.
     is_numeric_result = gists.conclusion is not None and any(map(str.isdigit, gists.answer))
     return gists.are_exact or is_numeric_result or _is_long(gists.answer)

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from dubito.core.evidence import Gists
+from dubito.core.evidence import ComparedTexts
 from dubito.core.judging import Judge, Vector, embedder_of
 
 
@@ -13,7 +13,7 @@ class Embeddings(Struct, frozen=True):
     samples: tuple[Vector, ...]
 
 
-async def embeddings(gists: Gists, judge: Judge) -> Embeddings:
+async def embeddings(gists: ComparedTexts, judge: Judge) -> Embeddings:
     texts = list(dict.fromkeys((gists.answer, *gists.samples)))
     vectors = dict(zip(texts, await embedder_of(judge).embed(texts), strict=True))
     return Embeddings(vectors[gists.answer], tuple(vectors[text] for text in gists.samples))

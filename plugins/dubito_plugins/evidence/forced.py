@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from dubito.core.errors import Unavailable
 from dubito.core.evidence import Claims, Context, Tokens
 from dubito.core.generation import Generation, Message, Messages, Prompt, Span, Token
-from dubito.core.offload import offload
-from dubito.core.probing import ClaimContrasts, Probe
+from dubito.core.sources import ClaimContrasts, Probe
 from dubito.policy.plan import Plan
 from dubito.text.question import asked_in
+from dubito.workers.offload import offload
 
 # Servers refuse a prompt with nothing in it, and give its first token no logprob.
 _NO_PROMPT = (Message("user", "\n"),)

@@ -1,6 +1,6 @@
 """What stands for the answer and for each sample when they are compared as wholes."""
 
-from dubito.core.evidence import Claims, Gists, Samples
+from dubito.core.evidence import Claims, ComparedTexts, Samples
 from dubito.core.generation import Generation, Prompt
 from dubito.text.claims import claim_spans
 from dubito.text.conclusion import conclusion, is_worked, value_of
@@ -14,9 +14,9 @@ _SHORT = 40
 _MOST_CANDIDATES = 16
 
 
-def gists(prompt: Prompt, answer: Generation, claims: Claims, samples: Samples) -> Gists:
+def gists(prompt: Prompt, answer: Generation, claims: Claims, samples: Samples) -> ComparedTexts:
     if claims.kind in ("structured", "tool_call"):
-        return Gists(canonical(answer), tuple(map(canonical, samples.items)), are_exact=True)
+        return ComparedTexts(canonical(answer), tuple(map(canonical, samples.items)), are_exact=True)
     if found := _conclusions(prompt.request, answer, samples):
         return found
     text = answer.text.strip()
@@ -24,10 +24,10 @@ def gists(prompt: Prompt, answer: Generation, claims: Claims, samples: Samples) 
     if len(claims.spans) == 1:
         topic = _keys(f"{prompt.request[-_REQUEST_CHARACTERS:]}\n{text}")
         texts = [sample if sample == text else _to_the_point(sample, topic) for sample in texts]
-    return Gists(text, tuple(texts))
+    return ComparedTexts(text, tuple(texts))
 
 
-def _conclusions(request: str, answer: Generation, samples: Samples) -> Gists | None:
+def _conclusions(request: str, answer: Generation, samples: Samples) -> ComparedTexts | None:
     """Worked reasoning may take any path, so only where it ends is compared."""
     span = None if answer.truncated else conclusion(answer.text)
     if span is None or not is_worked(request, answer.text):
@@ -39,9 +39,9 @@ def _conclusions(request: str, answer: Generation, samples: Samples) -> Gists | 
         return None
     result = span.of(answer.text)
     if (value := value_of(result, request)) is None:
-        return Gists(result, tuple(ends), conclusion=span, left_out=left_out)
+        return ComparedTexts(result, tuple(ends), conclusion=span, left_out=left_out)
     values = tuple(value_of(end, request) or end for end in ends)
-    return Gists(value, values, are_exact=True, conclusion=span, left_out=left_out)
+    return ComparedTexts(value, values, are_exact=True, conclusion=span, left_out=left_out)
 
 
 def _end_of(text: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from dubito.core.evidence import Claims, Context
-from dubito.core.finding import Finding
+from dubito.core.finding import ClaimMatch
 from dubito.core.generation import Generation, Prompt, Span
 from dubito.core.grounding import ContextPassages, Grounding
 from dubito.core.judging import Judge, Relation
@@ -82,7 +82,7 @@ def _bearing_on(claim: Statement, question: Statement, source: Source, claims: i
     return [best]
 
 
-def _yes_or_no(is_yes: bool, question: Statement, source: Source) -> Finding:
+def _yes_or_no(is_yes: bool, question: Statement, source: Source) -> ClaimMatch:
     """A bare yes claims what the question says, and a bare no the opposite."""
     (finding,) = compare("", [(question, source, source.index.search(question.terms, _SENTENCES))])
     finding = replace(finding, pair=None, rival=None, missing=())  # They are about the question's text.
@@ -94,5 +94,5 @@ def _yes_or_no(is_yes: bool, question: Statement, source: Source) -> Finding:
     return replace(finding, by_words=Relation(0.0, stated), conflict=stated, absent=1.0, scattered=1.0)
 
 
-def _settled(quote: str) -> Finding:
-    return Finding(quote, None, Relation(1.0, 0.0), 0.0, None, (), 0.0, 0.0)
+def _settled(quote: str) -> ClaimMatch:
+    return ClaimMatch(quote, None, Relation(1.0, 0.0), 0.0, None, (), 0.0, 0.0)

@@ -5,7 +5,7 @@ from msgspec import Struct
 from dubito.core.errors import Skipped, Unavailable
 from dubito.core.evidence import LabelChances, Samples
 from dubito.core.generation import Generation, Prompt
-from dubito.core.probing import Probe
+from dubito.core.sources import Probe
 from dubito.policy.plan import Plan
 from dubito.text.labels import NO_LABEL, answers_with_each, from_forced, from_logprobs, from_samples, label_in
 

@@ -6,7 +6,7 @@ from dubito.core.errors import Unavailable
 from dubito.core.evidence import Samples
 from dubito.core.generation import Generation, Prompt
 from dubito.core.judging import Vector
-from dubito.core.probing import Draws, Probe, States
+from dubito.core.sources import Draws, Probe, States
 from dubito.policy.plan import Plan
 from dubito.text.question import asked_in
 

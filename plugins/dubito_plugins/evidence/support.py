@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import islice
 
-from dubito.core.evidence import Claims, Gists, Samples
+from dubito.core.evidence import Claims, ComparedTexts, Samples
 from dubito.core.generation import Generation, Prompt, Span
 from dubito.core.judging import Judge
 from dubito.core.support import ClaimPassages, ClaimSupport, Findings
@@ -19,7 +19,7 @@ from dubito_plugins.evidence.findings.verdicts import with_verdicts
 
 
 def claim_passages(
-    prompt: Prompt, answer: Generation, claims: Claims, samples: Samples, gists: Gists, plan: Plan
+    prompt: Prompt, answer: Generation, claims: Claims, samples: Samples, gists: ComparedTexts, plan: Plan
 ) -> ClaimPassages:
     if gists.conclusion and not _is_measured(plan):
         return ClaimPassages(tuple(() for _ in claims.spans))

@@ -8,8 +8,8 @@ from msgspec import Struct
 from dubito.core.errors import Unavailable
 from dubito.core.evidence import Claims
 from dubito.core.generation import Generation, Message, Prompt
-from dubito.core.offload import all_of
-from dubito.core.probing import ClaimVerdicts, Probe
+from dubito.core.sources import ClaimVerdicts, Probe
+from dubito.workers.offload import all_of
 
 TRUE, FALSE = "True", "False"
 MAX_CLAIMS = 20

@@ -1,6 +1,6 @@
 """What settings must hold before Dubito listens with them."""
 
-from dubito.config.settings import Settings
+from dubito.app.settings import Settings
 from dubito.core.errors import SetupError
 from dubito.server.hosting import is_loopback
 from dubito.upstream.upstream import matches

@@ -4,15 +4,15 @@ import logging
 
 from dubito.calibration.fusion import Fusion
 from dubito.core.errors import SetupError
-from dubito.core.state import Cache
-from dubito.engine.judging import Judges
-from dubito.engine.parts import Engine
-from dubito.engine.registry import Registry
+from dubito.core.store import Cache
 from dubito.judge.lexical import LexicalJudge
 from dubito.judge.llm import LlmJudge
 from dubito.judge.nli import DEFAULT_MODEL, NliJudge
 from dubito.judge.remote import RemoteJudge
-from dubito.worker.process import installed
+from dubito.scoring.judging import Judges
+from dubito.scoring.parts import Engine
+from dubito.scoring.registry import Registry
+from dubito.workers.process import installed
 
 log = logging.getLogger(__name__)
 

@@ -6,28 +6,28 @@ from functools import partial
 from typing import TypeVar
 
 from dubito.app.engines import EnginePool
+from dubito.app.settings import DEFAULT, Settings
 from dubito.calibration.feature_gaps import FeatureGaps
 from dubito.calibration.file import decode, decode_fitted
 from dubito.calibration.prompt_chain import PromptChain
-from dubito.config.settings import DEFAULT, Settings
 from dubito.core.errors import SetupError
-from dubito.engine.observing import method_of
 from dubito.policy.options import suggest
 from dubito.policy.planner import Fitted, Planner
 from dubito.policy.policy import Policy
-from dubito.server.gate import Gate, Tenant
-from dubito.server.rules import Rule, Rulebook
+from dubito.scoring.observing import method_of
+from dubito.server.gate import Authenticator, Tenant
+from dubito.server.rules import CompiledPolicy, PolicySet
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-def rulebooks_of(settings: Settings, engines: EnginePool) -> dict[str, Rulebook]:
-    def rule(name: str, policy: Policy, pattern: str | None = None) -> Rule:
+def rulebooks_of(settings: Settings, engines: EnginePool) -> dict[str, PolicySet]:
+    def rule(name: str, policy: Policy, pattern: str | None = None) -> CompiledPolicy:
         place = f"policies.{name}" + (f".models.{pattern}" if pattern else "")
         return _rule(settings, engines, name, policy, place)
 
-    def rulebook(name: str, policy: Policy) -> Rulebook:
+    def rulebook(name: str, policy: Policy) -> PolicySet:
         usual = rule(name, policy)
         model = usual.plan.calibration and usual.plan.calibration.method.model
         if model and not policy.for_model(model).calibration:
@@ -35,13 +35,13 @@ def rulebooks_of(settings: Settings, engines: EnginePool) -> dict[str, Rulebook]
                 f"policies.{name}.calibration would never be used, as a pattern under `models` takes its "
                 f"model, '{model}'. Move it under that pattern"
             )
-        return Rulebook(usual, [rule(name, own, pattern) for pattern, own in policy.models.items()])
+        return PolicySet(usual, [rule(name, own, pattern) for pattern, own in policy.models.items()])
 
     policies = {DEFAULT: settings.policy, **settings.policies}
     return {name: rulebook(name, policy) for name, policy in policies.items()}
 
 
-def gate_of(settings: Settings, rulebooks: dict[str, Rulebook]) -> Gate:
+def gate_of(settings: Settings, rulebooks: dict[str, PolicySet]) -> Authenticator:
     tenants = {
         given.key.get_secret_value(): Tenant(
             f"key:{name}",
@@ -52,12 +52,12 @@ def gate_of(settings: Settings, rulebooks: dict[str, Rulebook]) -> Gate:
         )
         for name, given in settings.keys.items()
     }
-    return Gate(
+    return Authenticator(
         rulebooks[DEFAULT], tenants, settings.admin_key.get_secret_value() if settings.admin_key else None
     )
 
 
-def _rule(settings: Settings, engines: EnginePool, name: str, policy: Policy, place: str) -> Rule:
+def _rule(settings: Settings, engines: EnginePool, name: str, policy: Policy, place: str) -> CompiledPolicy:
     known = engines.registry.estimators
     for signal in policy.signals:
         if signal not in known:
@@ -65,7 +65,7 @@ def _rule(settings: Settings, engines: EnginePool, name: str, policy: Policy, pl
     key = settings.judge_key.get_secret_value() if settings.judge_key else None
     engine = engines.engine(*settings.judge_of(policy), key)
     fitted = _fitted(policy, place)
-    rule = Rule(name, policy, Planner(policy, settings.max_samples, known, fitted), engine)
+    rule = CompiledPolicy(name, policy, Planner(policy, settings.max_samples, known, fitted), engine)
     if (calibration := fitted.calibration) and (
         why := calibration.unlike(method_of(rule.plan, calibration.method.model, engine.rules))
     ):

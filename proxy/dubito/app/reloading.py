@@ -6,11 +6,11 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
-from dubito.app import Dubito
 from dubito.app.checks import require_servable
-from dubito.config.loading import config_file, files_behind, load_settings
+from dubito.app.loading import config_file, files_behind, load_settings
+from dubito.app.wiring import Dubito
 from dubito.core.errors import SetupError
-from dubito.engine.gather import log_failure
+from dubito.workers.failures import log_failure
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import platformdirs
 
-from dubito.config.settings import Settings
+from dubito.app.settings import Settings
 from dubito.core.errors import ApiError, SetupError
-from dubito.core.feedback import Feedback
-from dubito.core.state import Store
+from dubito.core.records import Feedback
+from dubito.core.store import Store
 from dubito.store.embedded import EmbeddedStore
 from dubito.store.sqlite import StoreFile
 

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from urllib.parse import unquote, urlsplit
 
-from dubito.config.settings import LITELLM, LOCAL, UpstreamSettings
+from dubito.app.settings import LITELLM, LOCAL, UpstreamSettings
 from dubito.core.backend import GENERIC, Backend
 from dubito.core.errors import SetupError
-from dubito.engine.registry import load_entry_points
 from dubito.policy.options import suggest
+from dubito.scoring.registry import load_entry_points
 from dubito.upstream.address import Address
 from dubito.upstream.http import HttpTransport, WorkerTransport
 from dubito.upstream.throttle import Throttle
 from dubito.upstream.transport import Transport
 from dubito.upstream.upstream import Upstream
-from dubito.worker.process import Worker, require
+from dubito.workers.process import Worker, require
 
 
 class UpstreamPool:
@@ -59,11 +59,11 @@ class UpstreamPool:
 def _connection_to(url: str) -> Transport:
     if url.startswith(LOCAL):
         require("local", "An embedded model", "torch", "transformers")
-        factory = "dubito.upstream.embedded.app:create_app"
+        factory = "dubito.workers.embedded.app:create_app"
         return WorkerTransport(Worker("The embedded model", factory, url.removeprefix(LOCAL)))
     if url == LITELLM:
         require("litellm", "The upstream litellm:", "litellm")
-        return WorkerTransport(Worker("The litellm bridge", "dubito.upstream.litellm_bridge:create_app"))
+        return WorkerTransport(Worker("The litellm bridge", "dubito.workers.litellm_bridge:create_app"))
     return HttpTransport(Address(url))
 
 

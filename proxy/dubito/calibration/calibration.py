@@ -7,7 +7,7 @@ from msgspec import Meta, Struct, json
 
 from dubito.calibration import conformal
 from dubito.calibration.fusion import logistic
-from dubito.core.observation import Case, Method, Observation
+from dubito.core.records import Case, Method, Observation
 from dubito.core.report import DEFAULT_THRESHOLD
 
 FORMAT_VERSION = 1

@@ -5,10 +5,10 @@ from typing import Annotated
 import msgspec
 from typer import Argument, Option
 
+from dubito.app.loading import load_settings
+from dubito.app.settings import Settings
 from dubito.cli.client import ask_proxy, only_model
 from dubito.cli.common import ConfigFlag, JudgeFlag, ModelFlag, ProfileFlag, UpstreamFlag, private_proxy, run
-from dubito.config.loading import load_settings
-from dubito.config.settings import Settings
 from dubito.core.errors import SetupError
 from dubito.core.report import Report
 

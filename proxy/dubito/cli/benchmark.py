@@ -7,10 +7,10 @@ from typing import Annotated
 from msgspec.structs import replace
 from typer import Argument, Option
 
+from dubito.app.loading import load_settings
 from dubito.calibration.conformal import fewest_scores
 from dubito.cli.common import ConfigFlag, JudgeFlag, UpstreamFlag, run
 from dubito.cli.offline import Parts, failing_plainly, one_line
-from dubito.config.loading import load_settings
 from dubito.core.errors import SetupError
 from dubito.policy.options import Options
 from dubito.policy.planner import Planner
@@ -47,11 +47,11 @@ def benchmark(
 
     Questions are sent to the upstream and recorded. Run the same command again to resume.
     """
-    from dubito.evaluation.benchmark import page, pipeline, wording
-    from dubito.evaluation.benchmark.choosing import NO_BUDGET
-    from dubito.evaluation.benchmark.inputs import read_task
-    from dubito.evaluation.journal import sole_use_of
-    from dubito.evaluation.report import saving
+    from dubito.offline.benchmark import page, pipeline, wording
+    from dubito.offline.benchmark.choosing import NO_BUDGET
+    from dubito.offline.benchmark.inputs import read_task
+    from dubito.offline.evaluation.journal import sole_use_of
+    from dubito.offline.report import saving
 
     settings = load_settings({"upstream": upstream, "judge": judge}, config)
     folder = out or Path(f"{files[0].stem}-benchmark")

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from dubito.app import Dubito
+from dubito.app.loading import config_file, load_settings
+from dubito.app.settings import Settings
 from dubito.app.stores import stored_feedback
+from dubito.app.wiring import Dubito
 from dubito.cli.common import (
     ConfigFlag,
     JudgeFlag,
@@ -18,13 +20,11 @@ from dubito.cli.common import (
     run,
 )
 from dubito.cli.offline import Parts, failing_plainly, one_line
-from dubito.config.loading import config_file, load_settings
-from dubito.config.settings import Settings
 from dubito.core.errors import SetupError
 from dubito.policy.options import Options
 
 if TYPE_CHECKING:
-    from dubito.evaluation.calibrating.sources import Source, Wanted
+    from dubito.offline.calibrate.sources import Source, Wanted
 
 
 def _share(name: str, meaning: str) -> object:
@@ -71,11 +71,10 @@ def calibrate(
     policy: PolicyFlag = None,
 ) -> None:
     """Turn scores into probabilities, and find a threshold that is guaranteed to keep errors in bounds."""
-    from dubito.calibration import examples, fitting
     from dubito.calibration.file import encode
-    from dubito.evaluation.calibrating import findings, page, wording
-    from dubito.evaluation.calibrating.sources import Wanted, from_feedback
-    from dubito.evaluation.report.saving import replace_file
+    from dubito.offline.calibrate import examples, findings, fitting, page, wording
+    from dubito.offline.calibrate.sources import Wanted, from_feedback
+    from dubito.offline.report.saving import replace_file
 
     if not (max_error or claim_error or coverage):
         raise SetupError("Say what to guarantee: --max-error 0.1, --claim-error 0.1 or --coverage 0.9")
@@ -116,11 +115,11 @@ def calibrate(
 
 
 def _from_file(file: Path, settings: Settings, wanted: "Wanted", grader: str | None) -> "Source":
-    from dubito.evaluation.calibrating.pipeline import examples_in
-    from dubito.evaluation.calibrating.sources import from_feedback, read_export
-    from dubito.evaluation.journal import sole_use_of
-    from dubito.evaluation.pipeline import Job
-    from dubito.evaluation.reading.records import read_records, read_text
+    from dubito.offline.calibrate.pipeline import examples_in
+    from dubito.offline.calibrate.sources import from_feedback, read_export
+    from dubito.offline.evaluation.journal import sole_use_of
+    from dubito.offline.evaluation.pipeline import Job
+    from dubito.offline.reading.records import read_records, read_text
 
     if (exported := read_export(read_text(file), str(file))) is not None:
         return from_feedback(file.name, exported, wanted)

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from dubito.app import Dubito
 from dubito.app.checks import require_servable
+from dubito.app.loading import load_settings
+from dubito.app.settings import Settings
+from dubito.app.wiring import Dubito
 from dubito.cli.client import ask_proxy, key_headers, printable
 from dubito.cli.common import ConfigFlag, JudgeFlag, UpstreamFlag, private_proxy, run
-from dubito.config.loading import load_settings
-from dubito.config.settings import Settings
 from dubito.core.errors import SetupError
 from dubito.core.report import Report
 from dubito.upstream.models import models_of

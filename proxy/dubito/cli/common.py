@@ -9,9 +9,9 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Option
 
-from dubito.app import Dubito
-from dubito.config.loading import load_settings
-from dubito.config.settings import DEFAULT, Settings
+from dubito.app.loading import load_settings
+from dubito.app.settings import DEFAULT, Settings
+from dubito.app.wiring import Dubito
 from dubito.server.hosting import listen, serving, url_of
 
 T = TypeVar("T")

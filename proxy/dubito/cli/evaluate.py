@@ -6,7 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dubito.app import Dubito
+from dubito.app.settings import Settings
+from dubito.app.wiring import Dubito
 from dubito.cli.common import (
     ConfigFlag,
     JudgeFlag,
@@ -17,7 +18,6 @@ from dubito.cli.common import (
     run,
 )
 from dubito.cli.offline import Parts, failing_plainly, one_line
-from dubito.config.settings import Settings
 from dubito.core.errors import SetupError
 from dubito.policy.options import PROFILES, Options, suggest
 from dubito.policy.plan import Plan
@@ -53,10 +53,10 @@ def evaluate(
 
     Questions are sent to the upstream and recorded. Run the same command again to resume.
     """
-    from dubito.evaluation import pipeline
-    from dubito.evaluation.journal import sole_use_of
-    from dubito.evaluation.reading.records import read_records
-    from dubito.evaluation.report import page, saving, terminal
+    from dubito.offline.evaluation import pipeline
+    from dubito.offline.evaluation.journal import sole_use_of
+    from dubito.offline.reading.records import read_records
+    from dubito.offline.report import page, saving, terminal
 
     settings = command_settings({"upstream": upstream, "judge": judge}, config, policy, model)
     folder = out or Path(f"{file.stem}-eval")

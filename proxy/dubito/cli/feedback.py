@@ -4,9 +4,9 @@ import sys
 
 import msgspec
 
+from dubito.app.loading import load_settings
 from dubito.app.stores import stored_feedback
 from dubito.cli.common import ConfigFlag, StoreFlag, run
-from dubito.config.loading import load_settings
 
 
 def feedback(store: StoreFlag = None, config: ConfigFlag = None) -> None:

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Option
 
+from dubito.app.loading import load_settings
+from dubito.app.settings import Settings
 from dubito.cli.common import ConfigFlag, run
-from dubito.config.loading import load_settings
-from dubito.config.settings import Settings
 from dubito.judge.nli import DEFAULT_MODEL, NliJudge
 from dubito.judge.shared import create_shared_app
 from dubito.server.hosting import Server, listen, url_of

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 
 from typer import Exit
 
-from dubito.app import Dubito
+from dubito.app.settings import Settings
+from dubito.app.wiring import Dubito
 from dubito.cli.client import key_headers, printable
-from dubito.config.settings import Settings
 from dubito.core.errors import SetupError
-from dubito.engine.registry import Registry
 from dubito.policy.plan import LABEL_SIGNALS
+from dubito.scoring.registry import Registry
 from dubito.upstream.caller import Caller
 
 if TYPE_CHECKING:
-    from dubito.evaluation.asking import Asker
-    from dubito.evaluation.outcomes import Scorer
+    from dubito.offline.evaluation.asking import ChatClient
+    from dubito.offline.evaluation.outcomes import RecordScorer
 
 _INTERRUPTED = 130
 
@@ -71,19 +71,19 @@ class Parts:
         self._settings = settings
 
     @contextlib.asynccontextmanager
-    async def asker(self, purpose: str) -> AsyncIterator["Asker"]:
-        from dubito.evaluation.asking import Asker
+    async def asker(self, purpose: str) -> AsyncIterator["ChatClient"]:
+        from dubito.offline.evaluation.asking import ChatClient
 
         if not self._settings.upstreams:
             raise SetupError(f"{purpose}, so an upstream is needed. Give --upstream URL or a --config file")
         async with Dubito(self._settings.model_copy(update={"judge": "lexical"})) as dubito:
             await dubito.load()
-            yield Asker(Caller(dubito.upstreams, key_headers()))
+            yield ChatClient(Caller(dubito.upstreams, key_headers()))
 
     @contextlib.asynccontextmanager
-    async def scorer(self, needs_judge: bool, signals: Sequence[str] = ()) -> AsyncIterator["Scorer"]:
+    async def scorer(self, needs_judge: bool, signals: Sequence[str] = ()) -> AsyncIterator["RecordScorer"]:
         """A file's answers may be any model's, so white-box signals run only if one of them is named."""
-        from dubito.evaluation.outcomes import Scorer
+        from dubito.offline.evaluation.outcomes import RecordScorer
 
         judge = self._settings.judge if needs_judge else "lexical"
         settings = self._settings.model_copy(update={"judge": judge})
@@ -98,4 +98,4 @@ class Parts:
             if wanted and dubito.engine.judges.model is None:
                 self.notes = [f"The {wanted.name} judge did not start, so the judge fell back to lexical."]
             caller = Caller(dubito.upstreams, key_headers())
-            yield Scorer(dubito.engine, caller, settings.judge_model, probes and bool(dubito.upstreams))
+            yield RecordScorer(dubito.engine, caller, settings.judge_model, probes and bool(dubito.upstreams))

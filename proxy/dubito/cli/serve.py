@@ -11,9 +11,11 @@ from typing import Annotated
 
 from typer import Option
 
-from dubito.app import Dubito
 from dubito.app.checks import require_servable
+from dubito.app.loading import load_settings
 from dubito.app.reloading import Reloader
+from dubito.app.settings import Settings
+from dubito.app.wiring import Dubito
 from dubito.cli.common import (
     ConfigFlag,
     JudgeFlag,
@@ -22,8 +24,6 @@ from dubito.cli.common import (
     UpstreamFlag,
     run,
 )
-from dubito.config.loading import load_settings
-from dubito.config.settings import Settings
 from dubito.server.hosting import Server, allow_many_connections, listen, serving, url_of
 from dubito.server.housekeeping import tidy_when_idle
 from dubito.telemetry.logs import announce, log_as_json

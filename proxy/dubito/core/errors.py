@@ -42,3 +42,8 @@ class Unavailable(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.skipped = Skipped(code, message)
+
+    @classmethod
+    def of(cls, skipped: Skipped) -> "Unavailable":
+        """Return the error that passes `skipped` on."""
+        return cls(skipped.code, skipped.message)

@@ -50,7 +50,7 @@ class ClaimTokens(Struct, frozen=True):
     items: tuple[KeyWords | None, ...]
 
 
-class Gists(Struct, frozen=True):
+class ComparedTexts(Struct, frozen=True):
     """What stands for the answer and for each sample when they are compared as wholes."""
 
     answer: str
@@ -81,7 +81,7 @@ class Agreement(Struct, frozen=True):
     on_answer: tuple[Relation, ...]
 
 
-class Converse(Struct, frozen=True):
+class ReverseEntailment(Struct, frozen=True):
     """For each sample, how the served answer bears on it."""
 
     on_sample: tuple[Relation, ...]

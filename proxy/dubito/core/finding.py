@@ -16,7 +16,7 @@ _CLEAR_CONFLICT = 0.65
 _CLOSEST = 3
 
 
-class Rival(Struct, frozen=True, gc=False):
+class ConflictingValue(Struct, frozen=True, gc=False):
     """Another value in the place of one of the claim's."""
 
     of: Span
@@ -25,7 +25,7 @@ class Rival(Struct, frozen=True, gc=False):
     text: str
 
 
-class Finding(Struct, frozen=True, gc=False):
+class ClaimMatch(Struct, frozen=True, gc=False):
     quote: str
     """The sentence that bears most on the claim: empty if none does."""
     pair: Pair | None
@@ -34,7 +34,7 @@ class Finding(Struct, frozen=True, gc=False):
     """How the quote bears on the claim, by the lexical judge."""
     conflict: float
     """How surely the quote says the same but for another value or a negation, from 0 to 1."""
-    rival: Rival | None
+    rival: ConflictingValue | None
     missing: tuple[Span, ...]
     """The claim's names and numbers that are nowhere in the text, placed in the served text."""
     absent: float
@@ -57,6 +57,6 @@ class Finding(Struct, frozen=True, gc=False):
         return self.by_model or self.by_words
 
 
-def closest(findings: Sequence[Finding]) -> list[Finding]:
+def closest(findings: Sequence[ClaimMatch]) -> list[ClaimMatch]:
     """The few whose words come nearest to stating the claim, or to disputing it."""
     return sorted(findings, key=lambda f: -max(f.by_words.entailment, f.conflict))[:_CLOSEST]

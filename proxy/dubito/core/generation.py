@@ -1,6 +1,7 @@
 """What a model was asked and what it said, whatever the protocol."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
@@ -38,6 +39,11 @@ class Message(Struct, frozen=True):
 
 
 Messages = tuple[Message, ...]
+
+
+def last_user_turn(turns: Sequence[Turn] | Messages) -> int | None:
+    """Return the position of the last turn that the user wrote, if there is one."""
+    return next((at for at in reversed(range(len(turns))) if turns[at].role == "user"), None)
 
 
 class Prompt(Struct, frozen=True):

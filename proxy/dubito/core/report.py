@@ -51,7 +51,7 @@ class Field(Struct, frozen=True, omit_defaults=True):
     """Why it is flagged. It quotes nothing."""
 
 
-class Competitor(Struct, frozen=True):
+class CompetingAnswer(Struct, frozen=True):
     """One meaning among the samples."""
 
     text: str | None
@@ -88,7 +88,7 @@ class Report(Struct, frozen=True, kw_only=True):
     signals: dict[str, float] = {}
     skipped: dict[str, Skipped] = {}
     claims: tuple[Claim, ...] = ()
-    alternatives: tuple[Competitor, ...] = ()
+    alternatives: tuple[CompetingAnswer, ...] = ()
     usage: Usage = Usage()
     fields: tuple[Field, ...] | UnsetType = UNSET
     prediction_set: PredictionSet | UnsetType = UNSET

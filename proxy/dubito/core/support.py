@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from dubito.core.finding import Finding
+from dubito.core.finding import ClaimMatch
 
-Findings = tuple[tuple[Finding, ...], ...]
+Findings = tuple[tuple[ClaimMatch, ...], ...]
 """For each claim of a text, what each other text that got that far says on it."""
 
 

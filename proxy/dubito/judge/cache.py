@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import msgspec
 
 from dubito.core.judging import Judge, Pair, Relation, Vector, embedder_of
-from dubito.core.offload import offload
-from dubito.core.state import Cache
+from dubito.core.store import Cache
+from dubito.workers.offload import offload
 
 # More than any model is shown. Cutting here keeps a long prompt from being hashed and sent once per pair.
 QUESTION_CHARACTERS = 1_000

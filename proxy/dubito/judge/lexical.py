@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 
 from dubito.core.judging import Pair, Relation
-from dubito.core.offload import offload
 from dubito.text.question import read_question
 from dubito.text.reading import Reading, read
 from dubito.text.spelling import initials, root, same_family, sound
 from dubito.text.wordlists.forms import NAME_QUALIFIERS, NAME_TITLES
+from dubito.workers.offload import offload
 
 SAME = Relation(1.0, 0.0)
 UNRELATED = Relation(0.0, 0.0)

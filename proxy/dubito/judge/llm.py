@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from dubito.core.consulting import Consultant
 from dubito.core.errors import Unavailable
 from dubito.core.judging import Pair, Relation
+from dubito.core.sources import AuxiliaryModel
 
 INSTRUCTIONS = """\
 You compare replies to a question. The user's message is JSON with the question and numbered pairs of texts. \
@@ -35,7 +35,7 @@ class LlmJudge:
 
     name = "llm"
 
-    def __init__(self, consultant: Consultant) -> None:
+    def __init__(self, consultant: AuxiliaryModel) -> None:
         self._consultant = consultant
 
     async def compare(self, pairs: Sequence[Pair]) -> list[Relation]:

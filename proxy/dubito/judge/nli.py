@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dubito.core.errors import Unavailable
 from dubito.core.judging import Pair, Relation, Vector
 from dubito.judge.nli_client import JudgeClient
-from dubito.worker.process import Worker, require
+from dubito.workers.process import Worker, require
 
 DEFAULT_MODEL = "cross-encoder/nli-deberta-v3-small"
 
@@ -17,7 +17,7 @@ class NliJudge:
 
     def __init__(self, model: str = DEFAULT_MODEL) -> None:
         require("nli", "The nli judge", "sentence_transformers", "torch")
-        self._worker = Worker("The nli judge", "dubito.judge.nli_model:serve", model)
+        self._worker = Worker("The nli judge", "dubito.workers.nli.model:serve", model)
         self._client = JudgeClient()
 
     @property

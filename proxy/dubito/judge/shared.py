@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from dubito.core.judging import Pair
 from dubito.judge.nli import NliJudge
 from dubito.judge.nli_client import MODEL_HEADER
-from dubito.judge.nli_service import route
+from dubito.workers.nli.service import route
 
 
 def create_shared_app(judge: NliJudge, model: str, key: str | None) -> Starlette:

@@ -30,7 +30,7 @@ class Scored(Struct, frozen=True):
         return any(report.worst().verdict == "flag" for report in (self.own, self.asked) if report)
 
 
-class Ruling(Struct, frozen=True):
+class Decision(Struct, frozen=True):
     report: Report
     """As the caller may see it."""
     error: ApiError | None = None
@@ -61,7 +61,7 @@ class _Choice(Struct, frozen=True):
         return self.shown.verdict == "flag"
 
 
-def enforce(action: str, policy: Policy, scored: Scored) -> Ruling:
+def enforce(action: str, policy: Policy, scored: Scored) -> Decision:
     """`action` is for flagged answers: block, abstain, redact, clarify or annotate."""
     own, asked = scored.own.each_choice(), (scored.asked or scored.own).each_choice()
     choices = [_Choice(*pair) for pair in zip(own, asked if len(asked) == len(own) else own, strict=True)]
@@ -73,7 +73,7 @@ def enforce(action: str, policy: Policy, scored: Scored) -> Ruling:
                 return _blocked(scored, choices, ApiError(422, "uncertain_answer", _AMBIGUOUS))
             if questions_asked(scored.prompt) < policy.max_questions:
                 asks = [asking(choice.shown, explanation) for choice in choices]
-                return Ruling(_joined(scored, asks), texts=(str(explanation.question),) * len(asks))
+                return Decision(_joined(scored, asks), texts=(str(explanation.question),) * len(asks))
         action = "block" if is_data else policy.if_still_flagged
     if flagged and (action == "block" or (action != "annotate" and _is_data(scored, flagged))):
         return _blocked(scored, choices, _uncertain(flagged))
@@ -83,13 +83,13 @@ def enforce(action: str, policy: Policy, scored: Scored) -> Ruling:
                 message = f"The answer is withheld, as it could not be checked in full: {why.message}."
                 return _blocked(scored, choices, ApiError(422, "scoring_unavailable", message))
     if not flagged or action == "annotate":
-        return Ruling(_joined(scored, [without_samples(choice.shown) for choice in choices]))
+        return Decision(_joined(scored, [without_samples(choice.shown) for choice in choices]))
     rewritten = [
         _rewritten(action, policy, choice, answer.text)
         for choice, answer in zip(choices, scored.answers, strict=True)
     ]
     reports, texts = zip(*rewritten, strict=True)
-    return Ruling(_joined(scored, reports), texts=texts)
+    return Decision(_joined(scored, reports), texts=texts)
 
 
 def _with_question(own: Report) -> Explanation | None:
@@ -137,8 +137,8 @@ def _uncertain(flagged: Sequence[Report]) -> ApiError:
     return ApiError(422, "uncertain_answer", f"The answer is withheld, as it may be wrong: {why}.")
 
 
-def _blocked(scored: Scored, choices: Sequence[_Choice], error: ApiError) -> Ruling:
-    return Ruling(_joined(scored, [withheld(choice.shown, "block") for choice in choices]), error)
+def _blocked(scored: Scored, choices: Sequence[_Choice], error: ApiError) -> Decision:
+    return Decision(_joined(scored, [withheld(choice.shown, "block") for choice in choices]), error)
 
 
 def _joined(scored: Scored, reports: Sequence[Report]) -> Report:

@@ -9,7 +9,7 @@ from dubito.server.client import Client
 from dubito.server.forward import unbuffered
 from dubito.server.report_headers import report_headers
 from dubito.server.stream import StreamRelay
-from dubito.server.trial import UNREADABLE, Trial
+from dubito.server.trial import UNREADABLE, ScoredRequest
 from dubito.server.whole import pass_failure, read_whole
 from dubito.upstream.headers import for_rewritten_reply
 from dubito.upstream.primary import Attempt, call_primary
@@ -21,7 +21,7 @@ LEFT = Skipped("cancelled", "the client left before the answer was scored")
 _KEEP_ALIVE_SECONDS = 1.0
 
 
-async def annotate(trial: Trial) -> None:
+async def annotate(trial: ScoredRequest) -> None:
     client = trial.visit.client
     trial.start()
     attempt, reading = await call_primary(trial.exchange)
@@ -42,7 +42,7 @@ async def begin_stream(client: Client, attempt: Attempt, pending: Report) -> Non
     await client.begin_reply(200, [*headers, *report_headers(pending)])
 
 
-async def _annotate_stream(trial: Trial, attempt: Attempt, reading: Reading) -> None:
+async def _annotate_stream(trial: ScoredRequest, attempt: Attempt, reading: Reading) -> None:
     client, request, scoring = trial.visit.client, trial.exchange.request, trial.scoring
     relay = StreamRelay(attempt, request.api.stream(request, reading), client.send)
     report = scoring.unscored("pending")
@@ -64,7 +64,7 @@ async def _annotate_stream(trial: Trial, attempt: Attempt, reading: Reading) -> 
             trial.enter(scoring.unscored("failed", LEFT))
 
 
-async def _report(trial: Trial, output: Output) -> Report:
+async def _report(trial: ScoredRequest, output: Output) -> Report:
     return (await trial.score(output)).own
 
 

@@ -8,9 +8,9 @@ from starlette.types import Receive, Scope, Send
 
 from dubito.core.errors import ApiError
 from dubito.core.limits import MAX_REQUEST_BYTES, megabytes
-from dubito.core.offload import offload
 from dubito.upstream.transport import Headers, header
 from dubito.wire.objects import MalformedJson, Members, members
+from dubito.workers.offload import offload
 
 JSON = (b"content-type", b"application/json")
 _GZIP_OR_ZLIB = 47

@@ -4,24 +4,24 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from dubito.core.errors import Skipped, Unavailable
-from dubito.core.offload import offload
 from dubito.core.report import Report, Usage
-from dubito.policy.enforcement import Ruling, Scored, enforce
+from dubito.policy.enforcement import Decision, Scored, enforce
 from dubito.policy.options import Options
 from dubito.policy.policy import Policy
 from dubito.server.client import JSON
 from dubito.server.escalating import ask_stronger, stronger_trial
 from dubito.server.report_headers import report_headers
 from dubito.server.stream import interrupted
-from dubito.server.trial import UNREADABLE, Trial
-from dubito.server.whole import Whole, pass_failure, read_whole
+from dubito.server.trial import UNREADABLE, ScoredRequest
+from dubito.server.whole import BufferedReply, pass_failure, read_whole
 from dubito.upstream.primary import call_primary
 from dubito.wire.errors import error_object
 from dubito.wire.objects import encode
 from dubito.wire.rewritten import rewritten_body, rewritten_stream
+from dubito.workers.offload import offload
 
 
-async def guard(trial: Trial, options: Options | None) -> None:
+async def guard(trial: ScoredRequest, options: Options | None) -> None:
     policy = trial.rule.policy
     trial.start()
     attempt, reading = await call_primary(trial.exchange)
@@ -41,7 +41,7 @@ async def guard(trial: Trial, options: Options | None) -> None:
     return await _reply(trial, whole, await _ruling(policy.if_still_flagged, policy, scored))
 
 
-async def _escalate(first: Trial, flagged: Scored, options: Options | None) -> None:
+async def _escalate(first: ScoredRequest, flagged: Scored, options: Options | None) -> None:
     policy = first.rule.policy
     with stronger_trial(first, options) as trial:
         whole = await ask_stronger(trial)
@@ -54,19 +54,19 @@ async def _escalate(first: Trial, flagged: Scored, options: Options | None) -> N
         await _reply(trial, whole, ruling)
 
 
-async def _score(trial: Trial, whole: Whole) -> Scored:
+async def _score(trial: ScoredRequest, whole: BufferedReply) -> Scored:
     if whole.output is None:
         return Scored(trial.scoring.prompt, (), trial.scoring.unscored("failed", UNREADABLE))
     return await trial.score(whole.output)
 
 
-async def _ruling(action: str, policy: Policy, scored: Scored) -> Ruling:
+async def _ruling(action: str, policy: Policy, scored: Scored) -> Decision:
     return await offload(
         sum(answer.size for answer in scored.answers), lambda: enforce(action, policy, scored)
     )
 
 
-async def _reply(trial: Trial, whole: Whole, ruling: Ruling) -> None:
+async def _reply(trial: ScoredRequest, whole: BufferedReply, ruling: Decision) -> None:
     client, request, report = trial.visit.client, trial.exchange.request, ruling.report
     await trial.enter(report, ruling.is_withheld)
     if ruling.error:

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from dubito.core.errors import ApiError, Unavailable
 from dubito.policy.options import Options
 from dubito.policy.plan import Plan
-from dubito.server.trial import Trial
-from dubito.server.whole import Whole, read_whole
+from dubito.server.trial import ScoredRequest
+from dubito.server.whole import BufferedReply, read_whole
 from dubito.upstream.budget import wanted_length
 from dubito.upstream.caller import target_for
 from dubito.upstream.extra_calls import cost_of
@@ -16,7 +16,7 @@ from dubito.wire.api import TokenCount
 from dubito.wire.objects import raw
 
 
-def stronger_trial(first: Trial, options: Options | None) -> Trial:
+def stronger_trial(first: ScoredRequest, options: Options | None) -> ScoredRequest:
     """It is scored as that model's answers are, unless its policy would let more pass."""
     visit, asked, model = first.visit, first.exchange.request, first.rule.policy.escalate_to or ""
     if asked.side_effect:
@@ -32,14 +32,14 @@ def stronger_trial(first: Trial, options: Options | None) -> Trial:
     rule = visit.tenant.rulebook.rule_for(model)
     rule = rule if rule.policy.enforces else first.rule
     own, more = rule.plans(options)
-    trial = Trial(
+    trial = ScoredRequest(
         visit, rule, (_for_model(own, model), more and _for_model(more, model)), exchange, first.shed
     )
     trial.answered_at = first.answered_at
     return trial
 
 
-async def ask_stronger(trial: Trial) -> Whole:
+async def ask_stronger(trial: ScoredRequest) -> BufferedReply:
     """Raises `Unavailable` if no answer comes."""
     exchange, request, budget = trial.exchange, trial.exchange.request, trial.exchange.budget
     prompt = exchange.answer_tokens.prompt if exchange.answer_tokens else request.prompt_tokens or 0

@@ -7,14 +7,13 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from dubito.core.entry import Entry
 from dubito.core.errors import ApiError
-from dubito.core.feedback import ClaimVerdict, Feedback
+from dubito.core.records import ClaimLabel, Entry, Feedback
 from dubito.core.report import Report
-from dubito.core.state import Store
+from dubito.core.store import Store
 from dubito.server.client import JSON
 from dubito.server.reports import stored_entry
-from dubito.server.visit import Visit
+from dubito.server.visit import RequestContext
 from dubito.wire.objects import encode
 
 T = TypeVar("T")
@@ -24,14 +23,14 @@ MAX_DRAWN = 1000
 
 class Label(Struct, forbid_unknown_fields=True):
     correct: bool
-    claims: tuple[ClaimVerdict, ...] = ()
+    claims: tuple[ClaimLabel, ...] = ()
 
 
 class _Review(Struct, forbid_unknown_fields=True):
     count: Annotated[int, Meta(ge=1, le=MAX_DRAWN)] = 20
 
 
-async def take_feedback(visit: Visit) -> None:
+async def take_feedback(visit: RequestContext) -> None:
     label = read_body(await visit.client.body(), Label)
     entry = await stored_entry(visit)
     if entry.is_withheld and entry.report.action in ("abstain", "redact", "clarify"):
@@ -41,7 +40,7 @@ async def take_feedback(visit: Visit) -> None:
     await visit.client.reply(200, [JSON], receipt)
 
 
-async def draw_for_review(visit: Visit) -> None:
+async def draw_for_review(visit: RequestContext) -> None:
     asked = read_body(await visit.client.body() or b"{}", _Review)
     entries = await visit.services.store.review(visit.tenant.caller, asked.count)
     await visit.client.reply(200, [JSON], encode({"object": "list", "data": [e.report for e in entries]}))

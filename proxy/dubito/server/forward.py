@@ -9,13 +9,13 @@ from starlette.types import Message
 from dubito.core.errors import ApiError
 from dubito.core.limits import MAX_REQUEST_BYTES
 from dubito.server.client import JSON, Client
-from dubito.server.visit import Visit
+from dubito.server.visit import RequestContext
 from dubito.upstream.headers import end_to_end, for_rewritten_request
 from dubito.upstream.models import list_models
 from dubito.upstream.transport import Call, Headers, header
 from dubito.upstream.upstream import Upstream, choose
 from dubito.wire.objects import TEXT, MalformedJson, encode, members, read
-from dubito.worker.disconnect import unless_disconnected
+from dubito.workers.disconnect import unless_disconnected
 
 _HELD_BYTES = 1024 * 1024
 _MODEL_IN_PATH = re.compile(r"/(?:deployments/([^/]+)|models/(.+))")
@@ -29,7 +29,7 @@ _GIVES_NO_ANSWER = re.compile(
 _MODEL_IN_FORM = re.compile(rb'; name="model"\r\n(?:[^\r\n]+\r\n)*\r\n([^\r\n]{1,256})\r\n')
 
 
-async def forward(visit: Visit) -> None:
+async def forward(visit: RequestContext) -> None:
     client, upstreams, method = visit.client, visit.services.upstreams, visit.client.scope["method"]
     route = f"{method} {client.scope['path']}"
     if not visit.tenant.rulebook.allows(route) and not _GIVES_NO_ANSWER.fullmatch(route):

@@ -10,8 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dubito.core.errors import ApiError
-from dubito.core.state import Counters, Quota
-from dubito.server.rules import Rulebook
+from dubito.core.store import Counters, Quota
+from dubito.server.rules import PolicySet
 from dubito.upstream.headers import caller_of, keys_in
 from dubito.upstream.transport import Headers
 
@@ -21,15 +21,15 @@ _CHALLENGE = ((b"www-authenticate", b"Bearer"),)
 class Tenant(Struct, frozen=True):
     caller: str
     """Whose its reports and caches are. By a key's name, so that they outlive its rotation."""
-    rulebook: Rulebook
+    rulebook: PolicySet
     key: str | None = None
     """The name of its key, if that is one of Dubito's."""
     requests_per_minute: int | None = None
     extra_tokens_per_day: int | None = None
 
 
-class Gate:
-    def __init__(self, default: Rulebook, tenants: Mapping[str, Tenant], admin_key: str | None) -> None:
+class Authenticator:
+    def __init__(self, default: PolicySet, tenants: Mapping[str, Tenant], admin_key: str | None) -> None:
         """`tenants` are by their secret key."""
         self.has_keys = bool(tenants)
         self.has_admin_key = admin_key is not None

@@ -2,26 +2,26 @@
 
 import contextlib
 
-from dubito.core.offload import offload
 from dubito.server.annotating import annotate
 from dubito.server.enforcing import guard
 from dubito.server.forward import forward, model_in_path, relay
 from dubito.server.observing import observe
 from dubito.server.report_headers import NOT_SCORED
-from dubito.server.trial import Trial
-from dubito.server.visit import Visit
+from dubito.server.trial import ScoredRequest
+from dubito.server.visit import RequestContext
 from dubito.upstream.headers import for_rewritten_body
 from dubito.upstream.transport import Call
 from dubito.upstream.upstream import choose
 from dubito.wire.api import Api, work_in
 from dubito.wire.objects import TEXT, encode, read
-from dubito.worker.disconnect import unless_disconnected
+from dubito.workers.disconnect import unless_disconnected
+from dubito.workers.offload import offload
 
 UNSCORED = "dubito.unscored"
 """A gateway sets it in the ASGI scope of a request that it cannot score, so that `allow_routes` decides."""
 
 
-async def generate(api: Api, visit: Visit) -> None:
+async def generate(api: Api, visit: RequestContext) -> None:
     client = visit.client
     if client.scope.get(UNSCORED):
         return await forward(visit)
@@ -39,7 +39,9 @@ async def generate(api: Api, visit: Visit) -> None:
         request = await offload(work_in(data), lambda: api.read_request(body, model))
         with (
             contextlib.closing(visit.budget(plans[0])) as budget,
-            Trial(visit, rule, plans, visit.caller.exchange(request, budget, client.target), shed) as trial,
+            ScoredRequest(
+                visit, rule, plans, visit.caller.exchange(request, budget, client.target), shed
+            ) as trial,
         ):
             if rule.policy.action == "observe":
                 return await observe(trial)
@@ -47,7 +49,7 @@ async def generate(api: Api, visit: Visit) -> None:
             return await unless_disconnected(client.receive, answering)
 
 
-async def _forward_unscored(visit: Visit, model: str, data: bytes) -> None:
+async def _forward_unscored(visit: RequestContext, model: str, data: bytes) -> None:
     client, upstream = visit.client, choose(visit.services.upstreams, model)
     headers = for_rewritten_body(upstream.headers_for(client.headers))
     call = Call("POST", client.target, headers, data, is_opaque=True)

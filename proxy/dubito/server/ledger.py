@@ -3,11 +3,11 @@
 import time
 from collections.abc import Awaitable
 
-from dubito.core.entry import Entry, Transcript
 from dubito.core.generation import Generation, Turn
+from dubito.core.records import Entry, Transcript
 from dubito.core.report import Report
-from dubito.engine.scoring import Scoring
-from dubito.server.visit import Visit
+from dubito.scoring.scoring import Scoring
+from dubito.server.visit import RequestContext
 from dubito.telemetry.event import Event
 from dubito.upstream.transport import header
 
@@ -17,7 +17,7 @@ _KEPT_CHARACTERS = 10_000
 
 
 def enter(
-    visit: Visit,
+    visit: RequestContext,
     policy: str,
     scoring: Scoring,
     report: Report,

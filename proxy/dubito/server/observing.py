@@ -10,16 +10,16 @@ from dubito.core.report import Report
 from dubito.server.annotating import INCOMPLETE, LEFT, begin_stream
 from dubito.server.report_headers import report_headers
 from dubito.server.stream import StreamRelay
-from dubito.server.trial import UNREADABLE, Trial
+from dubito.server.trial import UNREADABLE, ScoredRequest
 from dubito.server.whole import pass_failure, read_whole
 from dubito.upstream.primary import Attempt, call_primary
 from dubito.wire.api import Output, Reading
-from dubito.worker.disconnect import unless_disconnected
+from dubito.workers.disconnect import unless_disconnected
 
 _STOPPED = Skipped("cancelled", "Dubito stopped before the answer was scored")
 
 
-async def observe(trial: Trial) -> None:
+async def observe(trial: ScoredRequest) -> None:
     client, scoring = trial.visit.client, trial.scoring
     attempt, reading = await unless_disconnected(client.receive, call_primary(trial.exchange))
     if attempt.has_failed and not attempt.is_stream:
@@ -39,7 +39,9 @@ async def observe(trial: Trial) -> None:
         trial.enter(replace(report or scoring.unscored("failed", _STOPPED), action="observe"))
 
 
-async def _reply(trial: Trial, attempt: Attempt, reading: Reading, pending: Report) -> Output | Skipped:
+async def _reply(
+    trial: ScoredRequest, attempt: Attempt, reading: Reading, pending: Report
+) -> Output | Skipped:
     whole = await read_whole(trial.exchange.request, attempt, reading)
     await trial.visit.client.reply(
         200, [*whole.headers, *report_headers(pending)], whole.with_report(pending)
@@ -47,7 +49,9 @@ async def _reply(trial: Trial, attempt: Attempt, reading: Reading, pending: Repo
     return whole.output or UNREADABLE
 
 
-async def _stream(trial: Trial, attempt: Attempt, reading: Reading, pending: Report) -> Output | Skipped:
+async def _stream(
+    trial: ScoredRequest, attempt: Attempt, reading: Reading, pending: Report
+) -> Output | Skipped:
     client, request = trial.visit.client, trial.exchange.request
     relay = StreamRelay(attempt, request.api.stream(request, reading), client.send)
 

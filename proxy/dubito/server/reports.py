@@ -7,16 +7,15 @@ from urllib.parse import parse_qs
 
 from msgspec.structs import replace
 
-from dubito.core.entry import Entry
 from dubito.core.errors import ApiError, Skipped
-from dubito.core.offload import offload
-from dubito.core.sampling import GivenSamples, Sampler
-from dubito.engine.scoring import Scoring
+from dubito.core.records import Entry
+from dubito.core.sources import GivenSamples, Sampler
 from dubito.policy.withholding import without_samples
+from dubito.scoring.scoring import Scoring
 from dubito.server.client import JSON, Client
 from dubito.server.ledger import enter
 from dubito.server.report_headers import report_headers
-from dubito.server.visit import Visit
+from dubito.server.visit import RequestContext
 from dubito.upstream.budget import has_long_prompt
 from dubito.upstream.reuse import PooledSampler, SamplePool
 from dubito.upstream.upstream import find
@@ -24,7 +23,8 @@ from dubito.wire.api import Output, work_in
 from dubito.wire.chat import CHAT
 from dubito.wire.given import read_given
 from dubito.wire.objects import encode
-from dubito.worker.disconnect import unless_disconnected
+from dubito.workers.disconnect import unless_disconnected
+from dubito.workers.offload import offload
 
 _MAX_WAIT_SECONDS = 300
 # What shapes an answer goes into the samples' request. Anything else in the body is the caller's own.
@@ -42,7 +42,7 @@ _FOR_SAMPLES = (
 _OFF = Skipped("not_requested", "the profile is off")
 
 
-async def score_given(visit: Visit) -> None:
+async def score_given(visit: RequestContext) -> None:
     client = visit.client
     await visit.count()
     with visit.services.load as shed:
@@ -81,12 +81,12 @@ async def score_given(visit: Visit) -> None:
         await client.reply(200, [JSON, *report_headers(report)], encode(report))
 
 
-async def read_report(visit: Visit) -> None:
+async def read_report(visit: RequestContext) -> None:
     entry = await stored_entry(visit, _wait_seconds(visit.client))
     await visit.client.reply(200, [JSON], encode(entry.report))
 
 
-async def stored_entry(visit: Visit, wait_seconds: float = 0) -> Entry:
+async def stored_entry(visit: RequestContext, wait_seconds: float = 0) -> Entry:
     client = visit.client
     finding = visit.services.store.get(client.scope["path_params"]["id"], visit.tenant.caller, wait_seconds)
     if (entry := await unless_disconnected(client.receive, finding)) is None:

@@ -10,7 +10,6 @@ from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
 from dubito.core.errors import ApiError
-from dubito.engine.gather import log_failure
 from dubito.server import ui
 from dubito.server.client import JSON, Client
 from dubito.server.feedback import draw_for_review, take_feedback
@@ -18,12 +17,13 @@ from dubito.server.forward import forward
 from dubito.server.generate import generate
 from dubito.server.reports import read_report, score_given
 from dubito.server.services import Services
-from dubito.server.visit import Visit
+from dubito.server.visit import RequestContext
 from dubito.telemetry.metrics import CONTENT_TYPE
 from dubito.wire.chat import CHAT
 from dubito.wire.completions import COMPLETIONS
 from dubito.wire.errors import error_body
 from dubito.wire.responses import RESPONSES
+from dubito.workers.failures import log_failure
 
 Handler = Callable[[Services, Client], Awaitable[None]]
 log = logging.getLogger(__name__)
@@ -85,8 +85,8 @@ def create_router(current: Callable[[], Services], only_probes: bool = False) ->
     return Router(routes, redirect_slashes=False)
 
 
-def _keyed(handler: Callable[[Visit], Awaitable[None]]) -> Handler:
-    return lambda services, client: handler(Visit(services, client))
+def _keyed(handler: Callable[[RequestContext], Awaitable[None]]) -> Handler:
+    return lambda services, client: handler(RequestContext(services, client))
 
 
 async def _fail(services: Services, client: Client, error: ApiError) -> None:

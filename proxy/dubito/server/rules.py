@@ -4,22 +4,22 @@ import random
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from dubito.core.consulting import Access
 from dubito.core.errors import ApiError
-from dubito.engine.parts import Engine
+from dubito.core.sources import Access
 from dubito.policy.options import Options
 from dubito.policy.plan import Plan
 from dubito.policy.planner import Planner
 from dubito.policy.policy import Policy
+from dubito.scoring.parts import Engine
 from dubito.upstream.budget import Budget
 from dubito.upstream.caller import Caller
-from dubito.upstream.consultant import UpstreamConsultant
+from dubito.upstream.consultant import UpstreamAuxiliaryModel
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.probe import UpstreamProbe
-from dubito.upstream.varier import UpstreamVarier
+from dubito.upstream.varier import UpstreamVariantSampler
 
 
-class Rule:
+class CompiledPolicy:
     def __init__(self, name: str, policy: Policy, planner: Planner, engine: Engine) -> None:
         self.name = name
         self.policy = policy
@@ -41,10 +41,10 @@ class Rule:
         """`exchange` is the client's own call, if an upstream serves its model."""
         judging = (self.engine.judge_model if self.engine.consulting_judge else None) or model
         return Access(
-            UpstreamConsultant(caller, judging, budget, exchange),
+            UpstreamAuxiliaryModel(caller, judging, budget, exchange),
             UpstreamProbe(exchange) if exchange else None,
-            UpstreamVarier(exchange) if exchange else None,
-            UpstreamConsultant(caller, self.policy.clarifier_model or model, budget, exchange),
+            UpstreamVariantSampler(exchange) if exchange else None,
+            UpstreamAuxiliaryModel(caller, self.policy.clarifier_model or model, budget, exchange),
         )
 
     def _at_sample_rate(self, plan: Plan) -> Plan:
@@ -52,8 +52,8 @@ class Rule:
         return plan.without_extra_calls() if is_left_out else plan
 
 
-class Rulebook:
-    def __init__(self, usual: Rule, variants: Sequence[Rule] = ()) -> None:
+class PolicySet:
+    def __init__(self, usual: CompiledPolicy, variants: Sequence[CompiledPolicy] = ()) -> None:
         self.rules = [usual, *variants]
         self.enforces = any(rule.policy.enforces for rule in self.rules)
 
@@ -62,7 +62,7 @@ class Rulebook:
         enforcing = (rule.policy for rule in self.rules if rule.policy.enforces)
         return all(any(fnmatchcase(route, own) for own in policy.allow_routes) for policy in enforcing)
 
-    def rule_for(self, model: str, deployment: str | None = None) -> Rule:
+    def rule_for(self, model: str, deployment: str | None = None) -> CompiledPolicy:
         """Azure obeys the deployment in the path and others the model, so neither may escape the other."""
         if len(self.rules) == 1:
             return self.rules[0]
@@ -74,6 +74,6 @@ class Rulebook:
         message = "The path and `model` name models with different policies. Name the same one in both."
         raise ApiError(400, "invalid_request", message, "model")
 
-    def _matching(self, model: str) -> Rule:
+    def _matching(self, model: str) -> CompiledPolicy:
         policy = self.rules[0].policy.for_model(model)
         return next(rule for rule in self.rules if rule.policy is policy)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from dubito.core.state import Store
-from dubito.server.gate import Gate
+from dubito.core.store import Store
+from dubito.server.gate import Authenticator
 from dubito.server.load import Load
 from dubito.telemetry import Telemetry
 from dubito.upstream.reuse import SampleCache
@@ -16,7 +16,7 @@ class Services(Struct, frozen=True, kw_only=True):
     """A reload makes a new one. A request keeps the one that it began with."""
 
     upstreams: Sequence[Upstream]
-    gate: Gate
+    gate: Authenticator
     store: Store
     stores_text: bool
     samples: SampleCache | None

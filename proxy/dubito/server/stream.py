@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from dubito.core.errors import ApiError
-from dubito.core.offload import offload
 from dubito.core.report import Report
-from dubito.engine.gather import log_failure
 from dubito.upstream.primary import Attempt
 from dubito.wire.api import BYTES_PER_WORK, Output, Stream
 from dubito.wire.errors import error_object
 from dubito.wire.sse import Event, EventParser
+from dubito.workers.failures import log_failure
+from dubito.workers.offload import offload
 
 # The usage chunk follows the finish chunk at once. If it doesn't, the report does not wait for it.
 _TAIL_SECONDS = 0.5

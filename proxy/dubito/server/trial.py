@@ -7,16 +7,16 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from dubito.core.consulting import NO_ACCESS
 from dubito.core.errors import Skipped
 from dubito.core.generation import Generation
 from dubito.core.report import Report
-from dubito.engine.scoring import Scoring
+from dubito.core.sources import NO_ACCESS
 from dubito.policy.enforcement import Scored
 from dubito.policy.plan import Plan
+from dubito.scoring.scoring import Scoring
 from dubito.server.ledger import enter
-from dubito.server.rules import Rule
-from dubito.server.visit import Visit
+from dubito.server.rules import CompiledPolicy
+from dubito.server.visit import RequestContext
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.reuse import PooledSampler, SamplePool
 from dubito.wire.api import Output
@@ -25,13 +25,13 @@ UNREADABLE = Skipped("unreadable", "the upstream's reply is not in the shape of 
 _LEFT_OUT = Skipped("not_requested", "the policy's sample_rate left this request out")
 
 
-class Trial:
+class ScoredRequest:
     """Leaving it cancels whatever is still under way."""
 
     def __init__(
         self,
-        visit: Visit,
-        rule: Rule,
+        visit: RequestContext,
+        rule: CompiledPolicy,
         plans: tuple[Plan, Plan | None],
         exchange: Exchange,
         shed: frozenset[str],

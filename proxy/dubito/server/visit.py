@@ -9,7 +9,7 @@ from dubito.server.client import Client
 from dubito.server.gate import count_request
 from dubito.server.origins import is_foreign_page
 from dubito.server.services import Services
-from dubito.upstream.account import Account
+from dubito.upstream.account import DailyQuota
 from dubito.upstream.budget import Budget
 from dubito.upstream.caller import Caller
 from dubito.upstream.headers import keys_in, without_credential
@@ -17,7 +17,7 @@ from dubito.upstream.transport import header
 from dubito.wire.objects import Members
 
 
-class Visit:
+class RequestContext:
     def __init__(self, services: Services, client: Client) -> None:
         self.services = services
         self.client = client
@@ -44,7 +44,7 @@ class Visit:
     def budget(self, plan: Plan) -> Budget:
         key, tokens = self.tenant.key, self.tenant.extra_tokens_per_day
         account = (
-            None if key is None or tokens is None else Account(self.services.store.counters, key, tokens)
+            None if key is None or tokens is None else DailyQuota(self.services.store.counters, key, tokens)
         )
         return Budget(plan.max_extra_tokens, account)
 

@@ -6,9 +6,7 @@ from msgspec import Struct
 
 from dubito.core.errors import ApiError
 from dubito.core.limits import MAX_REPLY_BYTES, megabytes
-from dubito.core.offload import offload
 from dubito.core.report import Report
-from dubito.engine.gather import log_failure
 from dubito.server.client import Client
 from dubito.server.stream import StreamRelay, interrupted
 from dubito.upstream.headers import for_rewritten_reply
@@ -16,9 +14,11 @@ from dubito.upstream.primary import Attempt
 from dubito.upstream.transport import Headers
 from dubito.wire.api import Output, Reading, Request, work_in
 from dubito.wire.objects import encode, raw
+from dubito.workers.failures import log_failure
+from dubito.workers.offload import offload
 
 
-class Whole(Struct, frozen=True):
+class BufferedReply(Struct, frozen=True):
     headers: Headers
     is_stream: bool
     output: Output | None
@@ -26,12 +26,12 @@ class Whole(Struct, frozen=True):
     with_report: Callable[[Report], bytes]
 
 
-async def read_whole(request: Request, attempt: Attempt, reading: Reading) -> Whole:
+async def read_whole(request: Request, attempt: Attempt, reading: Reading) -> BufferedReply:
     headers = for_rewritten_reply(attempt.reply.headers)
     if attempt.is_stream:
         return await _buffered(request, attempt, reading, headers)
     if (received := attempt.body) is None:
-        return Whole(headers, False, None, lambda _: attempt.received)
+        return BufferedReply(headers, False, None, lambda _: attempt.received)
     body, output = received, None
     try:
         body, output = await offload(
@@ -39,14 +39,14 @@ async def read_whole(request: Request, attempt: Attempt, reading: Reading) -> Wh
         )
     except Exception as error:  # noqa: BLE001 - whatever the reply holds, the client must get it
         log_failure("Reading a reply", error)
-    return Whole(headers, False, output, lambda report: encode({**body, "uncertainty": raw(report)}))
+    return BufferedReply(headers, False, output, lambda report: encode({**body, "uncertainty": raw(report)}))
 
 
 async def pass_failure(client: Client, attempt: Attempt) -> None:
     await client.reply(attempt.reply.status, for_rewritten_reply(attempt.reply.headers), attempt.received)
 
 
-async def _buffered(request: Request, attempt: Attempt, reading: Reading, headers: Headers) -> Whole:
+async def _buffered(request: Request, attempt: Attempt, reading: Reading, headers: Headers) -> BufferedReply:
     held, stream = bytearray(), request.api.stream(request, reading)
 
     async def hold(data: bytes) -> None:
@@ -64,4 +64,6 @@ async def _buffered(request: Request, attempt: Attempt, reading: Reading, header
     if not stream.is_complete:
         failed = interrupted("The upstream reported an error in the middle of its answer.")
         raise failed if stream.has_failed else relay.error
-    return Whole(headers, True, await relay.output(), lambda report: bytes(held) + stream.release(report))
+    return BufferedReply(
+        headers, True, await relay.output(), lambda report: bytes(held) + stream.release(report)
+    )

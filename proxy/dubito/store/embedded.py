@@ -8,10 +8,9 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from dubito.core.entry import Entry
 from dubito.core.errors import ApiError
-from dubito.core.feedback import Feedback
-from dubito.core.state import Cache
+from dubito.core.records import Entry, Feedback
+from dubito.core.store import Cache
 from dubito.store.memory import MemoryCounters
 from dubito.store.sqlite import StoreFile
 

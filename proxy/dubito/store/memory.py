@@ -4,7 +4,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 
-from dubito.core.state import Quota
+from dubito.core.store import Quota
 
 # What Python spends on an item beside its bytes.
 _OVERHEAD_BYTES = 300

@@ -8,9 +8,8 @@ from pathlib import Path
 from msgspec import json
 from msgspec.structs import replace
 
-from dubito.core.entry import Entry
 from dubito.core.errors import SetupError
-from dubito.core.feedback import Feedback
+from dubito.core.records import Entry, Feedback
 
 FORMAT_VERSION = 1
 IN_MEMORY = ":memory:"

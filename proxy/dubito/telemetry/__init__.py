@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from dubito.telemetry.event import Event
 from dubito.telemetry.logs import log_refusal, log_report
 from dubito.telemetry.metrics import Metrics
-from dubito.worker.process import require
+from dubito.workers.process import require
 
 if TYPE_CHECKING:
     from dubito.telemetry.spans import Spans

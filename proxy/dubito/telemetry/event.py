@@ -4,7 +4,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from dubito.core.entry import Entry
+from dubito.core.records import Entry
 from dubito.core.report import Report
 
 _PARTS = ("score", "samples", "judge", "claims", "calibration", "escalation", "explanation")

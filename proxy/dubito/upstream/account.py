@@ -3,12 +3,12 @@
 import asyncio
 import time
 
-from dubito.core.state import Counters, Quota
+from dubito.core.store import Counters, Quota
 
 _DAY_SECONDS = 24 * 3600
 
 
-class Account:
+class DailyQuota:
     """It is opened for one request, and charges the day (UTC) on which that began."""
 
     def __init__(self, counters: Counters, key: str, tokens_per_day: int) -> None:

@@ -5,7 +5,6 @@ import contextlib
 from dubito.calibration.prompt_chain import PromptChain
 from dubito.core.errors import Unavailable
 from dubito.core.generation import Generation
-from dubito.core.offload import all_of
 from dubito.core.report import Usage
 from dubito.policy.plan import Plan
 from dubito.text.system_prompts import spread, with_system_prompt
@@ -13,6 +12,7 @@ from dubito.upstream.exchange import Exchange
 from dubito.upstream.sampler import UpstreamSampler, require_repeatable
 from dubito.upstream.varier import varied_exchange
 from dubito.wire.varied import varied
+from dubito.workers.offload import all_of
 
 
 class AcrossPrompts:

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Scope
 
 from dubito.core.errors import ApiError
 from dubito.upstream.transport import Call, Headers, header
-from dubito.worker.failures import without_message
+from dubito.workers.failures import without_message
 
 log = logging.getLogger(__name__)
 

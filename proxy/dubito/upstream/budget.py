@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from dubito.core.errors import Unavailable
 from dubito.core.report import Usage
-from dubito.upstream.account import Account
+from dubito.upstream.account import DailyQuota
 from dubito.wire.api import Request, TokenCount
 
 # Most answers fit, and most context windows have room for it.
@@ -18,7 +18,7 @@ _TYPICAL_ANSWER = 150
 class Budget:
     """Reserved before each call, and settled when the call's real cost is known. Close it at the end."""
 
-    def __init__(self, tokens: int, account: Account | None = None) -> None:
+    def __init__(self, tokens: int, account: DailyQuota | None = None) -> None:
         self._total = self._left = tokens
         self._account = account
         self._held = 0

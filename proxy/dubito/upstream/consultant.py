@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from dubito.core.consulting import Shots
 from dubito.core.errors import ApiError, Unavailable
 from dubito.core.report import Usage
+from dubito.core.sources import Shots
 from dubito.upstream.budget import Budget
 from dubito.upstream.caller import Caller, target_beside, target_for
 from dubito.upstream.exchange import Exchange
@@ -15,7 +15,7 @@ from dubito.wire.chat import CHAT
 from dubito.wire.objects import encode, raw
 
 
-class UpstreamConsultant:
+class UpstreamAuxiliaryModel:
     def __init__(self, caller: Caller, model: str, budget: Budget, beside: Exchange | None = None) -> None:
         """`beside` is the client's own call. Azure needs its path's prefix and query, and vLLM its salt."""
         self._caller = caller

@@ -7,13 +7,13 @@ from typing import TypeVar
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
 from dubito.core.errors import ApiError, Unavailable
-from dubito.core.offload import offload
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.headers import for_extra_call
-from dubito.upstream.refusal import Refusal
+from dubito.upstream.refusal import UpstreamError
 from dubito.upstream.transport import Call, read_all
 from dubito.wire.api import Api, Output, Reading, TokenCount, estimate_tokens, work_in
 from dubito.wire.objects import MalformedJson, Members, encode, members
+from dubito.workers.offload import offload
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ _RATE_LIMITED = ("rate_limited", "the upstream is rate limiting, so extra calls 
 
 
 class Failed(Unavailable):
-    def __init__(self, refusal: Refusal) -> None:
+    def __init__(self, refusal: UpstreamError) -> None:
         super().__init__("upstream_error", f"an extra call to the upstream failed with {refusal.status}")
         self.refusal = refusal
 
@@ -74,7 +74,7 @@ class ExtraCalls:
             result, cost = await offload(work_in(received), lambda: read(received))
             return result
         except (ApiError, MalformedJson):
-            raise _Passing(Refusal.of(502, b"")) from None
+            raise _Passing(UpstreamError.of(502, b"")) from None
         except asyncio.CancelledError:
             cost = TokenCount(most.prompt, 0)  # The upstream has read the prompt, and bills it.
             raise
@@ -105,7 +105,7 @@ class ExtraCalls:
 
 
 def _failure(status: int, received: bytes) -> Failed:
-    refusal = Refusal.of(status, received)
+    refusal = UpstreamError.of(status, received)
     may_pass = status >= 500 or status in (200, 408, 409, 424)
     return _Passing(refusal) if may_pass and not refusal.is_deliberate else Failed(refusal)
 

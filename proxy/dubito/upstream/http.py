@@ -9,7 +9,7 @@ import aiohttp
 from dubito.core.errors import ApiError
 from dubito.upstream.address import Address
 from dubito.upstream.transport import Call, Headers
-from dubito.worker.process import Worker
+from dubito.workers.process import Worker
 
 EXTRA_CONNECTIONS = 1024
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Hashable
 
-from dubito.upstream.memory import Memory
+from dubito.upstream.memory import TTLCache
 from dubito.wire.api import Request
 
 LESSON_SECONDS = 600
@@ -26,7 +26,7 @@ def shape_of(request: Request) -> Hashable:
     return request.prompt.model, request.api.path, fields, bytes(effort), request.max_tokens == 1
 
 
-class Lessons:
+class UnsupportedFields:
     """A lesson is learned only when a call succeeds without the field that it failed with.
 
     It holds for everyone only if the server named the field and did not blame the key. Otherwise it holds for
@@ -34,8 +34,8 @@ class Lessons:
     """
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._refused: Memory[frozenset[str]] = Memory(clock)
-        self._strikes: Memory[int] = Memory(clock)
+        self._refused: TTLCache[frozenset[str]] = TTLCache(clock)
+        self._strikes: TTLCache[int] = TTLCache(clock)
 
     def refused(self, shape: Hashable, caller: str) -> frozenset[str]:
         return (self._refused.get((shape, None)) or _NOTHING) | (

@@ -9,7 +9,7 @@ V = TypeVar("V")
 _CAPACITY = 10_000
 
 
-class Memory(Generic[V]):
+class TTLCache(Generic[V]):
     """Entries expire, because servers get upgraded. The oldest make room, because callers choose the keys."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:

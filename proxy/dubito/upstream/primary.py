@@ -6,7 +6,7 @@ import contextlib
 from msgspec import Struct
 
 from dubito.upstream.exchange import Exchange
-from dubito.upstream.refusal import Refusal
+from dubito.upstream.refusal import UpstreamError
 from dubito.upstream.transport import Call, Reply, header, read_all
 from dubito.wire.api import Reading
 from dubito.wire.objects import MalformedJson, Members, encode, is_set, members
@@ -37,7 +37,7 @@ async def call_primary(exchange: Exchange) -> tuple[Attempt, Reading]:
     additions = _additions(exchange)
     attempt = await _attempt(exchange, {**request.body, **additions}, bool(additions))
     if additions and attempt.has_failed:
-        refusal = Refusal.of(attempt.reply.status, attempt.received)
+        refusal = UpstreamError.of(attempt.reply.status, attempt.received)
         # After a crash the work may be half done, so a request with side effects is not sent again.
         if refusal.is_deliberate or (refusal.is_unexplained_crash and not request.side_effect):
             attempt.reply.close()
@@ -71,7 +71,7 @@ def _additions(exchange: Exchange) -> Members:
     return request.api.logprob_fields(request.body, TOP_LOGPROBS, backend.logprobs_as_count)
 
 
-def _learn(exchange: Exchange, refusal: Refusal) -> None:
+def _learn(exchange: Exchange, refusal: UpstreamError) -> None:
     lessons = exchange.upstream.lessons
     if refusal.is_deliberate:
         lessons.learn(

@@ -19,12 +19,12 @@ _NAMES = {
 _OF_ROOM = frozenset({"context", "max_new_tokens", "large", "exceeds", "exceed"})
 
 
-class Refusal(Struct, frozen=True):
+class UpstreamError(Struct, frozen=True):
     status: int
     words: frozenset[str]
 
     @classmethod
-    def of(cls, status: int, body: bytes) -> "Refusal":
+    def of(cls, status: int, body: bytes) -> "UpstreamError":
         return cls(status, complaint_words(body))
 
     @property

@@ -7,14 +7,14 @@ import msgspec
 from msgspec import Struct
 
 from dubito.core.generation import Generation
-from dubito.core.offload import offload
 from dubito.core.report import Usage
-from dubito.core.state import Cache
+from dubito.core.store import Cache
 from dubito.policy.plan import Plan
 from dubito.upstream.across_prompts import sampler_for
 from dubito.upstream.budget import has_long_prompt
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.sample_body import shaping_members
+from dubito.workers.offload import offload
 
 # Part of every key, so that replicas of two releases never read each other's samples.
 _FORMAT_VERSION = 1

@@ -4,16 +4,16 @@ import random
 
 from dubito.core.errors import Unavailable
 from dubito.core.generation import Generation
-from dubito.core.offload import all_of
 from dubito.core.report import Usage
 from dubito.upstream.budget import has_long_prompt, wanted_length
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.extra_calls import ExtraCalls, Failed
 from dubito.upstream.lessons import LESSON_SECONDS, SUSPICION_SECONDS
-from dubito.upstream.refusal import Refusal
+from dubito.upstream.refusal import UpstreamError
 from dubito.upstream.sample_body import SAMPLE_TOP_LOGPROBS, SampleSettings, sample_body
 from dubito.wire.api import Request, TokenCount
 from dubito.wire.objects import INTEGER, read
+from dubito.workers.offload import all_of
 
 # What to give up when the server does not say what it minds, cheapest loss first.
 _DISPENSABLE = ("n", "logprobs", "tuning", "seed", "temperature")
@@ -54,7 +54,7 @@ class UpstreamSampler:
         if len(self.samples) < wanted:
             raise Unavailable("truncated", "samples reached their length cap before they said anything")
 
-    async def _draw(self, count: int, given_up: dict[str, Refusal]) -> None:
+    async def _draw(self, count: int, given_up: dict[str, UpstreamError]) -> None:
         exchange = self._exchange
         refused = self._refused().union(given_up)
         length = wanted_length(exchange.request.max_tokens, exchange.is_reasoning, exchange.answer_tokens)
@@ -66,7 +66,7 @@ class UpstreamSampler:
             raise exchange.budget.shortage()
 
     async def _draw_in_one_call(
-        self, count: int, length: int, refused: frozenset[str], given_up: dict[str, Refusal]
+        self, count: int, length: int, refused: frozenset[str], given_up: dict[str, UpstreamError]
     ) -> None:
         exchange, request = self._exchange, self._exchange.request
         settings = SampleSettings(count, self._temperature, self._seed(count), length, self._top_logprobs)
@@ -90,7 +90,7 @@ class UpstreamSampler:
             exchange.upstream.lessons.learn(exchange.sample_shape, None, "n")
             await self._draw(count - len(generations), given_up)
 
-    async def _field_to_give_up(self, refusal: Refusal, refused: frozenset[str]) -> str | None:
+    async def _field_to_give_up(self, refusal: UpstreamError, refused: frozenset[str]) -> str | None:
         left = [field for field in _DISPENSABLE if field not in refused]
         if not refusal.is_deliberate:
             if not refusal.is_unexplained_crash or "n" in refused:
@@ -112,7 +112,7 @@ class UpstreamSampler:
             left = [field for field in left if field != "tuning"]
         return left[0] if left else None
 
-    def _learn(self, given_up: dict[str, Refusal]) -> None:
+    def _learn(self, given_up: dict[str, UpstreamError]) -> None:
         exchange = self._exchange
         for field, refusal in given_up.items():
             is_named = field not in ("room", "tuning") and refusal.holds_for_everyone(field)

@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from dubito.core.backend import GENERIC, Backend
 from dubito.core.errors import ApiError
 from dubito.upstream.headers import end_to_end, with_credential
-from dubito.upstream.lessons import LESSON_SECONDS, Lessons
-from dubito.upstream.memory import Memory
+from dubito.upstream.lessons import LESSON_SECONDS, UnsupportedFields
+from dubito.upstream.memory import TTLCache
 from dubito.upstream.throttle import Throttle
 from dubito.upstream.transport import Headers, Transport, header
 
@@ -42,17 +42,17 @@ class Upstream:
         """It may hold a secret."""
         self.transport = transport
         self.models = models
-        self.lessons = Lessons()
+        self.lessons = UnsupportedFields()
         self.throttle = throttle or Throttle()
         self.copy = copy
-        self.findings: Memory[object] = Memory()
+        self.findings: TTLCache[object] = TTLCache()
         """What white-box calls have shown of the server."""
         self._credential = credential
         self._backend = backend
         self._signatures = [(re.compile(b.signature), b) for b in candidates if b.signature]
-        self._recognised: Memory[Backend] = Memory()
-        self._is_fresh: Memory[bool] = Memory()
-        self._paused: Memory[bool] = Memory()
+        self._recognised: TTLCache[Backend] = TTLCache()
+        self._is_fresh: TTLCache[bool] = TTLCache()
+        self._paused: TTLCache[bool] = TTLCache()
 
     def headers_for(self, client_headers: Headers) -> Headers:
         headers = end_to_end(client_headers)

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from dubito.core.consulting import LEAST_SAMPLES, Length
 from dubito.core.errors import Unavailable
 from dubito.core.generation import Generation, Messages
-from dubito.core.offload import all_of
+from dubito.core.sources import LEAST_SAMPLES, AnswerLength
 from dubito.upstream.caller import target_beside
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.extra_calls import ExtraCalls
@@ -17,11 +16,12 @@ from dubito.upstream.sampler import UpstreamSampler, require_repeatable
 from dubito.wire.api import TokenCount, estimate_tokens
 from dubito.wire.objects import TRUE
 from dubito.wire.varied import varied
+from dubito.workers.offload import all_of
 
 _BRIEF_TOKENS = 64
 
 
-class UpstreamVarier:
+class UpstreamVariantSampler:
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
 
@@ -32,7 +32,7 @@ class UpstreamVarier:
         await self._afforded([request.prompt.messages] * 2, LEAST_SAMPLES, 1, least)
 
     async def samples(
-        self, variants: Sequence[Messages], count: int, temperatures: Sequence[float], length: Length
+        self, variants: Sequence[Messages], count: int, temperatures: Sequence[float], length: AnswerLength
     ) -> list[list[Generation]]:
         exchanges, count = await self._afforded(variants, count, len(temperatures), self._tokens_for(length))
         samplers = [[UpstreamSampler(each, t, TOP_LOGPROBS) for t in temperatures] for each in exchanges]
@@ -46,7 +46,9 @@ class UpstreamVarier:
                 raise
         return [[sample for sampler in own for sample in sampler.samples] for own in samplers]
 
-    async def beams(self, variants: Sequence[Messages], count: int, length: Length) -> list[list[Generation]]:
+    async def beams(
+        self, variants: Sequence[Messages], count: int, length: AnswerLength
+    ) -> list[list[Generation]]:
         if self._exchange.backend.white_box != "vllm":
             raise Unavailable("unsupported", "only vLLM searches beams: choose the method temperatures")
         exchanges, count = await self._afforded(variants, count, 1, tokens := self._tokens_for(length))
@@ -61,7 +63,7 @@ class UpstreamVarier:
 
         return await all_of(map(search, exchanges))
 
-    def _tokens_for(self, length: Length) -> int:
+    def _tokens_for(self, length: AnswerLength) -> int:
         """Twice what the answer took. What it took beyond its text was reasoning, which stays as long."""
         own, shown = self._exchange, estimate_tokens(other_bytes=length.served.size)
         spent = own.answer_tokens.completion // own.request.choices if own.answer_tokens else shown

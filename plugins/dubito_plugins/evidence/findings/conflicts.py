@@ -6,7 +6,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from dubito.core.finding import Rival, Sort
+from dubito.core.finding import ConflictingValue, Sort
 from dubito.core.generation import Span
 from dubito.text.folding import stem
 from dubito.text.reading import sort_of_number
@@ -45,7 +45,7 @@ class _Value(Struct, frozen=True):
     neighbours: frozenset[str]
 
 
-def find_conflict(claim: Statement, found: Sequence[Sentence]) -> tuple[float, Rival | None]:
+def find_conflict(claim: Statement, found: Sequence[Sentence]) -> tuple[float, ConflictingValue | None]:
     """How surely the best of the sentences conflicts with the claim, and its rival value, if any."""
     if not found:
         return 0.0, None
@@ -67,7 +67,9 @@ def _stated(claim: Statement, found: Sequence[Sentence]) -> frozenset[str]:
     return best.keys.union(*(sentence.keys for sentence in continuing))
 
 
-def _rival(claim: Statement, quote: Sentence, stated: Container[str]) -> tuple[float, Rival | None]:
+def _rival(
+    claim: Statement, quote: Sentence, stated: Container[str]
+) -> tuple[float, ConflictingValue | None]:
     """How sure the surest rival is, and which. A value whose key is in `stated` has none."""
     own = list(islice(_values(claim.text, claim.terms, stated), _MOST_VALUES))
     theirs = list(_values(quote.text, quote.terms, {term.key for term in claim.terms})) if own else []
@@ -92,7 +94,10 @@ def _rival(claim: Statement, quote: Sentence, stated: Container[str]) -> tuple[f
         sureness = _EXCLUSION[value.sort] * (sum(key in quote.keys for key in rest) + 1) / (len(rest) + 1)
         if rivals and sureness > surest and not any(_are_one_name(value, other) for other in rivals):
             nearest = max(rivals, key=lambda other: len(other.neighbours & value.neighbours))
-            surest, rival = sureness, Rival(claim.place(value.span), value.sort, nearest.span.of(quote.text))
+            surest, rival = (
+                sureness,
+                ConflictingValue(claim.place(value.span), value.sort, nearest.span.of(quote.text)),
+            )
     return surest, rival
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence, Set
 
 from msgspec.structs import replace
 
-from dubito.core.finding import Finding, Rival
+from dubito.core.finding import ClaimMatch, ConflictingValue
 from dubito.text.terms import terms
 from dubito_plugins.evidence.findings.source import Source
 
@@ -17,10 +17,10 @@ _LEAST_SAMPLES = 2
 
 
 def with_consensus(
-    findings: tuple[Finding, ...], sources: Sequence[Source], said: Callable[[], Set[str]]
-) -> tuple[Finding, ...]:
+    findings: tuple[ClaimMatch, ...], sources: Sequence[Source], said: Callable[[], Set[str]]
+) -> tuple[ClaimMatch, ...]:
     """`said` gives the keys of the whole answer. A value that it has elsewhere is about something else."""
-    best: tuple[list[bool], Rival] | None = None
+    best: tuple[list[bool], ConflictingValue] | None = None
     rivals = (f.rival for f in findings if f.rival and f.rival.sort in _EXCLUSIVE and f.conflict >= _RELATED)
     for rival in dict.fromkeys(rivals):
         keys = {term.key for term in terms(rival.text)}

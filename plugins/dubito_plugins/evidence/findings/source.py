@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from dubito.core.finding import Finding
+from dubito.core.finding import ClaimMatch
 from dubito.core.judging import Pair, Relation
 from dubito.judge.lexical import relate_all
 from dubito.text.search import Sentence, SentenceIndex
@@ -45,16 +45,16 @@ class Source:
         return sound(key) in self._sounds or same_family(key, self._families.get(root(key), ""))
 
 
-def compare(question: str, lookups: Sequence[Lookup]) -> list[Finding]:
+def compare(question: str, lookups: Sequence[Lookup]) -> list[ClaimMatch]:
     pairs = [Pair(question, found[0].text if found else "", claim.hypothesis) for claim, _, found in lookups]
     return [_finding(*lookup, relation) for lookup, relation in zip(lookups, relate_all(pairs), strict=True)]
 
 
-def _finding(claim: Statement, source: Source, found: Sequence[Sentence], by_words: Relation) -> Finding:
+def _finding(claim: Statement, source: Source, found: Sequence[Sentence], by_words: Relation) -> ClaimMatch:
     conflict, rival = find_conflict(claim, found)
     lacking = {term for term in claim.new if not source.has(term)}
     numbers = [term for term in claim.specifics if term.kind == "number"]
-    return Finding(
+    return ClaimMatch(
         quote=found[0].text if found else "",
         pair=Pair("", _premise(claim, found), claim.hypothesis) if found and not claim.is_bare else None,
         by_words=by_words,

@@ -5,13 +5,13 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from dubito.core.finding import Finding, closest
+from dubito.core.finding import ClaimMatch, closest
 from dubito.core.judging import Judge, Pair, Relation
-from dubito.core.offload import offload
 from dubito.core.support import Findings
 from dubito.judge.lexical import LexicalJudge
 from dubito.judge.llm import LlmJudge
 from dubito.policy.plan import Plan
+from dubito.workers.offload import offload
 
 # About a second of the default model on two cores, for each of the samples and the context.
 PAIR_BUDGET = 40
@@ -43,11 +43,11 @@ async def with_verdicts(claims: Findings, judge: Judge, plan: Plan, every_sample
     )
 
 
-def _pairs(findings: Sequence[Finding], settled_too: bool = False) -> list[Pair]:
+def _pairs(findings: Sequence[ClaimMatch], settled_too: bool = False) -> list[Pair]:
     return [f.pair for f in findings if f.pair and (settled_too or not _is_settled(f))]
 
 
-def _within_budget(claims: Findings, scored: Sequence[Sequence[Finding]]) -> list[int]:
+def _within_budget(claims: Findings, scored: Sequence[Sequence[ClaimMatch]]) -> list[int]:
     support = {at: fmean(f.by_words.entailment for f in found) for at, found in enumerate(claims) if found}
     chosen, left = [], PAIR_BUDGET
     for at in sorted(support, key=support.__getitem__):
@@ -57,11 +57,13 @@ def _within_budget(claims: Findings, scored: Sequence[Sequence[Finding]]) -> lis
     return chosen
 
 
-def _is_settled(finding: Finding) -> bool:
+def _is_settled(finding: ClaimMatch) -> bool:
     return max(finding.by_words.entailment, finding.conflict) >= _SETTLED
 
 
-def _judged(finding: Finding, asked: list[Pair], verdicts: dict[Pair, Relation], is_trusted: bool) -> Finding:
+def _judged(
+    finding: ClaimMatch, asked: list[Pair], verdicts: dict[Pair, Relation], is_trusted: bool
+) -> ClaimMatch:
     """Within a judged claim, the words' verdict stands in where the model was not asked."""
     if finding.pair is None or finding.pair not in asked:
         return replace(finding, by_model=finding.by_words)

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from dubito.cli.offline import failing_plainly, one_line
-from dubito.worker.process import require
+from dubito.workers.process import require
 
 STEPS, DRAWS, LAYERS = 1000, 10, 6
 _INTERRUPTED = 130
@@ -34,7 +34,7 @@ def c_lora(
     Serve it with --upstream local:FOLDER.
     """
     require("local", "dubito fit c-lora", "torch", "transformers", "safetensors")
-    from dubito.fitting.c_lora.pipeline import Job, fit
+    from dubito.offline.fit.c_lora.pipeline import Job, fit
 
     job = Job(
         file=file,

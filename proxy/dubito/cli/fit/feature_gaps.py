@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dubito.app import Dubito
+from dubito.app.wiring import Dubito
 from dubito.calibration.file import encode
 from dubito.cli.common import ConfigFlag, ModelFlag, UpstreamFlag, command_settings, run
 from dubito.cli.offline import Parts, failing_plainly, one_line
@@ -29,11 +29,11 @@ def feature_gaps(
 
     The upstream is an embedded model, or a server with `weights`. Name the file in a policy's feature_gaps.
     """
-    from dubito.evaluation.journal import sole_use_of
-    from dubito.evaluation.pipeline import Job
-    from dubito.evaluation.reading.records import read_records
-    from dubito.evaluation.report.saving import replace_file
-    from dubito.fitting.feature_gaps.pipeline import fit_feature_gaps
+    from dubito.offline.evaluation.journal import sole_use_of
+    from dubito.offline.evaluation.pipeline import Job
+    from dubito.offline.fit.feature_gaps.pipeline import fit_feature_gaps
+    from dubito.offline.reading.records import read_records
+    from dubito.offline.report.saving import replace_file
 
     unfitted = dict.fromkeys(FILES)  # They may not exist yet.
     settings = command_settings({"upstream": upstream}, config, None, model, **unfitted)

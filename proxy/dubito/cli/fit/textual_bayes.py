@@ -31,11 +31,11 @@ def textual_bayes(
 
     The upstream is vLLM, SGLang, TGI or an embedded model. Name the file in a policy's prompts.
     """
-    from dubito.evaluation.journal import sole_use_of
-    from dubito.evaluation.report.saving import replace_file
-    from dubito.fitting.textual_bayes.examples import read_solved
-    from dubito.fitting.textual_bayes.pipeline import Job, fit_textual_bayes
-    from dubito.fitting.textual_bayes.wording import flaw_in
+    from dubito.offline.evaluation.journal import sole_use_of
+    from dubito.offline.fit.textual_bayes.examples import read_solved
+    from dubito.offline.fit.textual_bayes.pipeline import Job, fit_textual_bayes
+    from dubito.offline.fit.textual_bayes.wording import flaw_in
+    from dubito.offline.report.saving import replace_file
 
     unfitted = dict.fromkeys(FILES)  # They may not exist yet.
     settings = command_settings({"upstream": upstream}, config, None, model, **unfitted)

@@ -5,8 +5,8 @@ from importlib.resources import files
 import msgspec
 from msgspec import Struct
 
-from dubito.core.entry import Entry
 from dubito.core.errors import ApiError
+from dubito.core.records import Entry
 from dubito.server.client import JSON, Client
 from dubito.server.feedback import MAX_DRAWN, Label, read_body, store_label
 from dubito.server.origins import is_local_visit

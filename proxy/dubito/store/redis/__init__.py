@@ -9,10 +9,9 @@ from typing import Any
 from msgspec import Struct, json
 from msgspec.structs import replace
 
-from dubito.core.entry import Entry
 from dubito.core.errors import ApiError
-from dubito.core.feedback import Feedback
-from dubito.core.state import Cache
+from dubito.core.records import Entry, Feedback
+from dubito.core.store import Cache
 from dubito.store import MAX_RECENT
 from dubito.store.redis import keys
 from dubito.store.redis.cache import SharedCache

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from dubito.core.state import Cache
+from dubito.core.store import Cache
 from dubito.store.redis import keys as names
 from dubito.store.redis.link import Link
 

@@ -5,7 +5,7 @@ import time
 
 from msgspec import Struct
 
-from dubito.core.state import Quota
+from dubito.core.store import Quota
 from dubito.store.redis import keys
 from dubito.store.redis.link import Link, Replies
 

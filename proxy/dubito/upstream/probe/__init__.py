@@ -11,7 +11,7 @@ from msgspec.json import Decoder
 from dubito.core.errors import LATE, Skipped, Unavailable
 from dubito.core.generation import Generation, Message, Messages, Token
 from dubito.core.judging import Vector
-from dubito.core.probing import Draws, States
+from dubito.core.sources import Draws, States
 from dubito.upstream.caller import target_beside
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.lessons import LESSON_SECONDS

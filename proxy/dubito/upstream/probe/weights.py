@@ -9,12 +9,12 @@ from msgspec.json import Decoder
 from dubito.core.errors import ApiError, Unavailable
 from dubito.core.generation import Token
 from dubito.core.judging import Vector
-from dubito.core.offload import offload
 from dubito.upstream.probe.calls import Calls
 from dubito.upstream.transport import Call, Transport, read_all
 from dubito.wire.api import Request, TokenCount, work_in
 from dubito.wire.logprobs import Entry
 from dubito.wire.objects import Members, encode, read
+from dubito.workers.offload import offload
 
 # In nats a token. docs/white-box.md gives the gaps that half precision and another model make.
 MAX_DIFFERENCE = 0.15

@@ -1,0 +1,135 @@
+"""The one place where the parts are wired together."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Self
+
+from msgspec import Struct
+
+from dubito.app.engines import EnginePool
+from dubito.app.policies import gate_of, rulebooks_of
+from dubito.app.settings import Settings
+from dubito.app.stores import open_store
+from dubito.app.upstreams import UpstreamPool
+from dubito.core.errors import SetupError
+from dubito.policy.planner import Planner
+from dubito.scoring.parts import PAIR_CACHE_BYTES, Engine
+from dubito.server.hosting import is_loopback
+from dubito.server.load import Load
+from dubito.server.routes import create_router
+from dubito.server.rules import CompiledPolicy
+from dubito.server.services import Services
+from dubito.store.memory import MemoryCache
+from dubito.telemetry import Telemetry
+from dubito.upstream.reuse import SampleCache
+from dubito.upstream.transport import Transport
+from dubito.upstream.upstream import Upstream
+
+_SAMPLE_CACHE_BYTES = 16 * 2**20
+
+
+class _Setup(Struct, frozen=True):
+    settings: Settings
+    services: Services
+    rules: list[CompiledPolicy]
+    """The default policy's comes first."""
+
+
+class Dubito:
+    """Building it checks the settings. It can serve once it is entered, and is ready once `load` returns."""
+
+    def __init__(self, settings: Settings, transports: Mapping[str, Transport] | None = None) -> None:
+        """`transports` are by an upstream's URL, and take the place of a connection to it."""
+        self.store = open_store(settings)
+        self.traffic = Load(settings.max_requests)
+        self.telemetry = Telemetry(
+            lambda: self.traffic.in_flight, lambda: self.store.is_up, logs=settings.log_format == "json"
+        )
+        self.is_ready = False
+        self._upstreams = UpstreamPool(transports or {})
+        self._engines = EnginePool(self.store.cache(MemoryCache(PAIR_CACHE_BYTES)))
+        self._samples = MemoryCache(_SAMPLE_CACHE_BYTES)
+        self._started: set[Transport] = set()
+        self._use(self._prepare(settings))
+        self.asgi = create_router(lambda: self._setup.services)
+        self.probes = create_router(lambda: self._setup.services, only_probes=True)
+
+    @property
+    def settings(self) -> Settings:
+        return self._setup.settings
+
+    @property
+    def upstreams(self) -> list[Upstream]:
+        return list(self._setup.services.upstreams)
+
+    @property
+    def engine(self) -> Engine:
+        return self._setup.rules[0].engine
+
+    @property
+    def planner(self) -> Planner:
+        return self._setup.rules[0].planner
+
+    @property
+    def judge_name(self) -> str:
+        judges = self.engine.judges
+        return "llm" if self.engine.consulting_judge else (judges.model or judges.lexical).name
+
+    async def __aenter__(self) -> Self:
+        await self.store.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for transport in self._upstreams.transports.values():
+            await transport.close()
+        await self._engines.close()
+        await self.store.close()
+        await self.telemetry.close()
+
+    async def load(self) -> None:
+        """Start the models, which may have to be downloaded first."""
+        await self._start(self._setup)
+        self.is_ready = True
+
+    async def reload(self, settings: Settings) -> None:
+        """New requests get these settings once all that they need is up. On `SetupError`, nothing changes."""
+        setup = await asyncio.to_thread(self._prepare, settings)
+        await self._start(setup)
+        self._use(setup)
+
+    def _prepare(self, settings: Settings) -> _Setup:
+        rulebooks = rulebooks_of(settings, self._engines)
+        # Samples are text, which leaves memory only if the operator says so.
+        samples = self.store.cache(self._samples) if settings.store_text else self._samples
+        services = Services(
+            upstreams=self._upstreams.upstreams(settings.upstreams),
+            gate=gate_of(settings, rulebooks),
+            store=self.store,
+            stores_text=settings.store_text,
+            samples=SampleCache(samples, 60 * settings.cache_minutes) if settings.cache_minutes else None,
+            telemetry=self.telemetry,
+            load=self.traffic,
+            is_loopback=is_loopback(settings.host),
+            lends_credential=any(upstream.has_credential for upstream in settings.upstreams.values()),
+            allows_anonymous=settings.allow_anonymous,
+            is_ready=lambda: self.is_ready,
+        )
+        return _Setup(settings, services, [rule for book in rulebooks.values() for rule in book.rules])
+
+    def _use(self, setup: _Setup) -> None:
+        self._setup = setup
+        self.telemetry.metrics.watch((r.name, r.plan.calibration) for r in setup.rules if r.plan.calibration)
+
+    async def _start(self, setup: _Setup) -> None:
+        async def start(transport: Transport) -> None:
+            await transport.start()
+            self._started.add(transport)
+
+        needed = {one for each in setup.services.upstreams for one in (each.transport, each.copy) if one}
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._engines.start([rule.engine for rule in setup.rules]))
+                for transport in needed - self._started:
+                    group.create_task(start(transport))
+        except* SetupError as errors:
+            raise errors.exceptions[0] from None

@@ -1,0 +1,121 @@
+"""What a calibration reads of one scored answer. It holds no text, and is stored with feedback."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from dubito.core.generation import Kind, Turn
+from dubito.core.report import Report
+
+
+class Method(Struct, frozen=True, kw_only=True):
+    """How evidence is gathered and scored. A calibration holds for one method."""
+
+    model: str
+    profile: str
+    first_samples: int
+    max_samples: int
+    samples_wait: bool
+    sample_temperature: float
+    stopping_threshold: float
+    has_context: bool
+    splits_sentences: bool
+    rules: str
+    """A digest of the shipped weights and stopping bands."""
+    prompts: str | None = None
+    """A digest of the system prompts that the samples are drawn across."""
+
+
+class Case(Struct, frozen=True, kw_only=True):
+    """What may differ between the answers of one method. A calibration holds for the cases that it saw."""
+
+    kind: Kind | None
+    judge: str | None
+    """With its model, if it has one."""
+    has_logprobs: bool
+    has_labels: bool
+    in_one_round: bool
+    """The prompt was long, so sampling did not stop early."""
+    temperature: float | None
+    has_exact_labels: bool = False
+
+
+class ScoredPart(Struct, frozen=True, array_like=True, gc=False):
+    """A claim, or a field, which has no offsets."""
+
+    score: float
+    start: int = 0
+    end: int = 0
+
+
+class Observation(Struct, frozen=True, kw_only=True):
+    """There is one only if all evidence came as planned."""
+
+    method: Method
+    case: Case
+    score: float | None
+    """Before calibration."""
+    signals: dict[str, float]
+    parts: tuple[ScoredPart, ...] = ()
+    options: tuple[float, ...] = ()
+    """The probability of each label, or else the share of each meaning."""
+
+    @property
+    def is_one_claim(self) -> bool:
+        return self.case.kind == "factual" and len(self.parts) == 1
+
+
+class Transcript(Struct, frozen=True):
+    """What a reviewer needs to judge an answer. Only the operator ever sees it."""
+
+    turns: tuple[Turn, ...]
+    answer: str
+    """As the model gave it, with any tool calls written out after its text."""
+    report: Report
+    """On that answer, before a policy withheld any of it."""
+
+
+class Entry(Struct, frozen=True, kw_only=True):
+    caller: str
+    """Whose it is: the name of a configured key, or a digest of the caller's own."""
+    report: Report
+    """As its caller may see it."""
+    created: float
+    key: str | None = None
+    policy: str = "default"
+    model: str = ""
+    question: str = ""
+    """A digest, equal for repeats of a request."""
+    seen: Observation | None = None
+    is_withheld: bool = False
+    """A policy kept the answer, or part of it, from the caller."""
+    transcript: Transcript | None = None
+    """Only with `store_text`."""
+    is_drawn: bool = False
+    """It was drawn at random for review."""
+
+
+class ClaimLabel(Struct, frozen=True, forbid_unknown_fields=True):
+    start: int
+    end: int
+    correct: bool
+
+
+class Feedback(Struct, frozen=True, kw_only=True):
+    """One line of `dubito feedback`. It holds no text."""
+
+    feedback_version: Literal[1] = 1
+    id: str
+    """The report's."""
+    created: float
+    policy: str = "default"
+    correct: bool
+    claims: tuple[ClaimLabel, ...] = ()
+    is_drawn: bool
+    """Dubito had drawn the answer at random for review. Other labels are a biased sample."""
+    question: str
+    """A digest, equal for repeats of a request."""
+    score: float | None
+    """As it was served."""
+    signals: dict[str, float]
+    seen: Observation | None

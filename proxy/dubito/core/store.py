@@ -1,0 +1,79 @@
+"""What outlives a request: the interface of every store. tests/store holds its contract."""
+
+from collections.abc import Awaitable, Mapping, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from dubito.core.records import Entry, Feedback
+
+
+class Quota(Struct, frozen=True):
+    """A count that may rise to `limit`. Its name includes its period, and it is forgotten at `expires`."""
+
+    name: str
+    limit: int
+    expires: float
+
+
+class Counters(Protocol):
+    """Neither method fails: a store that is down counts alone until it is back."""
+
+    async def take(self, quota: Quota, wanted: int) -> int:
+        """Atomically count as much of `wanted` as the limit leaves, and return that."""
+
+    def add(self, quota: Quota, amount: int) -> None:
+        """Correct the count, in either direction and whatever the limit, without waiting."""
+
+
+class Cache(Protocol):
+    """Neither method fails: what cannot be had is a miss."""
+
+    async def get(self, keys: Sequence[bytes]) -> list[bytes | None]: ...
+
+    def put(self, items: Mapping[bytes, bytes], seconds: float) -> None: ...
+
+
+class Store(Protocol):
+    """Where a `caller` is None, the operator asks, who sees every caller's entries.
+
+    What cannot be read or durably written raises `ApiError`, except in `put`.
+    """
+
+    @property
+    def is_up(self) -> bool: ...
+
+    @property
+    def counters(self) -> Counters: ...
+
+    def cache(self, local: Cache) -> Cache:
+        """`local`, extended to what other replicas have cached if this store is shared."""
+
+    async def start(self) -> None: ...
+
+    async def close(self) -> None: ...
+
+    def put(self, entry: Entry) -> Awaitable[object]:
+        """Readable here at once, and on other replicas once the result is done, which need not be awaited.
+
+        It never fails. A pending report must be followed by its final one.
+        """
+
+    async def get(self, report_id: str, caller: str | None, wait_seconds: float = 0) -> Entry | None:
+        """It waits only while the report is pending."""
+
+    async def recent(self, count: int) -> list[Entry]:
+        """The latest final entries, newest first."""
+
+    async def review(self, caller: str | None, count: int) -> list[Entry]:
+        """Up to `count` entries that were drawn at random and await a label.
+
+        Those that await one come again, so that nobody picks which to label. Each question has the same
+        chance however often it was asked, and is drawn once, by its first entry that has `seen`.
+        """
+
+    async def add_feedback(self, caller: str, feedback: Feedback) -> None:
+        """It is durable when this returns. A later label for a report replaces the earlier."""
+
+    async def feedback(self) -> list[Feedback]:
+        """All labels, in the order of their reports."""

@@ -1,0 +1,1 @@
+"""The commands that work through files: eval, calibrate, benchmark and fit."""

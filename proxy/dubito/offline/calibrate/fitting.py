@@ -1,0 +1,170 @@
+"""From labelled answers to a calibration, or to the reason why they cannot give the guarantee asked for."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dubito.calibration import conformal
+from dubito.calibration.calibration import (
+    HISTOGRAM_BINS,
+    AnswerGuarantee,
+    Calibration,
+    ClaimGuarantee,
+    SetGuarantee,
+    bin_of,
+    features,
+)
+from dubito.core.errors import SetupError
+from dubito.offline.calibrate import certify
+from dubito.offline.calibrate.examples import FITTING_SHARE, Example, Split
+from dubito.offline.calibrate.factuality import claim_threshold
+from dubito.offline.calibrate.regression import fit_regressions
+
+CONFIDENCE = 0.95
+_DELTA = 0.05
+_FEWEST_TO_FIT = 10
+# Above every score, and unlike infinity it can be written as JSON.
+_FLAGS_NOTHING = 1.0001
+
+
+class Aims(Struct, frozen=True):
+    max_error: float | None = None
+    claim_error: float | None = None
+    coverage: float | None = None
+    set_method: conformal.Method = "lac"
+
+
+def calibrate(parts: Split, aims: Aims, at_any_temperature: bool = False) -> Calibration:
+    """All examples have one method."""
+    drawn = [example for example in (*parts.fitting, *parts.certifying) if example.is_drawn]
+    if not drawn:
+        raise SetupError("There is no label that may certify")
+    fitting, certifying = _scored(parts.fitting), _scored(parts.certifying)
+    calibration = Calibration(
+        method=drawn[0].seen.method,
+        cases=tuple(dict.fromkeys(example.seen.case for example in drawn)),
+        at_any_temperature=at_any_temperature,
+        sets=_sets(drawn, aims.coverage, aims.set_method) if aims.coverage else None,
+    )
+    if aims.claim_error:
+        # Claim flags are part of the rule that is certified, so they cannot rest on the certifying labels.
+        usable = [e for e in fitting if e.is_drawn] if aims.max_error else _scored(drawn)
+        calibration = replace(calibration, claims=_claims(usable, aims.claim_error, bool(aims.max_error)))
+    if aims.max_error:
+        _require_enough(fitting, certifying, aims.max_error)
+        calibration = _with_answers(calibration, fitting, certifying, aims.max_error)
+    return calibration
+
+
+def labelled(calibration: Calibration, examples: Sequence[Example]) -> certify.Labelled:
+    """Scored answers as the served rule sees them: a flagged claim or field fails one at any threshold."""
+    seen = [example.seen for example in examples]
+    scores = [math.inf if calibration.has_flagged_part(one) else calibration.probability(one) for one in seen]
+    is_wrong = [example.is_wrong for example in examples]
+    return certify.Labelled(np.array(scores, dtype=np.float64), np.array(is_wrong, dtype=np.bool_))
+
+
+def _scored(examples: Sequence[Example]) -> list[Example]:
+    return [example for example in examples if example.seen.score is not None]
+
+
+def _require_enough(fitting: Sequence[Example], certifying: Sequence[Example], max_error: float) -> None:
+    to_fit, to_pass = sum(e.is_drawn for e in fitting), certify.fewest_passes(max_error, _DELTA)
+    if to_fit < _FEWEST_TO_FIT or len(certifying) < to_pass:
+        least = math.ceil(max(_FEWEST_TO_FIT / FITTING_SHARE, to_pass / (1 - FITTING_SHARE)))
+        raise SetupError(
+            f"{to_fit + len(certifying):,} scored answers that may certify are too few for an error of "
+            f"{percent(max_error)}. It takes {least:,} if all of them pass and none is wrong, and usually "
+            "several hundred"
+        )
+
+
+def _with_answers(
+    calibration: Calibration, fitting: Sequence[Example], certifying: Sequence[Example], max_error: float
+) -> Calibration:
+    regressions = fit_regressions(
+        [features(example.seen.score or 0, example.seen.signals) for example in fitting],
+        [example.is_wrong for example in fitting],
+        [example.is_drawn for example in fitting],
+    )
+    calibration = replace(calibration, regressions=regressions)
+    fitted = labelled(calibration, [example for example in fitting if example.is_drawn])
+    tested = labelled(calibration, certifying)
+    if (threshold := _threshold(fitted, tested, max_error)) is None:
+        raise SetupError(_what_would_do(fitted, tested, max_error))
+    bins = Counter(bin_of(calibration.probability(example.seen) or 0) for example in certifying)
+    return replace(
+        calibration,
+        answers=AnswerGuarantee(threshold, max_error, CONFIDENCE),
+        histogram=tuple(bins[index] for index in range(HISTOGRAM_BINS)),
+    )
+
+
+def _threshold(fitted: certify.Labelled, tested: certify.Labelled, max_error: float) -> float | None:
+    return certify.certified(tested, certify.sequence(fitted, max_error), max_error, _DELTA)
+
+
+def _what_would_do(fitted: certify.Labelled, tested: certify.Labelled, max_error: float) -> str:
+    advice = [f"No threshold can be certified to keep the error at {percent(max_error)}"]
+    have = len(fitted.scores) + len(tested.scores)
+    needed = math.ceil((certify.answers_needed(fitted, max_error, _DELTA) or 0) / (1 - FITTING_SHARE))
+    if needed > have:
+        advice.append(f"About {needed:,} labels, in place of {have:,}, might do")
+    elif needed:
+        advice.append(f"It looked within reach on the fitting part, so more than {have:,} labels might do")
+    else:
+        advice.append(
+            "Even the surest answers are wrong too often: try --profile thorough, or a better model"
+        )
+    for bound in (percent / 100 for percent in range(1, 100) if percent / 100 > max_error):
+        if (threshold := _threshold(fitted, tested, bound)) is not None:
+            share = tested.passed(threshold)[0] / len(tested.scores)
+            advice.append(f"These labels support --max-error {bound:g}, which passes {share:.0%} of answers")
+            break
+    return ". ".join(advice)
+
+
+def _claims(examples: Sequence[Example], max_error: float, is_part: bool) -> ClaimGuarantee:
+    factual = [example for example in examples if example.seen.case.kind == "factual"]
+    if len(factual) < (least := conformal.fewest_scores(max_error)):
+        least = math.ceil(least / FITTING_SHARE) if is_part else least
+        raise SetupError(f"--claim-error {max_error:g} takes {least:,} labelled answers with claims, or more")
+    threshold = claim_threshold(map(labelled_parts, factual), max_error)
+    return ClaimGuarantee(min(threshold, _FLAGS_NOTHING), max_error)
+
+
+def labelled_parts(example: Example) -> list[tuple[float, bool]]:
+    """Where a wrong answer's claims are not labelled, any of them may be the false one."""
+    parts = example.seen.parts
+    are_true = example.parts_true or (not example.is_wrong,) * len(parts)
+    return [(part.score, is_true) for part, is_true in zip(parts, are_true, strict=True)]
+
+
+def _sets(examples: Sequence[Example], coverage: float, method: conformal.Method) -> SetGuarantee:
+    has_labels = any(example.seen.case.has_labels for example in examples)
+    scores = [
+        min((conformal.SCORES[method](e.seen.options)[at] for at in e.right_options), default=math.inf)
+        for e in examples
+        if e.seen.options and e.right_options is not None and e.seen.case.has_labels == has_labels
+    ]
+    alpha = float(1 - conformal.exactly(coverage))
+    if len(scores) < (least := conformal.fewest_scores(alpha)):
+        raise SetupError(
+            f"--coverage {coverage:g} takes {least:,} rows of a file with gold, and with labels or samples. "
+            f"There are {len(scores):,}"
+        )
+    if math.isinf(threshold := conformal.quantile(scores, alpha)):
+        reachable = math.floor(100 * conformal.reachable_coverage(scores)) / 100
+        raise SetupError(
+            f"No set can reach a coverage of {percent(coverage)}: too often, no sample is right. "
+            f"These answers support --coverage {reachable:g}. More samples may raise that"
+        )
+    return SetGuarantee(threshold, coverage, method, "labels" if has_labels else "meanings")
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.4g}%"

@@ -1,0 +1,23 @@
+"""Log a failure with its traceback but not its message, which may quote a prompt or an answer."""
+
+import logging
+import traceback
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+
+def log_failure(what: str, error: Exception) -> None:
+    """Log that `what` failed, with the error's type and traceback."""
+    log.error("%s failed with %s", what, without_message(error))
+
+
+def without_message(error: BaseException) -> str:
+    return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"
+
+
+class DiscreetFormatter(logging.Formatter):
+    """For the exceptions that uvicorn and other libraries log."""
+
+    def formatException(self, ei: Any) -> str:
+        return without_message(ei[1])

@@ -1,0 +1,1 @@
+"""The process that runs the NLI model, for the `nli` judge and for `dubito judge`."""
