@@ -1,6 +1,8 @@
 """What the tests of release 1 share with `record.py`: the scripted models, and how results are compared."""
 
+import asyncio
 import contextlib
+import itertools
 import json
 import re
 import zlib
@@ -9,16 +11,36 @@ from pathlib import Path
 from aiohttp import web
 from tests.support.proxy import running_proxy
 from tests.support.upstream import Say, ScriptedUpstream
+from typer.testing import CliRunner
+
+from dubito.cli import commands
 
 # The policy under which a later release scores as release 1 did.
 BASE_POLICY = {}
 
 HERE = Path(__file__).parent
+STORED = HERE / "stored"
 JUDGE_MODEL = "scripted-judge"
+# So that a slow machine changes nothing.
+_ROOMY = {"deadline_ms": 120_000, "max_extra_tokens": 1_000_000}
 
 
 def read_lines(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def expected(name):
+    return json.loads((HERE / "expected" / f"{name}.json").read_bytes())
+
+
+async def dubito(*words, **variables):
+    """Runs the command in this process, and gives what it printed."""
+    words = list(map(str, words))
+    result = await asyncio.to_thread(
+        CliRunner().invoke, commands, words, env=variables, catch_exceptions=False
+    )
+    assert result.exit_code == 0, result.output
+    return result.stdout
 
 
 def differences(pinned, found, path=""):
@@ -103,7 +125,7 @@ class Models(ScriptedUpstream):
         self.hook = self._reply
 
     def cue(self, model, row):
-        self._playing[model] = row, iter(row["samples"])
+        self._playing[model] = row, itertools.cycle(row["samples"])
 
     def _reply(self, seen):
         path, body, named = seen.request.path, seen.body, {"x-dubito-judge-model": JUDGE_MODEL}
@@ -115,7 +137,7 @@ class Models(ScriptedUpstream):
         if body["model"] == JUDGE_MODEL or '"sentences":' in last:
             return self.reply_as(seen, [_consulted(json.loads(last))])
         row, samples = self._playing[body["model"]]
-        said = [next(samples) for _ in range(body.get("n") or 1)] if seen.is_sample else [row["answer"]]
+        said = [next(samples) if seen.is_sample else row["answer"] for _ in range(body.get("n") or 1)]
         if row["chances"] is None:
             seen.data = json.dumps({**body, "logprobs": False}).encode()
         return self.reply_as(seen, [_say(one, row) for one in said])
@@ -145,12 +167,10 @@ async def serving(policies, **settings):
     """A proxy with a key for each policy, and the models behind it. The judge `shared` is theirs."""
     async with Models() as models:
         judges = {"shared": models.origin, "llm": "llm"}
-        policies = {
-            name: {**policy, "judge": judges[policy["judge"]], "judge_model": JUDGE_MODEL}
-            if "judge" in policy
-            else policy
-            for name, policy in policies.items()
-        }
+        policies = {name: _ROOMY | policy for name, policy in policies.items()}
+        for policy in policies.values():
+            if "judge" in policy:
+                policy |= {"judge": judges[policy["judge"]], "judge_model": JUDGE_MODEL}
         keys = {name: {"key": f"key-of-{name}", "policy": name} for name in policies}
         settings = {"upstream": {"api_key": "upstream"}, "policies": policies, "keys": keys, **settings}
         async with running_proxy(models.url, **settings) as proxy:
@@ -171,6 +191,5 @@ POLICIES = {
 
 
 async def reports_of(rows):
-    roomy = {"deadline_ms": 120_000, "max_extra_tokens": 1_000_000}  # So that a slow machine changes nothing.
-    async with serving({name: BASE_POLICY | roomy | own for name, own in POLICIES.items()}) as running:
+    async with serving({name: BASE_POLICY | own for name, own in POLICIES.items()}) as running:
         return {row["name"]: (await ask(*running, row)).report for row in rows}

@@ -8,11 +8,14 @@ turn a regression into the expected result. Without a PART, it writes them all.
 
 import asyncio
 import itertools
-import json
 import sys
+import tempfile
+from importlib.metadata import entry_points
+from pathlib import Path
 
-from tests.release1 import cases
+from tests.release1 import cases, test_surface
 from tests.release1.golden import HERE, reports_of, to_pin
+from tests.release1.record_stored import calibrations, expect, fitted, journals, stores, write_lines
 
 NAMED_SIGNALS = [
     *("token_sar", "ccp", "contradiction", "cocoa", "semantic_density", "embedding_distance", "luq"),
@@ -83,13 +86,7 @@ def row(name, case, route, options, policy, logprobs):
     }
 
 
-def write_lines(path, items):
-    path.parent.mkdir(exist_ok=True)
-    lines = (json.dumps(item, ensure_ascii=False, separators=(",", ":")) + "\n" for item in items)
-    path.write_text("".join(lines), encoding="utf-8")
-
-
-async def rows():
+async def rows(_):
     for family, (inputs, *lists) in FAMILIES.items():
         turns = [(count, itertools.cycle(listed)) for count, listed in lists]
         asked = [(case, *next(turn)) for case in inputs for count, turn in turns for _ in range(count)]
@@ -99,8 +96,16 @@ async def rows():
         write_lines(HERE / "rows" / f"{family}.jsonl", pinned)
 
 
-PARTS = {"rows": rows}
+async def surface(_):
+    backends = sorted(entry.load().name for entry in entry_points(group="dubito.backends"))
+    expect("names", {"signals": sorted(entry_points(group="dubito.estimators").names), "backends": backends})
+    expect("flags", await test_surface.flags())
+    expect("metrics", await test_surface.metrics())
+
+
+PARTS = {part.__name__: part for part in (rows, stores, calibrations, journals, fitted, surface)}
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
-        asyncio.run(PARTS[part]())
+    for name in sys.argv[1:] or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            asyncio.run(PARTS[name](Path(scratch)))
