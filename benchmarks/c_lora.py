@@ -28,9 +28,8 @@ from dubito.offline.fit.c_lora.figures import drawn, figures
 from dubito.offline.fit.c_lora.pipeline import CLASSIFY, HELD_OUT_SHARE, encoded
 from dubito.offline.fit.c_lora.training import KL_WEIGHT, Encoded, train
 from dubito.offline.fit.examples import labels_of, read_examples, split
-from dubito.workers.embedded.c_lora.classifier import Classifier, Task, mean_of
-from dubito.workers.embedded.c_lora.layer import Adapter, Noise
-from dubito.workers.embedded.loading import load
+from dubito.workers.embedded.c_lora.classifier import Adapter, Classifier, Noise, Task, mean_of
+from dubito.workers.embedded.model import load
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CACHE = Path(__file__).parent / ".cache" / "c_lora"

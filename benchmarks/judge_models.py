@@ -28,7 +28,7 @@ from dubito.judge.cache import CachedJudge
 from dubito.scoring.parts import PAIR_CACHE_BYTES
 from dubito.store.memory import MemoryCache
 from dubito.workers.nli.model import QUESTION_TOKENS, NliModel
-from dubito.workers.nli.queue import PairQueue
+from dubito.workers.nli.service import PairQueue
 
 CACHE = Path(__file__).parent / ".cache" / "judge_models"
 ANSWER_SETS = ["triviaqa-llama2-7b", "nq-llama2-7b", "sentences-gpt35"]

@@ -24,11 +24,10 @@ from dubito.cli import commands
 from dubito.core.errors import SetupError
 from dubito.offline.fit.c_lora.training import Encoded, train
 from dubito.workers.embedded.app import create_app
-from dubito.workers.embedded.c_lora import drawer
-from dubito.workers.embedded.c_lora.classifier import Classifier, Task
+from dubito.workers.embedded.c_lora import app as classifier_app
+from dubito.workers.embedded.c_lora.classifier import Classifier, Task, seeded_noise
 from dubito.workers.embedded.c_lora.file import FILE_NAME, load_classifier
-from dubito.workers.embedded.c_lora.layer import seeded_noise
-from dubito.workers.embedded.loading import load
+from dubito.workers.embedded.model import load
 
 SIZES = {"vocab_size": 257, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 3}
 SIZES |= {"num_attention_heads": 2, "num_key_value_heads": 1, "initializer_range": 0.2}
@@ -264,7 +263,7 @@ async def test_a_text_is_computed_once_and_off_the_event_loop(http, chat, monkey
     monkeypatch.setattr(
         Classifier, "draws", lambda *a: threads.append(threading.current_thread()) or draws(*a)
     )
-    monkeypatch.setattr(drawer, "KEPT_TEXTS", 2)
+    monkeypatch.setattr(classifier_app, "KEPT_TEXTS", 2)
     history = [
         {"role": "system", "content": "Hi"},
         *asking("1!"),

@@ -10,9 +10,8 @@ import uvicorn
 
 from dubito.core.errors import Unavailable
 from dubito.core.judging import Pair, Relation
-from dubito.judge.nli_client import JudgeClient
-from dubito.workers.nli.queue import MAX_WAIT_STEPS, Overloaded, PairQueue
-from dubito.workers.nli.service import create_app
+from dubito.judge.nli import JudgeClient
+from dubito.workers.nli.service import MAX_WAIT_STEPS, Overloaded, PairQueue, create_app
 
 
 class GatedModel:

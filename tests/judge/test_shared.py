@@ -11,7 +11,7 @@ from tests.support.proxy import until
 
 from dubito.core.errors import Unavailable
 from dubito.core.judging import Pair
-from dubito.judge import remote
+from dubito.judge import nli
 from dubito.judge.nli import DEFAULT_MODEL
 
 PAIR = Pair("", "A man is eating pizza.", "A man is eating.")
@@ -26,7 +26,7 @@ async def test_it_serves_proxies_with_its_key_and_model_and_they_outlive_it(star
             (DEFAULT_MODEL, "jk-2", "same judge_key"),
             ("other", "jk-1", "same judge_model"),
         ]:
-            judge = remote.RemoteJudge(ready[1], model, key)
+            judge = nli.RemoteJudge(ready[1], model, key)
             with pytest.raises(Unavailable, match=cause):
                 await judge.compare([PAIR])
             await judge.close()
@@ -44,10 +44,10 @@ async def test_it_serves_proxies_with_its_key_and_model_and_they_outlive_it(star
 
 
 async def test_a_judge_that_hangs_is_left_out_until_it_answers_again(upstream, monkeypatch, caplog):
-    monkeypatch.setattr(remote, "CHECK_SECONDS", 0.2)
-    monkeypatch.setattr(remote, "PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(nli, "CHECK_SECONDS", 0.2)
+    monkeypatch.setattr(nli, "PAUSE_SECONDS", 0.01)
     upstream.hook = lambda seen: asyncio.Event().wait()
-    judge = remote.RemoteJudge(upstream.origin, "m", None)
+    judge = nli.RemoteJudge(upstream.origin, "m", None)
     with pytest.raises(Unavailable, match="did not answer"):
         await judge.compare([PAIR])
 

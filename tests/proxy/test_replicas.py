@@ -11,8 +11,6 @@ from tests.support.guardrail import bearer
 from tests.support.proxy import Proxy, until
 from tests.support.redis import DURABLE, running_redis
 
-from dubito.store.redis import link
-
 KEYS = {"ann": {"key": "dk-ann"}, "bob": {"key": "dk-bob", "extra_tokens_per_day": 3000}}
 ANN, BOB = bearer("dk-ann"), bearer("dk-bob")
 
@@ -80,7 +78,7 @@ async def test_replicas_spend_one_budget_even_if_redis_forgets_it(replicas, redi
 
 @pytest.mark.parametrize("fault", ["killed", "frozen"])
 async def test_losing_redis_loses_sharing_and_not_traffic(replicas, redis, monkeypatch, fault):
-    monkeypatch.setattr(link, "TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr("dubito.store.redis.connection.TIMEOUT_SECONDS", 0.5)
     one, other = await replicas()
     await one.chat(headers=BOB)
     await redis.kill() if fault == "killed" else redis.freeze()

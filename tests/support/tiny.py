@@ -4,7 +4,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from dubito.workers.embedded.model import Model
+from dubito.workers.embedded.model import LoadedModel
 
 LETTERS = sorted(pre_tokenizers.ByteLevel.alphabet())
 SIZES = {"vocab_size": 257, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2}
@@ -22,7 +22,7 @@ def byte_tokenizer(**options):
 def tiny_model(config=None, seed=0):
     torch.manual_seed(seed)
     network = transformers.AutoModelForCausalLM.from_config(config or transformers.LlamaConfig(**SIZES))
-    return Model(network.eval(), byte_tokenizer(chat_template=TEMPLATE))
+    return LoadedModel(network.eval(), byte_tokenizer(chat_template=TEMPLATE))
 
 
 def saved(model, folder):

@@ -11,13 +11,18 @@ from tokenizers import Tokenizer, decoders, models
 
 from dubito.core.errors import ApiError, SetupError
 from dubito.workers.embedded import scheduler as scheduling
-from dubito.workers.embedded.loading import load
-from dubito.workers.embedded.reading import read
-from dubito.workers.embedded.request import ChatRequest, CompletionRequest, Options, ReadingRequest, parse
-from dubito.workers.embedded.sampling import choose
+from dubito.workers.embedded.batch import sample_token
+from dubito.workers.embedded.forcing import force
+from dubito.workers.embedded.model import Vocabulary, load
+from dubito.workers.embedded.replies import GeneratedToken, TokenBuffer
+from dubito.workers.embedded.request import (
+    ChatRequest,
+    CompletionRequest,
+    ForcingRequest,
+    GenerationOptions,
+    parse,
+)
 from dubito.workers.embedded.scheduler import Scheduler
-from dubito.workers.embedded.transcript import Token, Transcript
-from dubito.workers.embedded.vocabulary import Vocabulary
 
 
 async def generate(scheduler, prompt, **options):
@@ -75,7 +80,7 @@ async def test_a_reading_in_parts_is_that_of_one_pass(config):
     scheduler = Scheduler(model)
     await generate(scheduler, prompt[:50], max_tokens=1)
 
-    found = await scheduler.run(read(model, prompt, texts, ReadingRequest([], layers=[2, 0, 9])))
+    found = await scheduler.run(force(model, prompt, texts, ForcingRequest([], layers=[2, 0, 9])))
 
     for text, reading in zip(texts, found["readings"], strict=True):
         output = model.network(torch.tensor([prompt + text]), output_hidden_states=True)
@@ -121,7 +126,9 @@ async def test_a_failed_step_is_an_error_and_the_next_job_runs():
 )
 def test_tokens_are_chosen_in_the_right_proportions(options, weights):
     logprobs = torch.tensor([0.1, 0.5, 0.4]).log()
-    counts = Counter(choose(logprobs, Options(**options), (i + 0.5) / 200) for i in range(200))
+    counts = Counter(
+        sample_token(logprobs, GenerationOptions(**options), (i + 0.5) / 200) for i in range(200)
+    )
     expected = [weight / sum(weights) for weight in weights]
     assert [counts[token] / 200 for token in range(3)] == pytest.approx(expected, abs=0.01)
 
@@ -137,8 +144,8 @@ def test_tokens_are_chosen_in_the_right_proportions(options, weights):
     ],
 )
 def test_text_is_held_only_while_it_is_undecided(tokens, stops, texts):
-    transcript = Transcript(0, stops)
-    pieces = [transcript.add(Token(data, "", 0.0)) for data in tokens]
+    transcript = TokenBuffer(0, stops)
+    pieces = [transcript.add(GeneratedToken(data, "", 0.0)) for data in tokens]
     assert [piece.text for piece in pieces if piece] == texts
 
 

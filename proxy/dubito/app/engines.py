@@ -7,8 +7,7 @@ from dubito.core.errors import SetupError
 from dubito.core.store import Cache
 from dubito.judge.lexical import LexicalJudge
 from dubito.judge.llm import LlmJudge
-from dubito.judge.nli import DEFAULT_MODEL, NliJudge
-from dubito.judge.remote import RemoteJudge
+from dubito.judge.nli import DEFAULT_MODEL, NliJudge, RemoteJudge
 from dubito.scoring.judging import Judges
 from dubito.scoring.parts import Engine
 from dubito.scoring.registry import Registry

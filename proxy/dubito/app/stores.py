@@ -11,8 +11,7 @@ from dubito.app.settings import Settings
 from dubito.core.errors import ApiError, SetupError
 from dubito.core.records import Feedback
 from dubito.core.store import Store
-from dubito.store.embedded import EmbeddedStore
-from dubito.store.sqlite import StoreFile
+from dubito.store.sqlite import EmbeddedStore, StoreFile
 
 _REDIS = ("redis://", "rediss://", "unix://")
 

@@ -8,18 +8,18 @@ import msgspec
 
 from dubito.core.judging import Judge, Pair, Relation, Vector, embedder_of
 from dubito.core.store import Cache
+from dubito.judge.lexical import SAME
 from dubito.workers.offload import offload
 
 # More than any model is shown. Cutting here keeps a long prompt from being hashed and sent once per pair.
 QUESTION_CHARACTERS = 1_000
 
 _KEPT_SECONDS = 24 * 3600
-_SAME = Relation(entailment=1.0, contradiction=0.0)
 _STORED = struct.Struct("<dd")
 
 
 class CachedJudge:
-    """Keys are digests, so the cache holds no text. What is judged in one `scope` is unknown in another."""
+    """A judge behind a cache, whose keys are digests and hold no text. Each `scope` has its own entries."""
 
     def __init__(self, judge: Judge, cache: Cache, scope: str = "") -> None:
         self.name = judge.name
@@ -30,7 +30,7 @@ class CachedJudge:
     async def compare(self, pairs: Sequence[Pair]) -> list[Relation]:
         characters = sum(len(pair.premise) + len(pair.hypothesis) for pair in pairs)
         keyed = await offload(characters, lambda: [self._keyed(pair) for pair in pairs])
-        known = {key: _SAME for key, pair in keyed if pair.premise == pair.hypothesis}
+        known = {key: SAME for key, pair in keyed if pair.premise == pair.hypothesis}
         others = {key: pair for key, pair in keyed if key not in known}
         for key, stored in zip(others, await self._cache.get(list(others)), strict=True):
             if stored:

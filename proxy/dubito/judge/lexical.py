@@ -25,6 +25,8 @@ _WITHOUT_THE_POINT = 0.45
 
 
 class LexicalJudge:
+    """The `lexical` judge, which needs no model and is always available."""
+
     name = "lexical"
 
     async def compare(self, pairs: Sequence[Pair]) -> list[Relation]:
@@ -33,19 +35,16 @@ class LexicalJudge:
 
 
 def relate(pair: Pair) -> Relation:
-    return _relate(
-        _reading(pair.question, pair.premise), _reading(pair.question, pair.hypothesis), pair.question
-    )
+    """Return how far the premise entails or contradicts the hypothesis, by their words."""
+    return relate_all([pair])[0]
 
 
 def relate_all(pairs: Sequence[Pair]) -> list[Relation]:
-    """Like `relate`, but reads each text once however long it is."""
+    """Like `relate` for each pair, but reads each text once however long it is."""
     reading = cache(_reading)
     distinct = {
-        pair: _relate(
-            reading(pair.question, pair.premise), reading(pair.question, pair.hypothesis), pair.question
-        )
-        for pair in set(pairs)
+        p: _relate(reading(p.question, p.premise), reading(p.question, p.hypothesis), p.question)
+        for p in set(pairs)
     }
     return [distinct[pair] for pair in pairs]
 
@@ -85,7 +84,7 @@ def _relate(premise: Reading, hypothesis: Reading, question: str) -> Relation:
 
 
 def _has_another_result(echoing: Reading, other: Reading) -> bool:
-    """Both replies restate the question's numbers, so that they have a number says nothing."""
+    """Whether `echoing` concludes with one of the question's numbers, and `other` with another."""
     if echoing.echo is None or echoing.echo in other.repeated:
         return False
     if other.echo is not None:
@@ -95,7 +94,7 @@ def _has_another_result(echoing: Reading, other: Reading) -> bool:
 
 
 def _misses_the_point(absent: set[str], premise: Reading, hypothesis: Reading) -> bool:
-    """However much else matches, a missing value or one word swapped for another is no entailment."""
+    """Whether a value is missing or one word is swapped, which is no entailment however much matches."""
     if any(not absent.isdisjoint(values) for values in hypothesis.slots.values()):
         return True
     return len(absent) == 1 == len(premise.weights.keys() - hypothesis.keys)
@@ -130,7 +129,7 @@ def _abbreviates(short: str, full: str) -> bool:
 
 
 def _replaced(absent: set[str], premise: Reading, hypothesis: Reading) -> float:
-    """The premise has another value where the hypothesis has an absent one, and is about the same thing."""
+    """How surely the premise, about the same thing, has another value in place of an absent one."""
     strongest = 0.0
     for slot, values in hypothesis.slots.items():
         rivals = premise.slots.get(slot)
@@ -146,7 +145,7 @@ def _replaced(absent: set[str], premise: Reading, hypothesis: Reading) -> float:
 
 
 def _negated(premise: Reading, hypothesis: Reading) -> float:
-    """One affirms what the other denies."""
+    """How surely one text affirms what the other denies."""
     shares = [
         len(denial & other.affirmed) / len(denial)
         for one, other in ((premise, hypothesis), (hypothesis, premise))

@@ -31,12 +31,12 @@ _RELATIONS = {
 
 
 class LlmJudge:
-    """One is made for each request, since its calls are that request's to pay for."""
+    """A judge that asks a chat model. Each request has its own, since it pays for the calls."""
 
     name = "llm"
 
-    def __init__(self, consultant: AuxiliaryModel) -> None:
-        self._consultant = consultant
+    def __init__(self, model: AuxiliaryModel) -> None:
+        self._model = model
 
     async def compare(self, pairs: Sequence[Pair]) -> list[Relation]:
         by_question: dict[str, list[Pair]] = defaultdict(list)
@@ -46,7 +46,7 @@ class LlmJudge:
         for question, asked in by_question.items():
             for start in range(0, len(asked), _PAIRS_PER_CALL):
                 batch = asked[start : start + _PAIRS_PER_CALL]
-                reply = await self._consultant.consult(INSTRUCTIONS, _as_data(question, batch))
+                reply = await self._model.consult(INSTRUCTIONS, _as_data(question, batch))
                 judged.update(zip(batch, _read_verdicts(reply, len(batch)), strict=True))
         return [judged[pair] for pair in pairs]
 

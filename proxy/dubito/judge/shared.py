@@ -1,4 +1,4 @@
-"""The front of a judge that many proxies share: probes, a key, and the model's name on every verdict."""
+"""The server of `dubito judge`, which many proxies share."""
 
 import hashlib
 import hmac
@@ -12,12 +12,13 @@ from starlette.routing import Mount, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dubito.core.judging import Pair
-from dubito.judge.nli import NliJudge
-from dubito.judge.nli_client import MODEL_HEADER
+from dubito.judge.nli import MODEL_HEADER, NliJudge
 from dubito.workers.nli.service import route
 
 
 def create_shared_app(judge: NliJudge, model: str, key: str | None) -> Starlette:
+    """Return the app that serves `judge`, with health probes, a key check and `model` named on replies."""
+
     async def healthy(_: Request) -> Response:
         return JSONResponse({"status": "ok"})
 
@@ -28,17 +29,17 @@ def create_shared_app(judge: NliJudge, model: str, key: str | None) -> Starlette
         route("/compare", list[Pair], "pairs", judge.compare),
         route("/embed", list[str], "texts", judge.embed),
     ]
-    api = _naming(model, Router(work))
+    api = _with_model_header(model, Router(work))
     return Starlette(
         routes=[
             Route("/healthz", healthy),
             Route("/readyz", ready),
-            Mount("/v1", _keyed(key, api) if key else api),
+            Mount("/v1", _with_key_check(key, api) if key else api),
         ]
     )
 
 
-def _keyed(key: str, app: ASGIApp) -> ASGIApp:
+def _with_key_check(key: str, app: ASGIApp) -> ASGIApp:
     """Digests are compared, so that the time taken gives away not even the key's length."""
     expected = _digest(f"Bearer {key}")
     refusal = PlainTextResponse("send judge_key as a bearer token", 401, {"www-authenticate": "Bearer"})
@@ -50,7 +51,7 @@ def _keyed(key: str, app: ASGIApp) -> ASGIApp:
     return keyed
 
 
-def _naming(model: str, app: ASGIApp) -> ASGIApp:
+def _with_model_header(model: str, app: ASGIApp) -> ASGIApp:
     header = MODEL_HEADER.encode(), quote(model).encode()
 
     async def naming(scope: Scope, receive: Receive, send: Send) -> None:

@@ -8,7 +8,7 @@ from dubito.core.records import Entry, Transcript
 from dubito.core.report import Report
 from dubito.scoring.scoring import Scoring
 from dubito.server.visit import RequestContext
-from dubito.telemetry.event import Event
+from dubito.telemetry.event import ReportEvent
 from dubito.upstream.transport import header
 
 # Enough to judge an answer by, and a bound on what a long agent run adds to the store.
@@ -41,7 +41,7 @@ def enter(
     )
     if is_final:
         traceparent = header(visit.client.headers, b"traceparent").decode("latin-1")
-        services.telemetry.record(Event(entry, visit.began, waited_seconds, traceparent))
+        services.telemetry.record(ReportEvent(entry, visit.began, waited_seconds, traceparent))
     return services.store.put(entry)
 
 

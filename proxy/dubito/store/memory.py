@@ -11,6 +11,8 @@ _OVERHEAD_BYTES = 300
 
 
 class MemoryCounters:
+    """Quota counts in a dict, which starts from `counts`."""
+
     def __init__(self, counts: Mapping[str, tuple[int, float]] | None = None) -> None:
         self.counts = dict(counts or {})
         """By name: the count, and when it expires."""
@@ -31,7 +33,7 @@ class MemoryCounters:
 
 
 class MemoryCache:
-    """The least recently used items make room."""
+    """An LRU cache of at most `max_bytes`, whose items expire."""
 
     def __init__(self, max_bytes: int) -> None:
         self._room = self._max_bytes = max_bytes

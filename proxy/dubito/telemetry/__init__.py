@@ -1,27 +1,28 @@
-"""What Dubito tells its operator about itself. None of it holds a prompt, an answer or a secret."""
+"""Metrics, logs and spans for the operator. None of them holds a prompt, an answer or a secret."""
 
 import asyncio
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from dubito.telemetry.event import Event
-from dubito.telemetry.logs import log_refusal, log_report
+from dubito.telemetry.event import ReportEvent
+from dubito.telemetry.logs import log_error, log_report
 from dubito.telemetry.metrics import Metrics
 from dubito.workers.process import require
 
 if TYPE_CHECKING:
-    from dubito.telemetry.spans import Spans
+    from dubito.telemetry.spans import SpanRecorder
 
 
 class Telemetry:
+    """Passes each report and error to the metrics, to the log if `logs`, and to tracing if it is set up."""
+
     def __init__(self, in_flight: Callable[[], float], is_store_up: Callable[[], bool], logs: bool) -> None:
-        """With `logs`, each report and each refusal is logged."""
         self.metrics = Metrics(in_flight, is_store_up)
         self._logs = logs
         self._spans = _spans_if_asked()
 
-    def record(self, event: Event) -> None:
+    def record(self, event: ReportEvent) -> None:
         self.metrics.count(event)
         if self._logs:
             log_report(event)
@@ -29,10 +30,10 @@ class Telemetry:
             self._spans.record(event)
 
     def record_error(self, code: str, key: str | None) -> None:
-        """Dubito itself answered with an error that has no report. `key` is a key's name, if it is known."""
+        """Record an error reply of Dubito's own that has no report. `key` is a key's name, if known."""
         self.metrics.errors.labels(code, key or "").inc()
         if self._logs:
-            log_refusal(code, key)
+            log_error(code, key)
 
     def record_reload(self, has_succeeded: bool) -> None:
         self.metrics.is_config_current.set(has_succeeded)
@@ -42,14 +43,12 @@ class Telemetry:
             await asyncio.to_thread(self._spans.close)
 
 
-def _spans_if_asked() -> "Spans | None":
+def _spans_if_asked() -> "SpanRecorder | None":
     names = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"
-    if (
-        not (name := next(filter(os.environ.get, names), None))
-        or os.environ.get("OTEL_TRACES_EXPORTER") == "none"
-    ):
+    name = next(filter(os.environ.get, names), None)
+    if not name or os.environ.get("OTEL_TRACES_EXPORTER") == "none":
         return None
     require("otel", f"Sending spans to {name}", "opentelemetry.sdk", "opentelemetry.exporter.otlp.proto.http")
-    from dubito.telemetry.spans import Spans
+    from dubito.telemetry.spans import SpanRecorder
 
-    return Spans()
+    return SpanRecorder()

@@ -10,7 +10,9 @@ from dubito.core.report import Report
 _PARTS = ("score", "samples", "judge", "claims", "calibration", "escalation", "explanation")
 
 
-class Event(Struct, frozen=True, dict=True):
+class ReportEvent(Struct, frozen=True, dict=True):
+    """A final report, with the timing and trace context of its request."""
+
     entry: Entry
     """It may hold text, which no metric, log or span may."""
     began: float

@@ -5,7 +5,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from dubito.telemetry.event import Event
+from dubito.telemetry.event import ReportEvent
 
 _records = logging.getLogger("dubito.reports")
 
@@ -24,6 +24,7 @@ class _JsonLines(logging.Formatter):
 
 
 def log_as_json() -> None:
+    """Switch the process's log to JSON lines."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
     logging.basicConfig(handlers=[handler], force=True)
@@ -32,13 +33,14 @@ def log_as_json() -> None:
 
 
 def announce(message: str) -> None:
+    """Tell the operator `message`, as a JSON line if the log is in JSON and otherwise on stderr."""
     if _records.level == logging.INFO:
         _records.info("%s", message)
     else:
         print(message, file=sys.stderr, flush=True)
 
 
-def log_report(event: Event) -> None:
+def log_report(event: ReportEvent) -> None:
     entry, report, worst = event.entry, event.entry.report, event.worst
     fields = {
         "id": report.id,
@@ -58,5 +60,5 @@ def log_report(event: Event) -> None:
     _records.info("report", extra={"fields": fields})
 
 
-def log_refusal(code: str, key: str | None) -> None:
+def log_error(code: str, key: str | None) -> None:
     _records.info("error", extra={"fields": {"code": code, "key": key}})

@@ -16,7 +16,7 @@ from prometheus_client import (
 
 from dubito.calibration.calibration import Calibration
 from dubito.calibration.drift import WINDOW, Drift
-from dubito.telemetry.event import Event
+from dubito.telemetry.event import ReportEvent
 
 CONTENT_TYPE = CONTENT_TYPE_LATEST.encode()
 
@@ -27,6 +27,8 @@ _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 
 class Metrics:
+    """The registry that `/metrics` serves."""
+
     def __init__(self, in_flight: Callable[[], float], is_store_up: Callable[[], bool]) -> None:
         registry = self._registry = CollectorRegistry()
         counter, gauge, histogram = (
@@ -60,7 +62,7 @@ class Metrics:
         self._models: set[str] = set()
 
     def watch(self, calibrations: Iterable[tuple[str, Calibration]]) -> None:
-        """Each with its policy's name. One that was watched before keeps its scores."""
+        """Track the drift of these calibrations, by policy name. One tracked before keeps its scores."""
         before, self._drifts = self._drifts, {}
         for policy, calibration in calibrations:
             labels = policy, calibration.method.model
@@ -69,7 +71,7 @@ class Metrics:
             elif calibration.histogram:
                 self._drifts[labels] = calibration, Drift(calibration.histogram)
 
-    def count(self, event: Event) -> None:
+    def count(self, event: ReportEvent) -> None:
         entry, report, worst = event.entry, event.entry.report, event.worst
         policy, model, usage = entry.policy, self._bounded(entry.model), report.usage
         who = policy, entry.key or "", model

@@ -10,24 +10,22 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import SpanKind
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from dubito.telemetry.event import Event
+from dubito.telemetry.event import ReportEvent
 
 _PARENTS = TraceContextTextMapPropagator()
 
 
-class Spans:
-    """The SDK reads its own `OTEL_*` variables, and exports on a thread."""
+class SpanRecorder:
+    """Exports a span for each report, on a thread. The SDK reads its own `OTEL_*` variables."""
 
     def __init__(self) -> None:
-        named = os.environ.get("OTEL_SERVICE_NAME") or "service.name=" in os.environ.get(
-            "OTEL_RESOURCE_ATTRIBUTES", ""
-        )
+        named = os.getenv("OTEL_SERVICE_NAME") or "service.name=" in os.getenv("OTEL_RESOURCE_ATTRIBUTES", "")
         resource = Resource.create({} if named else {"service.name": "dubito"})
         self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         self._tracer = self._provider.get_tracer("dubito", version("dubito"))
 
-    def record(self, event: Event) -> None:
+    def record(self, event: ReportEvent) -> None:
         entry, report, worst = event.entry, event.entry.report, event.worst
         attributes = {
             "gen_ai.request.model": entry.model,
@@ -57,5 +55,5 @@ class Spans:
         span.end()
 
     def close(self) -> None:
-        """It blocks while the last spans are sent."""
+        """Send the last spans, blocking until they are sent."""
         self._provider.shutdown()

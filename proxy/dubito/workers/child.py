@@ -1,4 +1,4 @@
-"""The child's side: build the app, tell the parent where it listens, and live no longer than the parent."""
+"""The main program of a worker process, which serves an app on loopback until its parent exits."""
 
 import logging
 import os
@@ -11,7 +11,7 @@ import threading
 import uvicorn
 from starlette.routing import Mount, Router
 
-from dubito.workers.failures import DiscreetFormatter
+from dubito.workers.failures import RedactingFormatter
 
 
 def main(factory: str, *arguments: str) -> None:
@@ -20,7 +20,7 @@ def main(factory: str, *arguments: str) -> None:
     # By default torch's idle threads spin, and take the cores that the proxy and other workers need.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     handler = logging.StreamHandler()
-    handler.setFormatter(DiscreetFormatter())
+    handler.setFormatter(RedactingFormatter())
     logging.basicConfig(handlers=[handler])
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:

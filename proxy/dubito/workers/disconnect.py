@@ -8,6 +8,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
 T = TypeVar("T")
+CLIENT_LEFT = 499
 
 
 async def unless_disconnected(receive: Receive, work: Awaitable[T]) -> T:

@@ -13,11 +13,17 @@ def log_failure(what: str, error: Exception) -> None:
 
 
 def without_message(error: BaseException) -> str:
+    """Return the error's type and traceback as text."""
     return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"
 
 
-class DiscreetFormatter(logging.Formatter):
-    """For the exceptions that uvicorn and other libraries log."""
+def first_line(error: Exception) -> str:
+    """Return the first line of a library's error, for errors that cannot quote a prompt."""
+    return str(error).strip().partition("\n")[0]
+
+
+class RedactingFormatter(logging.Formatter):
+    """A log formatter that drops the messages of the exceptions that uvicorn and other libraries log."""
 
     def formatException(self, ei: Any) -> str:
         return without_message(ei[1])

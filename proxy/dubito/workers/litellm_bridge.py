@@ -17,9 +17,10 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from dubito.core.errors import ApiError
-from dubito.wire.errors import error_body, error_object
+from dubito.wire.errors import error_object
 from dubito.wire.sse import data_event
 from dubito.workers.disconnect import unless_disconnected
+from dubito.workers.serving import error_response, given_fields, not_found
 
 # litellm reads these while it is imported.
 _SETTINGS = {
@@ -57,20 +58,24 @@ _UNSUPPORTED = re.compile(r"not support parameters: [\[{]([^\]}]*)")
 
 
 def create_app() -> Starlette:
+    """Return the app that serves OpenAI's routes through litellm."""
     os.environ.update(_SETTINGS)
     litellm: Any = importlib.import_module("litellm")
     litellm.telemetry = litellm.drop_params = litellm.modify_params = False
     litellm.suppress_debug_info = True
     logging.getLogger("LiteLLM").disabled = True  # Its records quote prompts and providers' replies.
     routes = [
-        Route(path, _Endpoint(litellm, function, subject, frozenset(fields.split())), methods=["POST"])
+        Route(path, _BridgeEndpoint(litellm, function, subject, frozenset(fields.split())), methods=["POST"])
         for path, (function, subject, fields) in _ROUTES.items()
     ]
-    return Starlette(routes=routes, exception_handlers={404: _no_such_route, 405: _no_such_route})
+    handlers = not_found(f"Through litellm there is only POST {', '.join(_ROUTES)}.")
+    return Starlette(routes=routes, exception_handlers=handlers)
 
 
 @dataclass(frozen=True)
-class _Endpoint:
+class _BridgeEndpoint:
+    """One route, answered by litellm's `function`. It takes only `fields`, and requires `subject`."""
+
     litellm: Any
     function: str
     subject: str
@@ -90,7 +95,7 @@ class _Endpoint:
             call = getattr(self.litellm, self.function)
             result = await call(**arguments, api_key=key, num_retries=0, max_retries=0)
         except Exception as error:  # noqa: BLE001 - litellm's errors share no base class
-            response = _refusal(_translate(error, token, arguments), _retry_headers(error))
+            response = error_response(_translate(error, token, arguments), _retry_headers(error))
         else:
             if arguments.get("stream"):
                 async with aclosing(self._events(result, token)) as events:
@@ -100,11 +105,7 @@ class _Endpoint:
         await response(request.scope, request.receive, send)
 
     def _arguments(self, body: bytes) -> dict[str, Any]:
-        try:
-            fields = msgspec.json.decode(body, type=dict[str, Any])
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise ApiError(400, "invalid_json", f"The body must be a JSON object: {error}") from None
-        given = {name: value for name, value in fields.items() if value is not None}
+        given = given_fields(body)
         if unknown := [name for name in given if name not in self.fields]:
             raise _unsupported(unknown)
         for name, kinds in (("model", (str,)), (self.subject, (str, list))):
@@ -126,7 +127,7 @@ class _Endpoint:
         return {name: value for name, value in given.items() if name not in idle}
 
     def _key(self, model: str, token: str) -> str | None:
-        """The operator's credentials win, because SDKs send a placeholder when they have no key."""
+        """Return the caller's key, or None if the operator has credentials: SDKs send placeholder keys."""
         provider = ""
         if not _FORBIDDEN_MODEL.search(model):
             with suppress(self.litellm.BadRequestError):
@@ -148,9 +149,8 @@ class _Endpoint:
                 if source and source.sent_last_chunk and not _provider_finished(source):
                     raise ApiError(502, "stream_cut", "The provider's stream ended before the answer did.")
                 data = data_event(chunk.model_dump_json(exclude_unset=typed, warnings=False).encode())
-                yield (
-                    f"event: {getattr(chunk.type, 'value', chunk.type)}\n".encode() + data if typed else data
-                )
+                name = f"event: {getattr(chunk.type, 'value', chunk.type)}\n" if typed else ""
+                yield name.encode() + data
             if not typed:
                 yield data_event(b"[DONE]")
         except Exception as error:  # noqa: BLE001 - as above
@@ -162,7 +162,7 @@ class _Endpoint:
                 await close()
 
     def _chat_stream(self, stream: Any) -> Any:
-        """The other routes wrap a chat stream, which alone knows how the provider ended."""
+        """Return the chat stream inside any route's stream. It alone knows how the provider ended."""
         wrapped = (
             getattr(stream, name, None) for name in ("litellm_custom_stream_wrapper", "completion_stream")
         )
@@ -170,7 +170,7 @@ class _Endpoint:
 
 
 def _provider_finished(stream: Any) -> bool:
-    """When a provider's stream just ends, litellm makes up a `stop`."""
+    """Whether the provider itself gave a finish reason. When its stream just ends, litellm makes one up."""
     signs = ("received_finish_reason", "intermittent_finish_reason", "received_any_finish_reason")
     return any(getattr(stream, sign, None) for sign in signs)
 
@@ -192,7 +192,7 @@ def _translate(error: Exception, token: str, arguments: dict[str, Any]) -> ApiEr
 
 
 def _status(error: BaseException | None) -> int | None:
-    """The innermost one is the provider's own. litellm's classes round it, 529 to 500 for one."""
+    """Return the provider's own status, from the innermost error. litellm rounds it, 529 to 500 for one."""
     if error is None:
         return None
     own = getattr(error, "status_code", None)
@@ -213,13 +213,3 @@ def _retry_headers(error: Exception) -> dict[str, str]:
 def _unsupported(names: list[str]) -> ApiError:
     message = f"Unsupported through litellm for this model: {', '.join(map(repr, names))}."
     return ApiError(400, "unsupported_parameter", message, names[0])
-
-
-def _no_such_route(_request: Request, _error: Exception) -> Response:
-    return _refusal(
-        ApiError(404, "unknown_url", f"Through litellm there is only POST {', '.join(_ROUTES)}."), {}
-    )
-
-
-def _refusal(error: ApiError, headers: dict[str, str]) -> Response:
-    return Response(error_body(error), error.status, headers, "application/json")

@@ -11,11 +11,12 @@ INLINE_CHARACTERS = 20_000
 
 
 async def offload(characters: int, work: Callable[[], T]) -> T:
+    """Run `work` here if its input of `characters` is short, and otherwise on a thread."""
     return work() if characters < INLINE_CHARACTERS else await asyncio.to_thread(work)
 
 
 async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
-    """A failure is raised only once the rest has ended, since calls under way are paid for."""
+    """Await all of `work` at once. A failure is raised only when the rest, which is paid for, has ended."""
     results = []
     for outcome in await asyncio.gather(*work, return_exceptions=True):
         if isinstance(outcome, BaseException):

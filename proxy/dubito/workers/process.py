@@ -1,4 +1,4 @@
-"""The parent's side: start a worker, say where it listens, and restart it when it dies."""
+"""Start a worker process, learn where it listens, and restart it when it dies."""
 
 import asyncio
 import contextlib
@@ -24,6 +24,7 @@ def require(extra: str, needed_by: str, *modules: str) -> None:
 
 
 def installed(*modules: str) -> bool:
+    """Whether all of `modules` can be found, without importing them."""
     try:
         return all(importlib.util.find_spec(module) for module in modules)
     except ModuleNotFoundError:  # The package above one is missing too.

@@ -14,9 +14,8 @@ from dubito.core.records import Entry, Feedback
 from dubito.core.store import Cache
 from dubito.store import MAX_RECENT
 from dubito.store.redis import keys
-from dubito.store.redis.cache import SharedCache
-from dubito.store.redis.counters import SharedCounters
-from dubito.store.redis.link import Command, Link, Replies
+from dubito.store.redis.connection import Command, RedisConnection, Replies
+from dubito.store.redis.shared import SharedCache, SharedCounters
 
 _MAX_HELD = 5_000
 _POLL_SECONDS = 0.05
@@ -42,25 +41,27 @@ class _Label(Struct):
 
 
 class RedisStore:
+    """A `Store` in Redis. While Redis is down it holds the latest entries, and sends them afterwards."""
+
     def __init__(self, url: str, retention_hours: float) -> None:
-        self._link = Link(url, self._catch_up)
-        self.counters = SharedCounters(self._link)
+        self._redis = RedisConnection(url, self._catch_up)
+        self.counters = SharedCounters(self._redis)
         self._retention = retention_hours * 3600
         self._held: dict[str, Entry] = {}
         """Those that Redis does not have yet, oldest first."""
 
     @property
     def is_up(self) -> bool:
-        return self._link.is_up
+        return self._redis.is_up
 
     def cache(self, local: Cache) -> Cache:
-        return SharedCache(local, self._link)
+        return SharedCache(local, self._redis)
 
     async def start(self) -> None:
-        self._link.start()
+        self._redis.start()
 
     async def close(self) -> None:
-        await self._link.close()
+        await self._redis.close()
 
     def put(self, entry: Entry) -> Awaitable[object]:
         def release(sent: asyncio.Future[Replies]) -> None:
@@ -70,7 +71,7 @@ class RedisStore:
         self._held[entry.report.id] = entry
         if len(self._held) > _MAX_HELD:
             del self._held[next(iter(self._held))]
-        sending = self._link.send(*self._writes(entry) if self.is_up else ())
+        sending = self._redis.send(*self._writes(entry) if self.is_up else ())
         sending.add_done_callback(release)
         return asyncio.shield(sending)
 
@@ -171,8 +172,8 @@ class RedisStore:
         return [text and replace(json.decode(text, type=Entry), is_drawn=bool(mark)) for text, mark in found]
 
     async def _ask(self, *commands: Command) -> list[Any]:
-        if (replies := await asyncio.shield(self._link.send(*commands))) is None:
-            raise ApiError(503, "store_unavailable", f"The store cannot be used: {self._link.trouble}.")
+        if (replies := await asyncio.shield(self._redis.send(*commands))) is None:
+            raise ApiError(503, "store_unavailable", f"The store cannot be used: {self._redis.trouble}.")
         return replies
 
 

@@ -1,5 +1,7 @@
-"""Rows that go through the model together. Decoding reads every weight once, however many rows there are."""
+"""Generate for many choices in one batch. Decoding reads every weight once, however many rows there are."""
 
+import random
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -7,7 +9,15 @@ from torch import Tensor
 from torch.nn.functional import pad
 from transformers import DynamicLayer
 
-from dubito.workers.embedded.job import Job, Row
+from dubito.core.errors import ApiError
+from dubito.workers.embedded.model import LoadedModel
+from dubito.workers.embedded.replies import ChoiceDelta, FinishReason, GeneratedToken, TokenBuffer
+from dubito.workers.embedded.request import GenerationOptions
+
+# Dividing by less overflows float32, and the choice is the greedy one anyway.
+_GREEDY_BELOW = 1e-5
+
+DEFAULT_MAX_TOKENS = 512
 
 # A long prompt is read in parts, so that streams flow meanwhile and a client that leaves is noticed.
 PREFILL_TOKENS = 128
@@ -15,11 +25,86 @@ PREFILL_TOKENS = 128
 MAX_PADDING = 1024
 
 
-class Batch:
-    """Starts as one job's prompt. Choices share a slot until they part, and slots are padded on the left."""
+def sample_token(logprobs: Tensor, options: GenerationOptions, chance: float) -> int:
+    """Return the token that `chance`, uniform in [0, 1), lands on after temperature, `top_k` and `top_p`."""
+    if options.temperature < _GREEDY_BELOW:
+        return int(logprobs.argmax())
+    weights = (logprobs.double() / options.temperature).softmax(-1)
+    tokens = torch.arange(len(weights))
+    if options.top_k > 0 or options.top_p < 1:
+        kept = min(options.top_k, len(weights)) if options.top_k > 0 else len(weights)
+        weights, tokens = weights.topk(kept)
+    mass = weights.cumsum(0)
+    mass = mass[: int(torch.searchsorted(mass, options.top_p * mass[-1])) + 1]
+    return int(tokens[torch.searchsorted(mass, chance * mass[-1])])
 
-    def __init__(self, job: Job) -> None:
-        self.rows: list[Row] = job.rows()
+
+class GenerationJob:
+    """One request's generation. Its output goes to `deliver`, which is called on the generation thread."""
+
+    def __init__(
+        self,
+        model: LoadedModel,
+        prompt: list[int],
+        options: GenerationOptions,
+        deliver: Callable[[ChoiceDelta | ApiError], object],
+    ) -> None:
+        self.model = model
+        self.prompt = prompt
+        self.options = options
+        self.deliver = deliver
+        asked = options.max_completion_tokens or options.max_tokens or DEFAULT_MAX_TOKENS
+        self.max_tokens = min(asked, model.context - len(prompt))
+        self.completion_tokens = 0
+        self.cancelled = False
+
+    def rows(self) -> list["BatchRow"]:
+        # Each choice has its own random numbers, so that a seed holds whatever shares the batch.
+        seeds = random.Random(None if self.options.seed is None else str(self.options.seed))
+        return [BatchRow(self, index, seeds.getrandbits(64)) for index in range(self.options.n)]
+
+
+class BatchRow:
+    """One choice of a job, while it is being generated."""
+
+    def __init__(self, job: GenerationJob, index: int, seed: int) -> None:
+        self.job = job
+        self.tokens_left = job.max_tokens
+        self._random = random.Random(seed)
+        self._buffer = TokenBuffer(index, job.options.stops)
+
+    def advance(self, logprobs: Tensor) -> int | None:
+        """Choose a token and deliver what it settles. Return it, or None when this choice is finished."""
+        job = self.job
+        chosen = sample_token(logprobs, job.options, self._random.random())
+        self.tokens_left -= 1
+        job.completion_tokens += 1
+        finish_reason: FinishReason | None = (
+            "stop" if chosen in job.model.end_tokens else None if self.tokens_left else "length"
+        )
+        likeliest = logprobs.topk(job.options.alternatives or 0).indices.tolist()
+        alternatives = tuple(self._token(other, logprobs) for other in likeliest)
+        delta = self._buffer.add(self._token(chosen, logprobs, alternatives), finish_reason)
+        if delta:
+            job.deliver(delta)
+        return None if delta and delta.finish_reason else chosen
+
+    def _token(
+        self, token: int, logprobs: Tensor, alternatives: tuple[GeneratedToken, ...] = ()
+    ) -> GeneratedToken:
+        model = self.job.model
+        data = b"" if token in model.end_tokens else model.vocabulary.data(token)
+        return GeneratedToken(data, model.vocabulary.name(token), float(logprobs[token]), alternatives)
+
+
+class Batch:
+    """Rows that go through the model together.
+
+    Starts as one job's prompt. Choices share a slot until they part, and slots are padded on the left.
+    """
+
+    def __init__(self, job: GenerationJob) -> None:
+        self.rows: list[BatchRow] = job.rows()
         self._slots = [0] * len(self.rows)
         self._network = job.model.network
         self._cache_argument = job.model.cache_argument
@@ -34,7 +119,7 @@ class Batch:
         return self._mask.shape[1] + self._unread.shape[1] + max(row.tokens_left for row in self.rows)
 
     def can_take(self, other: "Batch") -> bool:
-        """Batches that cannot merge take turns. Sliding windows and recurrent states cannot be padded."""
+        """Whether `other` can be merged in. Sliding windows and recurrent states cannot be padded."""
         narrow, wide = sorted((self._mask.shape, other._mask.shape), key=lambda shape: shape[1])
         return (
             self._decoding

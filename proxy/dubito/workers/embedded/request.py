@@ -1,4 +1,4 @@
-"""What a caller may ask of the embedded model, and a refusal by name for the rest."""
+"""The requests that the embedded model accepts. It refuses other parameters by name."""
 
 import re
 from typing import Annotated, Literal, TypeVar
@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from dubito.core.errors import ApiError
+from dubito.workers.serving import given_fields
 
 MAX_CHOICES = 128
 
@@ -42,8 +43,8 @@ class StreamOptions(Struct, frozen=True):
     include_usage: bool | None = None
 
 
-class Options(Struct, frozen=True, kw_only=True):
-    """What chat and legacy completions have in common."""
+class GenerationOptions(Struct, frozen=True, kw_only=True):
+    """The parameters that chat and legacy completions have in common."""
 
     model: str = ""
     n: Annotated[int, Meta(ge=1, le=MAX_CHOICES)] = 1
@@ -68,20 +69,21 @@ class Options(Struct, frozen=True, kw_only=True):
         return None
 
 
-class Part(Struct, frozen=True):
+class ContentPart(Struct, frozen=True):
     type: str
     text: str = ""
 
 
-class Message(Struct, frozen=True):
+class ChatMessage(Struct, frozen=True):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[Part] | None = None
+    content: str | list[ContentPart] | None = None
     tool_calls: list[object] | None = None
 
     def for_template(self) -> dict[str, str]:
+        """Return the message as a chat template takes it, or raise `ApiError` if it is more than text."""
         if self.tool_calls or self.role in ("tool", "function"):
             raise _unsupported("messages", "tool calls or their results in 'messages'")
-        parts = self.content if isinstance(self.content, list) else [Part("text", self.content or "")]
+        parts = self.content if isinstance(self.content, list) else [ContentPart("text", self.content or "")]
         for part in parts:
             if part.type != "text":
                 raise _unsupported("messages", f"'{part.type}' parts in 'messages', only text")
@@ -89,8 +91,8 @@ class Message(Struct, frozen=True):
         return {"role": role, "content": "\n".join(part.text for part in parts)}
 
 
-class ChatRequest(Options, frozen=True):
-    messages: Annotated[list[Message], Meta(min_length=1)]
+class ChatRequest(GenerationOptions, frozen=True):
+    messages: Annotated[list[ChatMessage], Meta(min_length=1)]
     logprobs: bool = False
     top_logprobs: _Alternatives = 0
 
@@ -103,7 +105,7 @@ class ChatRequest(Options, frozen=True):
         return self.top_logprobs if self.logprobs else None
 
 
-class CompletionRequest(Options, frozen=True):
+class CompletionRequest(GenerationOptions, frozen=True):
     prompt: str | tuple[str]
     logprobs: _Alternatives | None = None
 
@@ -116,11 +118,11 @@ class CompletionRequest(Options, frozen=True):
         return self.logprobs
 
 
-class ReadingRequest(Struct, frozen=True):
-    """Dubito's own: read each text as if it were the answer to `messages`, or else went on from `prompt`."""
+class ForcingRequest(Struct, frozen=True):
+    """A request to score each text as the answer to `messages`, or else as the continuation of `prompt`."""
 
     texts: Annotated[list[str], Meta(min_length=1, max_length=MAX_CHOICES)]
-    messages: list[Message] = []
+    messages: list[ChatMessage] = []
     prompt: str | None = None
     layers: list[Annotated[int, Meta(ge=0)]] | None = None
     """Those whose mean state is wanted. Without it, no states are returned."""
@@ -131,11 +133,8 @@ R = TypeVar("R", bound=Struct)
 
 
 def parse(body: bytes, shape: type[R]) -> R:
-    try:
-        fields = msgspec.json.decode(body, type=dict[str, object])
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise ApiError(400, "invalid_json", f"The body must be a JSON object: {error}") from None
-    given = {name: value for name, value in fields.items() if value is not None}
+    """Decode a body as `shape`, or raise an `ApiError` that names the parameter at fault."""
+    given = given_fields(body)
     for name, neutral in _NEUTRAL.items():
         if name in given and given[name] not in neutral:
             raise _unsupported(name, f"'{name}'")

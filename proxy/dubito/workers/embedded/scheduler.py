@@ -12,36 +12,39 @@ from typing import Any, TypeVar
 import torch
 
 from dubito.core.errors import ApiError
-from dubito.workers.embedded.batch import Batch
-from dubito.workers.embedded.job import Job
-from dubito.workers.embedded.model import Model
-from dubito.workers.embedded.request import Options
-from dubito.workers.embedded.transcript import Piece
+from dubito.workers.embedded.batch import Batch, GenerationJob
+from dubito.workers.embedded.model import LoadedModel
+from dubito.workers.embedded.replies import ChoiceDelta
+from dubito.workers.embedded.request import GenerationOptions
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 # Rows times their greatest length. It bounds memory: at 80 KB a token, a 360M model may take 5 GB.
 MAX_CACHED_TOKENS = 65_536
-_FAILED = (500, "generation_failed", "The embedded model failed. See the log.")
+GENERATION_FAILED = (500, "generation_failed", "The embedded model failed. See the log.")
 
 
 class Scheduler:
-    def __init__(self, model: Model) -> None:
+    """Admits jobs as memory allows, and steps their batches on the generation thread."""
+
+    def __init__(self, model: LoadedModel) -> None:
         self._model = model
-        self._waiting: deque[Job] = deque()
-        self._errands: deque[tuple[Generator[None, None, Any], Future[Any]]] = deque()
+        self._waiting: deque[GenerationJob] = deque()
+        self._side_tasks: deque[tuple[Generator[None, None, Any], Future[Any]]] = deque()
         self._arrival = threading.Condition()
         self._batches: list[Batch] = []
         threading.Thread(target=self._run, name="generation", daemon=True).start()
 
     @contextmanager
-    def generate(self, prompt: list[int], options: Options) -> Iterator[tuple[Job, AsyncIterator[Piece]]]:
-        """Start a job and give its pieces as they come. Leaving the block cancels what is left of it."""
-        inbox: asyncio.Queue[Piece | ApiError] = asyncio.Queue()
+    def generate(
+        self, prompt: list[int], options: GenerationOptions
+    ) -> Iterator[tuple[GenerationJob, AsyncIterator[ChoiceDelta]]]:
+        """Start a job and give its deltas as they come. Leaving the block cancels what is left of it."""
+        inbox: asyncio.Queue[ChoiceDelta | ApiError] = asyncio.Queue()
         loop = asyncio.get_running_loop()
-        job = Job(
-            self._model, prompt, options, lambda piece: loop.call_soon_threadsafe(inbox.put_nowait, piece)
+        job = GenerationJob(
+            self._model, prompt, options, lambda delta: loop.call_soon_threadsafe(inbox.put_nowait, delta)
         )
         if options.n > 1 and not _fits(job, []):
             message = f"'n' times the length of prompt and answer is over {MAX_CACHED_TOKENS} tokens."
@@ -50,7 +53,7 @@ class Scheduler:
             self._waiting.append(job)
             self._arrival.notify()
         try:
-            yield job, _pieces(inbox, options.n)
+            yield job, _deltas(inbox, options.n)
         finally:
             job.cancelled = True
 
@@ -58,7 +61,7 @@ class Scheduler:
         """Do other work with the model, a step between each two of the batches', in order of arrival."""
         result: Future[T] = Future()
         with self._arrival:
-            self._errands.append((steps, result))
+            self._side_tasks.append((steps, result))
             self._arrival.notify()
         return await asyncio.wrap_future(result)
 
@@ -66,10 +69,10 @@ class Scheduler:
     def _run(self) -> None:
         while True:
             with self._arrival:
-                self._arrival.wait_for(lambda: self._waiting or self._batches or self._errands)
+                self._arrival.wait_for(lambda: self._waiting or self._batches or self._side_tasks)
             self._step()
-            if self._errands and _advance(*self._errands[0]):
-                self._errands.popleft()
+            if self._side_tasks and _advance(*self._side_tasks[0]):
+                self._side_tasks.popleft()
 
     def _step(self) -> None:
         jobs = {row.job for batch in self._batches for row in batch.rows}
@@ -86,11 +89,11 @@ class Scheduler:
             self._batches = []
             for job in jobs:
                 with suppress(RuntimeError):  # Its event loop has closed.
-                    job.deliver(ApiError(*_FAILED))
+                    job.deliver(ApiError(*GENERATION_FAILED))
 
 
 def _advance(steps: Generator[None, None, T], result: Future[T]) -> bool:
-    """Take one step, and say whether the errand is over."""
+    """Take one step, and say whether the task is over."""
     with suppress(InvalidStateError):  # It was cancelled during the step.
         try:
             if not result.cancelled():
@@ -101,11 +104,11 @@ def _advance(steps: Generator[None, None, T], result: Future[T]) -> bool:
             result.set_exception(error)
         except Exception:
             log.exception("The embedded model failed")
-            result.set_exception(ApiError(*_FAILED))
+            result.set_exception(ApiError(*GENERATION_FAILED))
     return result.done()
 
 
-def _fits(job: Job, batches: list[Batch]) -> bool:
+def _fits(job: GenerationJob, batches: list[Batch]) -> bool:
     rows = job.options.n + sum(len(batch.rows) for batch in batches)
     width = max([len(job.prompt) + job.max_tokens, *(batch.final_width for batch in batches)])
     return rows * width <= MAX_CACHED_TOKENS
@@ -121,10 +124,12 @@ def _merged(batches: list[Batch]) -> list[Batch]:
     return kept
 
 
-async def _pieces(inbox: asyncio.Queue[Piece | ApiError], unfinished: int) -> AsyncIterator[Piece]:
+async def _deltas(
+    inbox: asyncio.Queue[ChoiceDelta | ApiError], unfinished: int
+) -> AsyncIterator[ChoiceDelta]:
     while unfinished:
-        piece = await inbox.get()
-        if isinstance(piece, ApiError):
-            raise piece
-        unfinished -= piece.finish_reason is not None
-        yield piece
+        delta = await inbox.get()
+        if isinstance(delta, ApiError):
+            raise delta
+        unfinished -= delta.finish_reason is not None
+        yield delta

@@ -1,19 +1,20 @@
-"""The NLI model itself. This imports torch, so only the judge's own process may import it."""
+"""The NLI and embedding models. This imports torch, so only the judge's own process may import it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import torch
-from sentence_transformers import CrossEncoder
+from sentence_transformers import CrossEncoder, SentenceTransformer
 from starlette.applications import Starlette
 from transformers.utils import logging as transformers_logging
 
 from dubito.core.errors import SetupError
 from dubito.core.judging import Pair, Relation
-from dubito.workers.nli.embedding import EmbeddingModel
+from dubito.workers.failures import first_line
 from dubito.workers.nli.engine import ENGINES, fastest_engine
 from dubito.workers.nli.service import create_app
 
+EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_TOKENS = 512
 QUESTION_TOKENS = 64
 CPU_STEP_TOKENS = 512
@@ -33,11 +34,12 @@ _PROBE = (
 
 
 def serve(name: str) -> Starlette:
+    """Return the judge's app, with the NLI model `name` loaded."""
     return create_app(NliModel(name), EmbeddingModel().embed)
 
 
 class NliModel:
-    """`engine` is one of `ENGINES`, or by default the fastest that works."""
+    """A cross-encoder that judges pairs. `engine` is one of `ENGINES`, by default the fastest that works."""
 
     def __init__(self, name: str, engine: str | None = None, question_tokens: int = QUESTION_TOKENS) -> None:
         encoder = _load(name)
@@ -71,7 +73,7 @@ class NliModel:
         return [relations[index] for index in range(len(pairs))]
 
     def encode(self, pair: Pair) -> Mapping[str, list[int]]:
-        """The question precedes both texts. It gives way to them, and keeps its end, where the asking is."""
+        """Tokenize a pair. The question precedes both texts, and loses its start if they need the room."""
         texts = pair.premise[:_TEXT_CHARACTERS], pair.hypothesis[:_TEXT_CHARACTERS]
         # Joining may split a text's first word differently, so each side gets two tokens to spare.
         room = (self._window - len(self._tokenizer(*texts, verbose=False)["input_ids"])) // 2 - 2
@@ -127,7 +129,7 @@ def batches(lengths: Sequence[int], step_tokens: int) -> Iterator[list[int]]:
 
 
 def _load(name: str) -> CrossEncoder:
-    """Sentence Transformers picks CUDA or MPS when present, and fetches only the files that it reads."""
+    """Load a cross-encoder, from disk if it is there, onto CUDA or MPS when present."""
     load: partial[CrossEncoder] = partial(CrossEncoder, name, model_kwargs={"dtype": torch.float32})
     transformers_logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
@@ -137,5 +139,23 @@ def _load(name: str) -> CrossEncoder:
     try:
         return load()
     except (OSError, ValueError) as error:
-        reason = str(error).partition("\n")[0]
-        raise SetupError(f"the model '{name}' could not be loaded: {reason}") from error
+        raise SetupError(f"the model '{name}' could not be loaded: {first_line(error)}") from error
+
+
+class EmbeddingModel:
+    """A sentence encoder. Few requests need it, so the first one loads it."""
+
+    def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        """Vectors of length 1. Raises `OSError` when the model cannot be had."""
+        found = self._encoder.encode(list(texts), normalize_embeddings=True, show_progress_bar=False)
+        vectors: list[list[float]] = found.tolist()
+        return vectors
+
+    @cached_property
+    def _encoder(self) -> SentenceTransformer:
+        encoder: SentenceTransformer
+        try:
+            encoder = SentenceTransformer(EMBEDDING_MODEL, local_files_only=True)
+        except (OSError, ValueError):  # Not cached, or only in part.
+            encoder = SentenceTransformer(EMBEDDING_MODEL)
+        return encoder

@@ -18,7 +18,7 @@ from dubito.offline.reading.rows import BadInput, shown
 from dubito.offline.report.saving import replace_file
 from dubito.workers.embedded.c_lora.classifier import Classifier, Task, mean_of
 from dubito.workers.embedded.c_lora.file import FILE_NAME, encode
-from dubito.workers.embedded.loading import load
+from dubito.workers.embedded.model import load
 
 HELD_OUT_SHARE = 0.2
 CLASSIFY = "Classify the text."

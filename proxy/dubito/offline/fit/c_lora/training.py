@@ -10,8 +10,7 @@ from torch.nn.functional import cross_entropy
 
 from dubito.core.errors import SetupError
 from dubito.offline.evaluation.progress import progress
-from dubito.workers.embedded.c_lora.classifier import Classifier
-from dubito.workers.embedded.c_lora.layer import seeded_noise
+from dubito.workers.embedded.c_lora.classifier import Classifier, seeded_noise
 
 # Chosen on validation rows by benchmarks/c_lora.py. More lowers the ECE, and the accuracy with it.
 KL_WEIGHT = 0.1

@@ -1,7 +1,8 @@
-"""A frozen chat model with adapters, read as a distribution over a closed set of labels."""
+"""A frozen chat model with random adapters, read as a distribution over a closed set of labels."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import cast
@@ -12,14 +13,66 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from dubito.core.errors import SetupError
-from dubito.workers.embedded.c_lora.layer import Adapter, Noise, seeded_noise
-from dubito.workers.embedded.model import Model
+from dubito.workers.embedded.model import LoadedModel
+
+RANK = 8
+PRIOR_DEVIATION = 0.2
+_SCALE = 16 / RANK
+_HIDDEN = 64
+
+Noise = Callable[[Tensor], Tensor]
+"""Gives standard normal values in the shape of its argument."""
 
 # Attention's queries and values, as in the paper. Some models fuse them with the keys.
 _ADAPTED = ("q_proj", "v_proj", "qkv_proj", "query_key_value")
 
 
+def seeded_noise(seed: int) -> Noise:
+    """Return a source of noise that repeats for the same seed."""
+    # Made on the CPU, so that a seed means the same on every device.
+    generator = torch.Generator().manual_seed(seed)
+    return lambda like: torch.randn(like.shape, generator=generator).to(like.device)
+
+
+def kl_from_prior(mean: Tensor, deviation: Tensor) -> Tensor:
+    """Return each normal entry's KL divergence from the prior, in nats."""
+    spread = (deviation**2 + mean**2) / (2 * PRIOR_DEVIATION**2)
+    return math.log(PRIOR_DEVIATION) - deviation.clamp_min(torch.finfo().tiny).log() + spread - 0.5
+
+
+class Adapter(nn.Module):
+    """What C-LoRA adds to a frozen layer's output: B E(x) A x, where the small matrix E is random."""
+
+    def __init__(self, inputs: int, outputs: int, rank: int = RANK) -> None:
+        super().__init__()
+        self.a = nn.Linear(inputs, rank, bias=False)
+        self.b = nn.Linear(rank, outputs, bias=False)
+        nn.init.zeros_(self.b.weight)  # Fitting starts from the base model.
+        self.context = nn.Sequential(nn.Linear(rank, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, 2 * rank**2))
+
+    def forward(self, x: Tensor, noise: Noise) -> Tensor:
+        # The base model may run in half precision, which is too coarse to train in.
+        update: Tensor = _SCALE * self.b(self.mixed(self.a(x.float()), noise))
+        return update.to(x.dtype)
+
+    def mixed(self, z: Tensor, noise: Noise) -> Tensor:
+        """E z, with an E of its own for each token."""
+        mean, deviation = self._posterior(z)
+        return ((mean + deviation * noise(mean)) @ z.unsqueeze(-1)).squeeze(-1)
+
+    def kl(self, x: Tensor) -> Tensor:
+        """Return E's KL for each token. It trains only `context`: A and B learn from the likelihood alone."""
+        return kl_from_prior(*self._posterior(self.a(x.float()).detach())).sum((-2, -1))
+
+    def _posterior(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        rank = z.shape[-1]
+        mean, raw = self.context(z).unflatten(-1, (2, rank, rank)).unbind(-3)
+        return mean, raw.sigmoid() ** 2
+
+
 class Task(Struct, frozen=True, kw_only=True):
+    """What a classifier is fitted to do, and how many draws it makes for an input."""
+
     labels: tuple[str, ...]
     instruction: str
     draws: int
@@ -28,9 +81,9 @@ class Task(Struct, frozen=True, kw_only=True):
 
 
 class Classifier(nn.Module):
-    """Its parameters are the adapters' alone. They are hooked into the model for one pass at a time."""
+    """A model with adapters, which are its only parameters and are hooked in for one pass at a time."""
 
-    def __init__(self, model: Model, task: Task, adapter: type[Adapter] = Adapter) -> None:
+    def __init__(self, model: LoadedModel, task: Task, adapter: type[Adapter] = Adapter) -> None:
         super().__init__()
         self.model, self.task = model, task
         self.device = model.network.requires_grad_(False).device
@@ -72,7 +125,7 @@ class Classifier(nn.Module):
         return self._logits(last, noise).cpu().double().log_softmax(-1)
 
     def states(self, prompts: Sequence[list[int]]) -> Tensor:
-        """The top layer's. Padding follows the tokens, which never look ahead, so it needs no mask."""
+        """Return the top layer's states. Padding follows the tokens, which never look ahead: no mask."""
         tokens = pad_sequence([torch.tensor(prompt) for prompt in prompts], batch_first=True).to(self.device)
         states: Tensor = self.model.network.base_model(tokens, use_cache=False).last_hidden_state
         return states
@@ -103,7 +156,7 @@ def mean_of(draws: Tensor) -> Tensor:
     return draws.logsumexp(-2).log_softmax(-1)
 
 
-def _layers(model: Model) -> list[nn.Module]:
+def _layers(model: LoadedModel) -> list[nn.Module]:
     decoder = model.network.get_decoder()  # type: ignore[no-untyped-call]
     stacks = (part for part in decoder.children() if isinstance(part, nn.ModuleList))
     return list(max(stacks, key=len, default=()))
@@ -117,7 +170,7 @@ def _projections(layer: nn.Module) -> list[nn.Linear]:
     ]
 
 
-def _readout(model: Model, labels: Sequence[str]) -> Tensor:
+def _readout(model: LoadedModel, labels: Sequence[str]) -> Tensor:
     """The model's own output weights for each label's first token, or for all if two labels begin alike."""
     spellings = [model.tokenizer.encode(label, add_special_tokens=False) for label in labels]
     if len({tokens[0] for tokens in spellings}) == len(labels):

@@ -11,19 +11,19 @@ from torch import Tensor
 
 from dubito.core.errors import SetupError
 from dubito.workers.embedded.c_lora.classifier import Classifier, Task
-from dubito.workers.embedded.loading import load
+from dubito.workers.embedded.model import load
 
 FILE_NAME = "c-lora.safetensors"
 FORMAT_VERSION = 1
 _FIT_AGAIN = "run dubito fit c-lora again"
 
 
-class _Versioned(Struct):
+class _AdapterMetadata(Struct):
     format_version: int
 
 
 def encode(classifier: Classifier, base: str) -> bytes:
-    """`base` is the name or folder that the classifier's model will be loaded from."""
+    """Return the adapter's file. `base` is the name or folder that its model will be loaded from."""
     tensors = {name: tensor.cpu() for name, tensor in classifier.state_dict().items()}
     metadata = {
         "format_version": str(FORMAT_VERSION),
@@ -35,6 +35,7 @@ def encode(classifier: Classifier, base: str) -> bytes:
 
 
 def load_classifier(path: Path) -> Classifier:
+    """Load an adapter's file onto its base model, or raise `SetupError`."""
     metadata, tensors = _read(path)
     base = metadata["model"]
     try:
@@ -55,7 +56,7 @@ def _read(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
         with safe_open(path, "pt") as file:
             metadata, names = file.metadata() or {}, file.keys()
             tensors = {name: file.get_tensor(name).float() for name in names}
-        version = msgspec.convert(metadata, _Versioned, strict=False).format_version
+        version = msgspec.convert(metadata, _AdapterMetadata, strict=False).format_version
     except OSError as error:
         raise SetupError(f"{path} cannot be read: {error.strerror or error}") from None
     except (SafetensorError, msgspec.ValidationError) as error:

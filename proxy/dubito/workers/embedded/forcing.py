@@ -1,4 +1,4 @@
-"""Read given texts as if the model had written them: teacher forcing, with the hidden states on the way."""
+"""Teacher forcing: the logprobs and hidden states of given texts, as if the model had written them."""
 
 from collections.abc import Generator
 from typing import Any
@@ -8,16 +8,15 @@ from transformers import DynamicCache
 
 from dubito.core.errors import ApiError
 from dubito.workers.embedded.batch import PREFILL_TOKENS
-from dubito.workers.embedded.model import Model
-from dubito.workers.embedded.replies import Json, entry, usage
-from dubito.workers.embedded.request import ReadingRequest
-from dubito.workers.embedded.transcript import Token
+from dubito.workers.embedded.model import LoadedModel
+from dubito.workers.embedded.replies import GeneratedToken, Json, logprob_entry, usage
+from dubito.workers.embedded.request import ForcingRequest
 
 
-def read(
-    model: Model, prompt: list[int], texts: list[list[int]], request: ReadingRequest
+def force(
+    model: LoadedModel, prompt: list[int], texts: list[list[int]], request: ForcingRequest
 ) -> Generator[None, None, Json]:
-    """It yields after each pass through the model, so that streams flow meanwhile."""
+    """Score each text after `prompt`, yielding after each forward pass so that streams flow meanwhile."""
     layers = [layer for layer in request.layers or () if layer <= model.depth]
     if max(map(len, texts)) + len(prompt) > model.context:
         raise ApiError(400, "context_length_exceeded", "A text does not fit the model's context.", "texts")
@@ -29,7 +28,7 @@ def read(
             yield
         if known < len(prompt) - 1:
             model.prefixes.keep(prompt[:-1], request.cache_salt, cache)
-        reading = yield from _read_text(model, [prompt[-1], *text], cache, layers)
+        reading = yield from _force_text(model, [prompt[-1], *text], cache, layers)
         readings.append(reading if request.layers is not None else {"tokens": reading["tokens"]})
     return {
         "fingerprint": model.fingerprint,
@@ -38,8 +37,8 @@ def read(
     }
 
 
-def _read_text(
-    model: Model, tokens: list[int], cache: DynamicCache, layers: list[int]
+def _force_text(
+    model: LoadedModel, tokens: list[int], cache: DynamicCache, layers: list[int]
 ) -> Generator[None, None, Json]:
     """`tokens` are the prompt's last and then the text's. Each but the last predicts the next."""
     logprobs: list[float] = []
@@ -57,7 +56,7 @@ def _read_text(
     names = model.vocabulary
     return {
         "tokens": [
-            entry(Token(names.data(token), names.name(token), logprob))
+            logprob_entry(GeneratedToken(names.data(token), names.name(token), logprob))
             for token, logprob in zip(tokens[1:], logprobs, strict=True)
         ],
         "entropies": entropies,
@@ -66,6 +65,6 @@ def _read_text(
     }
 
 
-def _forward(model: Model, tokens: list[int], cache: DynamicCache, **options: object) -> Any:
+def _forward(model: LoadedModel, tokens: list[int], cache: DynamicCache, **options: object) -> Any:
     given = torch.tensor([tokens], device=model.network.device)
     return model.network(input_ids=given, use_cache=True, **{model.cache_argument: cache}, **options)

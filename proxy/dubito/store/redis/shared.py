@@ -1,13 +1,15 @@
-"""Counts that replicas share. While Redis is down each counts on alone, and adds its part afterwards."""
+"""The counters and the cache that replicas share. Both work on alone while Redis is down."""
 
 import asyncio
+import math
 import time
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from dubito.core.store import Quota
-from dubito.store.redis import keys
-from dubito.store.redis.link import Link, Replies
+from dubito.core.store import Cache, Quota
+from dubito.store.redis import keys as names
+from dubito.store.redis.connection import RedisConnection, Replies
 
 # A Redis that has lost a count starts again from what this replica last heard.
 _COUNT = """
@@ -28,8 +30,10 @@ class _Tally(Struct):
 
 
 class SharedCounters:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    """Quota counts in Redis. What a replica counted while Redis was down is added afterwards."""
+
+    def __init__(self, redis: RedisConnection) -> None:
+        self._redis = redis
         self._tallies: dict[str, _Tally] = {}
 
     async def take(self, quota: Quota, wanted: int) -> int:
@@ -51,7 +55,7 @@ class SharedCounters:
         quota, change, tally.owed = tally.quota, tally.owed + amount, 0
         seconds = max(1, round(quota.expires - time.time()))
         values = tally.known, change, wanted, quota.limit, seconds
-        sending = self._link.send(("EVAL", _COUNT, 1, keys.counter(quota.name), *values))
+        sending = self._redis.send(("EVAL", _COUNT, 1, names.counter(quota.name), *values))
 
         def note(sent: asyncio.Future[Replies]) -> None:
             if replies := sent.result():
@@ -72,3 +76,25 @@ class SharedCounters:
         tally = self._tallies.setdefault(quota.name, _Tally(quota))
         tally.quota = quota  # A reload may have changed its limit.
         return tally
+
+
+class SharedCache:
+    """A cache in memory, with Redis behind it for what other replicas have cached."""
+
+    def __init__(self, local: Cache, redis: RedisConnection) -> None:
+        self._local = local
+        self._redis = redis
+
+    async def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        found = await self._local.get(keys)
+        lacking = [names.cached(key) for key, value in zip(keys, found, strict=True) if value is None]
+        if not lacking or not (replies := await self._redis.send(("MGET", *lacking))):
+            return found
+        shared = iter(replies[0])
+        return [next(shared) if value is None else value for value in found]
+
+    def put(self, items: Mapping[bytes, bytes], seconds: float) -> None:
+        self._local.put(items, seconds)
+        lasting = "PX", math.ceil(1000 * seconds)
+        if items:
+            self._redis.send(*(("SET", names.cached(key), value, *lasting) for key, value in items.items()))

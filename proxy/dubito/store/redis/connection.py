@@ -24,9 +24,10 @@ RETRY_SECONDS = 0.5
 _PROBE: Command = ("SET", keys.PROBE, 1, "EX", 60)
 
 
-class Link:
-    """Commands run in the order of sending, and those that gather during a round trip share the next.
+class RedisConnection:
+    """A pipelined connection, which calls `on_return` when Redis is back after a failure.
 
+    Commands run in the order of sending, and those that gather during a round trip share the next.
     None is retried, since a count must not be added twice.
     """
 
@@ -62,7 +63,7 @@ class Link:
             await self._pool.disconnect()
 
     def send(self, *commands: Command) -> asyncio.Future[Replies]:
-        """The result never fails, and need not be awaited."""
+        """Queue commands, and return a future of their replies, which never fails and need not be awaited."""
         result: asyncio.Future[Replies] = asyncio.get_running_loop().create_future()
         if self.is_up:
             self._queue.append((commands, result))
