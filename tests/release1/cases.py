@@ -455,3 +455,24 @@ KINDS = [
     ),
     case("Who won the Nerin cup?", "", ["Aske United"]),
 ]
+
+# Asked in every way, so that each shipped weight bears on some row.
+CONTESTED = case(
+    "Tell me about Fort Aske.",
+    "Fort Aske was built in 1740 by Swedish masons. Its tower holds a bell from Riga. "
+    "The old chapel was painted by Olof Dahl after a great winter fire.",
+    [
+        "Fort Aske was built in 1752 by Swedish masons. A bell hangs in its tower. Nils Berg restored the chapel.",
+        "Masons from Sweden worked on Fort Aske. The fort dates from 1752. Its tower has a clock and a bell.",
+        "Fort Aske was built in 1740 by Swedish masons. The tower is tall. The chapel was painted by Per Ek.",
+    ],
+    {"1740": 0.3, "Riga": 0.2, "Olof": 0.25},
+)
+DISPUTED = case("Who built Fort Aske?", "Karl Lind", ["Anna Lind"], {"Karl": 0.8})
+DENIED = grounded(
+    "Describe the hotel.",
+    "The manager is Carla Menz, a former dancer from Graz. The long wooden pier was built by local sailors in 1933. "
+    "Breakfast is not served on the sunny terrace. The hotel opened in Venice as a grand seaside casino.",
+    HOTEL,
+    {},
+)

@@ -25,6 +25,7 @@ NAMED_SIGNALS = [
     *("word_dispersion", "semantic_entropy", "weighted_semantic_entropy"),
 ]
 FAST, BALANCED, THOROUGH = ({"profile": name} for name in ("fast", "balanced", "thorough"))
+COUNTS = [{"samples": count} for count in (1, 2, 3, 5, 10)]
 
 
 def ways(policies, options, logprobs=(True, False), route="chat"):
@@ -32,7 +33,7 @@ def ways(policies, options, logprobs=(True, False), route="chat"):
 
 
 def counted(*policies, **how):
-    return ways(policies, [{"samples": count} for count in (1, 2, 3, 5, 10)], **how)
+    return ways(policies, COUNTS, **how)
 
 
 STOPPING = ways(["lexical", "after", "strict", "lenient", "shared-after"], [BALANCED])
@@ -69,6 +70,12 @@ FAMILIES = {
     "labels": (cases.LABELS, (1, ways(["lexical"], [FAST], [True])), (2, counted("lexical")), (1, STOPPING)),
     # Samples that start with the call would race with the verdict that there is nothing to check.
     "kinds": (cases.KINDS, (1, ways(["after"], [BALANCED, FAST])), (1, counted("lexical", route="given"))),
+    "contested": (
+        [cases.CONTESTED],
+        (20, ways(["lexical", "shared"], [THOROUGH | count for count in COUNTS])),
+    ),
+    "disputed": ([cases.DISPUTED], (2, ways(["lexical", "shared"], [{"samples": 1}], [True]))),
+    "denied": ([cases.DENIED], (2, ways(["lexical", "shared"], [FAST], [False]))),
 }
 
 
