@@ -22,12 +22,19 @@ from scipy.stats import entropy
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from dubito.cli.fit.c_lora import DRAWS, LAYERS, STEPS
-from dubito.offline.evaluation.metrics import auroc
-from dubito.offline.fit.c_lora.figures import drawn, figures
-from dubito.offline.fit.c_lora.pipeline import CLASSIFY, HELD_OUT_SHARE, encoded
-from dubito.offline.fit.c_lora.training import KL_WEIGHT, Encoded, train
+from dubito.cli.fit import DRAWS, LAYERS, STEPS
+from dubito.offline.fit.c_lora import (
+    CLASSIFY,
+    HELD_OUT_SHARE,
+    KL_WEIGHT,
+    EncodedText,
+    drawn,
+    encoded,
+    figures,
+    train,
+)
 from dubito.offline.fit.examples import labels_of, read_examples, split
+from dubito.offline.metrics import auroc
 from dubito.workers.embedded.c_lora.classifier import Adapter, Classifier, Noise, Task, mean_of
 from dubito.workers.embedded.model import load
 
@@ -117,7 +124,7 @@ class Experiment:
         classifier.below = self.below
         return classifier
 
-    def _below(self, rows: list[Encoded]) -> dict[str, Tensor]:
+    def _below(self, rows: list[EncodedText]) -> dict[str, Tensor]:
         decoder, states = self.model.network.base_model, {}
         layers, norm = decoder.layers, decoder.norm
         decoder.layers, decoder.norm = layers[:-LAYERS], torch.nn.Identity()

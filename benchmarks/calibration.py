@@ -17,12 +17,11 @@ from recorded import engine_with
 from scipy.stats import binom
 
 from dubito.core.errors import SetupError
-from dubito.offline.calibrate.examples import split
-from dubito.offline.calibrate.findings import held_out, kept_claims
-from dubito.offline.calibrate.fitting import Aims, calibrate, labelled
-from dubito.offline.calibrate.sources import from_records
-from dubito.offline.evaluation.outcomes import RecordScorer, score
-from dubito.offline.reading.records import read_records
+from dubito.offline.calibrate.examples import from_records, split
+from dubito.offline.calibrate.fitting import WantedBounds, calibrate, labelled
+from dubito.offline.calibrate.report import held_out, kept_claims
+from dubito.offline.outcomes import RecordScorer, score
+from dubito.offline.reader import read_records
 from dubito.policy.options import Options
 from dubito.policy.planner import Planner
 from dubito.policy.policy import Policy
@@ -59,7 +58,7 @@ def answer_figures(examples, max_error, splits):
     failed, passes, eces = 0, [], []
     for known, unseen in halves(examples, splits):
         try:
-            calibration = calibrate(known, Aims(max_error))
+            calibration = calibrate(known, WantedBounds(max_error))
         except SetupError:  # No certificate is no failure of the guarantee, but nothing passes.
             passes.append(0)
             continue
@@ -74,7 +73,7 @@ def answer_figures(examples, max_error, splits):
 
 def claim_figures(examples, max_error, splits):
     found = [
-        kept_claims(calibrate(known, Aims(claim_error=max_error)).claims.threshold, unseen)
+        kept_claims(calibrate(known, WantedBounds(claim_error=max_error)).claims.threshold, unseen)
         for known, unseen in halves(examples, splits)
     ]
     kept, with_false = map(fmean, zip(*found, strict=True))

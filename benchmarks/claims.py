@@ -15,7 +15,7 @@ from recorded import engine_with, read_rows, score
 from rig import hardware
 
 from dubito.core.generation import Span
-from dubito.offline.evaluation.metrics import auroc, average_precision, bootstrap_interval
+from dubito.offline.metrics import auroc, average_precision, bootstrap_interval
 
 TIMED_ANSWERS = 12
 THRESHOLD = 0.5

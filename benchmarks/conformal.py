@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 
 from dubito.calibration import conformal
-from dubito.offline.benchmark.outputs import Choice
+from dubito.calibration.conformal import LabelledClaim, claim_threshold
+from dubito.offline.benchmark.figures import OptionScores
+from dubito.offline.benchmark.inputs import read_stored
 from dubito.offline.benchmark.protocol import split
-from dubito.offline.benchmark.stored import read_stored
-from dubito.offline.calibrate.factuality import LabelledClaim, claim_threshold
 
 ALPHA, SPLITS = 0.1, 200
 # The data, the share of kept claims that must be true, alpha, and the threshold that the authors stored.
@@ -67,7 +67,7 @@ def factuality(folder: Path) -> bool:
     return all(same)
 
 
-def over_splits(rows: list[Choice], method: conformal.Method) -> np.ndarray:
+def over_splits(rows: list[OptionScores], method: conformal.Method) -> np.ndarray:
     """Coverage and mean set size for each split. Sets are made with numpy, and checked on the first split."""
     scores = np.array([conformal.SCORES[method](row.probabilities) for row in rows])
     truths = np.array([row.answer for row in rows])

@@ -22,7 +22,7 @@ import psutil
 from recorded import CACHE, Row, engine_with, read_rows, score
 
 from dubito.core.report import Report
-from dubito.offline.evaluation.metrics import auroc, bootstrap_interval
+from dubito.offline.metrics import auroc, bootstrap_interval
 
 SETS = ["triviaqa-llama2-7b", "triviaqa-mistral-7b", "nq-llama2-7b", "nq-mistral-7b", "sentences-gpt35"]
 WITH_LOGPROBS, WORKED = "triviaqa-smollm2-1.7b", "gsm8k-llama31-8b"

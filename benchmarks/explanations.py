@@ -17,8 +17,8 @@ import openai
 from recorded import CACHE
 from rig import running
 
-from dubito.offline.evaluation.metrics import auroc, bootstrap_interval
 from dubito.offline.fit.examples import read_examples
+from dubito.offline.metrics import auroc, bootstrap_interval
 from dubito.text.labels import label_in
 
 POOL_CHARACTERS = 60

@@ -15,10 +15,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 from recorded import Row, engine_with, read_rows, score
-from scipy.optimize import LinearConstraint, minimize
+from scipy.optimize import LinearConstraint
 
 from dubito.calibration.fusion import Fusion, Model
 from dubito.core.generation import Generation, Prompt, Turn
+from dubito.offline.learning import fit_logistic
 
 OUTPUT = Path(__file__).parents[1] / "proxy/dubito/calibration/answer_weights.json"
 ROWS = {"triviaqa-llama2-7b": 400, "nq-llama2-7b": 250, "sentences-gpt35": 200, "triviaqa-smollm2-1.7b": 300}
@@ -83,25 +84,24 @@ def fit(names: list[str], cases: list[Case], promised: list[Case], prior: Model 
     """Logistic regression with no negative weight, which keeps the promises and stays near `prior`."""
 
     def table(rows):
-        inputs = np.array([[1, *(case.signals[name] for name in names)] for case in rows])
-        return inputs * np.array([[1 if case.is_wrong else -1] for case in rows])
+        return np.array([[1, *(case.signals[name] for name in names)] for case in rows])
 
     cases = [case for case in cases if case.signals.keys() >= set(names)]
     _, group, sizes = np.unique(
         [f"{case.source} {case.is_wrong}" for case in cases], return_inverse=True, return_counts=True
     )
-    signed, shares = table(cases), 1 / sizes[group] / len(sizes)
     centre = np.array([prior.weights.get(name, 0) if prior else 0 for name in names]) / SHARPNESS
-    result = minimize(
-        lambda w: shares @ np.logaddexp(0, -signed @ w) + PENALTY * np.sum((w[1:] - centre) ** 2),
-        np.zeros(len(names) + 1),
-        method="SLSQP",
+    signs = np.array([[1 if case.is_wrong else -1] for case in promised])
+    found = fit_logistic(
+        table(cases),
+        [case.is_wrong for case in cases],
+        [0] + [2 * PENALTY] * len(names),
+        prior=[0, *centre],
+        row_weights=1 / sizes[group] / len(sizes),
         bounds=[(None, None)] + [(0, None)] * len(names),
-        constraints=[LinearConstraint(table(promised), lb=MARGIN)] if promised else [],
+        constraints=[LinearConstraint(table(promised) * signs, lb=MARGIN)] if promised else [],
     )
-    if not result.success:
-        raise SystemExit(f"No weights for {names} keep the promises: {result.message}")
-    bias, *weights = (round(SHARPNESS * float(value), 3) for value in result.x)
+    bias, *weights = (round(SHARPNESS * float(value), 3) for value in found)
     return Model("answer", bias, {name: w for name, w in zip(names, weights, strict=True) if w})
 
 

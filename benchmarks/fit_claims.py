@@ -15,8 +15,6 @@ from pathlib import Path
 import msgspec
 import numpy as np
 from recorded import engine_with, read_rows
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from dubito import calibration
 from dubito.calibration.fusion import Fusion, Model
@@ -25,6 +23,7 @@ from dubito.core.generation import Generation, Prompt, Span
 from dubito.core.grounding import Grounding
 from dubito.core.judging import Judge
 from dubito.core.support import ClaimSupport
+from dubito.offline.learning import fit_logistic
 from dubito.policy.options import Options
 from dubito.policy.plan import Plan
 from dubito.policy.planner import Planner
@@ -110,18 +109,11 @@ def with_planted_claim(rows, donors):
 def fit(groups, names):
     """`groups` holds (share of the total weight, is wrong, signals). No weight may be negative."""
     groups = [(share, y, [s for s in found if s.keys() >= set(names)]) for share, y, found in groups]
-    x = np.array([[signals[name] for name in names] for *_, found in groups for signals in found])
+    x = np.array([[1, *(signals[name] for name in names)] for *_, found in groups for signals in found])
     y = np.array([y for _, y, found in groups for _ in found])
     weight = np.array([share / len(found) for share, _, found in groups for _ in found])
-
-    def loss(theta):
-        logit = x @ theta[1:] + theta[0]
-        error = weight * (expit(logit) - y)
-        value = weight @ (np.logaddexp(0, logit) - y * logit) + PENALTY / 2 * theta[1:] @ theta[1:]
-        return value, np.r_[error.sum(), error @ x + PENALTY * theta[1:]]
-
     bounds = [(None, None)] + [(0, None)] * len(names)
-    theta = minimize(loss, np.zeros(len(names) + 1), jac=True, bounds=bounds).x
+    theta = fit_logistic(x, y, [0] + [PENALTY] * len(names), row_weights=weight, bounds=bounds)
     return float(theta[0]), dict(zip(names, theta[1:].tolist(), strict=True))
 
 

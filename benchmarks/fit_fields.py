@@ -14,9 +14,10 @@ import msgspec
 import numpy as np
 from extraction import FITTING
 from fields import cases_of, summary
-from scipy.optimize import LinearConstraint, minimize
+from scipy.optimize import LinearConstraint
 
 from dubito.calibration.fusion import Fusion, Model
+from dubito.offline.learning import fit_logistic
 from dubito.scoring.fields import field_signals
 
 OUTPUT = Path(__file__).parents[1] / "proxy/dubito/calibration/field_weights.json"
@@ -49,22 +50,15 @@ def fit(names, cases):
         return [1, *(signals.get(name, 0) for name in names)]
 
     wrong = np.array([is_wrong for _, is_wrong in rows])
-    signed = np.array([inputs(signals) for signals, _ in rows]) * np.where(wrong, 1, -1)[:, None]
+    table = np.array([inputs(signals) for signals, _ in rows])
     shares = np.where(wrong, 0.5 / wrong.sum(), 0.5 / (~wrong).sum())
     kept = [
         LinearConstraint([inputs(signals)], **{"lb" if score > 0.5 else "ub": math.log(score / (1 - score))})
         for signals, score in promises(names)
     ]
-    result = minimize(
-        lambda w: shares @ np.logaddexp(0, -signed @ w) + PENALTY * np.sum(w[1:] ** 2),
-        np.zeros(len(names) + 1),
-        method="SLSQP",
-        bounds=[(None, None)] + [(0, None)] * len(names),
-        constraints=kept,
-    )
-    if not result.success:
-        raise SystemExit(f"No weights for {names} keep the promises: {result.message}")
-    bias, *weights = (round(float(value), 3) for value in result.x)
+    penalties, bounds = [0] + [2 * PENALTY] * len(names), [(None, None)] + [(0, None)] * len(names)
+    found = fit_logistic(table, wrong, penalties, row_weights=shares, bounds=bounds, constraints=kept)
+    bias, *weights = (round(float(value), 3) for value in found)
     return Model("field", bias, dict(zip(names, weights, strict=True)))
 
 

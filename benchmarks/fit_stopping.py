@@ -16,7 +16,7 @@ import numpy as np
 from fit_answers import ROWS
 from recorded import engine_with, read_rows, score
 
-from dubito.offline.evaluation.metrics import auroc
+from dubito.offline.metrics import auroc
 from dubito.scoring.stopping import Band, Bands
 
 OUTPUT = Path(__file__).parents[1] / "proxy/dubito/calibration/stopping_bands.json"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
-from dubito.offline.evaluation.matching import matches
+from dubito.offline.records import matches
 
 SYSTEMS = ("fid", "gpt35", "chatgpt", "gpt4", "newbing")
 

@@ -19,8 +19,8 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from dubito.offline.evaluation.matching import matches
-from dubito.offline.evaluation.metrics import auroc, bootstrap_interval
+from dubito.offline.metrics import auroc, bootstrap_interval
+from dubito.offline.records import matches
 
 DUBITO = (sys.executable, "-m", "dubito")
 SETTINGS = {"temperature": 0, "max_tokens": 24}

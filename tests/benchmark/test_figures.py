@@ -6,7 +6,7 @@ import pytest
 from sklearn.model_selection import train_test_split
 
 from dubito.offline.benchmark import figures
-from dubito.offline.benchmark.outputs import Choice, ChoiceOutputs, FreeFormOutputs, Sampled
+from dubito.offline.benchmark.figures import ChoiceOutputs, FreeFormOutputs, OptionScores, SampledMeanings
 from dubito.offline.benchmark.protocol import split
 
 
@@ -24,26 +24,29 @@ def test_perplexity_and_ece():
 
 def test_the_figures_of_a_run():
     # The LAC threshold is 0.7 and the APS one 0.9.
-    calibration = [Choice([0.6, 0.3, 0.1, 0, 0, 0], 1)] * 9
-    test = [Choice([0.5, 0.38, 0.12, 0, 0, 0], answer) for answer in (0, 0, 0, 1, 2)]
+    calibration = [OptionScores([0.6, 0.3, 0.1, 0, 0, 0], 1)] * 9
+    test = [OptionScores([0.5, 0.38, 0.12, 0, 0, 0], answer) for answer in (0, 0, 0, 1, 2)]
     for run, threshold in zip(figures.choice_runs(calibration, test, 0.1, "base"), (0.7, 0.9), strict=True):
         assert (run.threshold, run.accuracy, run.set_size, run.coverage) == (threshold, 0.6, 2, 0.8)
         assert (run.uacc, run.ece, run.perplexity_coverage) == pytest.approx((0.734847, 0.1, 1))
 
 
 def test_uacc_is_averaged_after_the_division():
-    sure, torn = [Choice([0.7, 0.1, 0.1, 0.1], 0)] * 18, [Choice([0.45, 0.45, 0.05, 0.05], 0)] * 18
-    result = figures.of_choices(ChoiceOutputs("m", {"base": sure, "task": torn}), 0.1)
+    sure, torn = (
+        [OptionScores([0.7, 0.1, 0.1, 0.1], 0)] * 18,
+        [OptionScores([0.45, 0.45, 0.05, 0.05], 0)] * 18,
+    )
+    result = figures.choice_result(ChoiceOutputs("m", {"base": sure, "task": torn}), 0.1)
     assert (result.set_size, result.uacc) == (1.5, (math.sqrt(4) / 1 + math.sqrt(4) / 2) / 2)
 
 
 def test_no_preference_is_not_a_right_answer():
-    result = figures.of_choices(ChoiceOutputs("m", {"base": [Choice([0.25] * 4, 0)] * 18}), 0.1)
+    result = figures.choice_result(ChoiceOutputs("m", {"base": [OptionScores([0.25] * 4, 0)] * 18}), 0.1)
     assert (result.accuracy, result.set_size, result.coverage) == (0, 4, 1)
 
 
 def test_sets_of_meanings():
-    question = Sampled([5, 5, 5, 7, 7, 9], right=[7])
-    result = figures.of_meanings(FreeFormOutputs("m", [question] * 18), 0.1)
+    question = SampledMeanings([5, 5, 5, 7, 7, 9], right=[7])
+    result = figures.meaning_result(FreeFormOutputs("m", [question] * 18), 0.1)
     assert (result.accuracy, result.set_size, result.coverage, result.uacc) == (0, 2, 1, None)
     assert result.runs[0].threshold == pytest.approx(2 / 3)

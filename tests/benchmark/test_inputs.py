@@ -5,9 +5,9 @@ import pytest
 
 from dubito.core.errors import SetupError
 from dubito.offline.benchmark.inputs import read_task
-from dubito.offline.benchmark.protocol import STYLES, Question, messages
+from dubito.offline.benchmark.protocol import STYLES, ChoiceQuestion, messages
 from dubito.offline.benchmark.questions import read_questions
-from dubito.offline.reading.rows import BadInput
+from dubito.offline.rows import BadInput
 
 CITIES = ["Rome", "Paris", "Oslo", "Bern"]
 KEYED = dict(zip("ABCD", CITIES, strict=True))
@@ -106,7 +106,7 @@ def test_the_authors_layout(source, context, shown):
 
 
 def test_only_the_missing_ways_out_are_added():
-    question = Question("line 1", "Where?", ("Rome", "None of these."), 0)
+    question = ChoiceQuestion("line 1", "Where?", ("Rome", "None of these."), 0)
     assert question.offered == {"A": "Rome", "B": "None of these.", "C": "I don't know"}
 
 

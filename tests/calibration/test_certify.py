@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dubito.offline.calibrate.certify import (
-    Labelled,
+    LabelledScores,
     answers_needed,
     certified,
     fewest_passes,
@@ -30,7 +30,7 @@ def test_the_fewest_answers_that_certify(max_error, expected):
 def test_the_sequence_stops_at_its_first_failure_though_a_later_test_would_succeed():
     scores = np.repeat([0.1, 0.2, 0.3, 0.4], [30, 30, 40, 50])
     is_wrong = np.isin(np.arange(150), [30, 31, 60, 61, *range(100, 107)])
-    tested = Labelled(scores, is_wrong)
+    tested = LabelledScores(scores, is_wrong)
     thresholds = [0.15, 0.25, 0.35, 0.45]
     assert [tested.passed(t) for t in thresholds] == [(30, 0), (60, 2), (100, 4), (150, 11)]
     assert certified(tested, thresholds, 0.1, 0.05) == 0.15
@@ -38,12 +38,12 @@ def test_the_sequence_stops_at_its_first_failure_though_a_later_test_would_succe
 
 
 def test_an_answer_at_the_threshold_or_with_a_flagged_claim_does_not_pass():
-    assert Labelled(np.array([0.1, 0.2, np.inf]), np.array([False, True, True])).passed(0.2) == (1, 0)
+    assert LabelledScores(np.array([0.1, 0.2, np.inf]), np.array([False, True, True])).passed(0.2) == (1, 0)
 
 
 def draw(random, count, chance_of_wrong=lambda scores: scores):
     scores = random.random(count).round(4)
-    return Labelled(scores, random.random(count) < chance_of_wrong(scores))
+    return LabelledScores(scores, random.random(count) < chance_of_wrong(scores))
 
 
 def test_the_bound_is_broken_in_about_one_run_of_twenty_and_no_more():
@@ -69,4 +69,4 @@ def test_the_number_of_answers_that_it_asks_for_is_enough_most_of_the_time():
     needed, thresholds = answers_needed(fitted, 0.1, 0.05), sequence(fitted, 0.1)
     successes = [certified(draw(random, needed), thresholds, 0.1, 0.05) is not None for _ in range(200)]
     assert 0.5 < np.mean(successes) < 0.97
-    assert answers_needed(Labelled(np.full(100, 0.5), np.arange(100) % 2 == 0), 0.1, 0.05) is None
+    assert answers_needed(LabelledScores(np.full(100, 0.5), np.arange(100) % 2 == 0), 0.1, 0.05) is None

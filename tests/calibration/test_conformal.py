@@ -125,6 +125,6 @@ def test_sets_of_meanings_cover_as_promised():
 
 
 def test_serving_can_use_these_modules_without_numpy():
-    modules = "dubito.offline.calibrate.factuality, dubito.text.labels, dubito.cli"
+    modules = "dubito.calibration.conformal, dubito.text.labels, dubito.cli"
     code = f"import sys, {modules}; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from dubito.offline.calibrate.factuality import claim_threshold, safe_below
+from dubito.calibration.conformal import claim_threshold, safe_below
 
 CLAIMS = [(0.9, False), (0.1, True), (0.2, True), (0.3, True), (0.4, False), (0.5, True)]
 

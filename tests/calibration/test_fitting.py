@@ -14,10 +14,9 @@ from dubito.calibration.calibration import HISTOGRAM_BINS, bin_of
 from dubito.calibration.drift import WINDOW, Drift
 from dubito.core.errors import SetupError
 from dubito.core.records import Case, Method, Observation, ScoredPart
-from dubito.offline.calibrate.examples import Example, split
-from dubito.offline.calibrate.findings import held_out, kept_claims
-from dubito.offline.calibrate.fitting import Aims, calibrate, labelled
-from dubito.offline.calibrate.regression import fit_regressions
+from dubito.offline.calibrate.examples import LabelledAnswer, split
+from dubito.offline.calibrate.fitting import WantedBounds, calibrate, fit_regressions, labelled
+from dubito.offline.calibrate.report import held_out, kept_claims
 
 METHOD = Method(
     model="m",
@@ -49,13 +48,15 @@ def traffic(count, seed=0):
     odds, extra = random.normal(0, 3, count), random.normal(0, 1, count)
     is_wrong = random.random(count) < expit(-1 + 0.5 * odds + extra)
     return [
-        Example(f"{seed} {n}", seen(float(expit(o)), signals={"extra": float(e), "noise": n % 7}), bool(w))
+        LabelledAnswer(
+            f"{seed} {n}", seen(float(expit(o)), signals={"extra": float(e), "noise": n % 7}), bool(w)
+        )
         for n, (o, e, w) in enumerate(zip(odds, extra, is_wrong, strict=True))
     ]
 
 
 def test_scores_become_probabilities_and_the_bound_holds_on_new_traffic():
-    calibration = calibrate(split(traffic(3000)), Aims(max_error=0.1))
+    calibration = calibrate(split(traffic(3000)), WantedBounds(max_error=0.1))
     found = held_out(calibration, traffic(10_000, seed=1))
     assert calibration.regressions[0].weights["extra"] == pytest.approx(1, abs=0.2)
     assert found.ece < 0.03
@@ -73,7 +74,7 @@ def test_the_fit_on_the_shipped_score_is_scikit_learns():
 
 
 def test_a_missing_signal_is_not_taken_for_zero():
-    calibration = calibrate(split(traffic(2000)), Aims(max_error=0.2))
+    calibration = calibrate(split(traffic(2000)), WantedBounds(max_error=0.2))
     alone = calibration.regressions[-1]
     assert calibration.probability(seen(0.5)) == pytest.approx(expit(alone.bias), abs=1e-4)
 
@@ -82,9 +83,9 @@ def test_complaints_neither_certify_nor_raise_the_level():
     complaints = [replace(e, is_drawn=False) for e in traffic(6000, seed=2) if e.is_wrong]
     parts = split([*complaints, *traffic(2000)])
     assert all(example.is_drawn for example in parts.certifying)
-    assert held_out(calibrate(parts, Aims(max_error=0.15)), traffic(10_000, seed=1)).ece < 0.04
+    assert held_out(calibrate(parts, WantedBounds(max_error=0.15)), traffic(10_000, seed=1)).ece < 0.04
     with pytest.raises(SetupError, match="no label that may certify"):
-        calibrate(split(complaints), Aims(max_error=0.15))
+        calibrate(split(complaints), WantedBounds(max_error=0.15))
 
 
 def test_repeats_count_once_and_the_order_of_rows_does_not_matter():
@@ -96,22 +97,22 @@ def test_repeats_count_once_and_the_order_of_rows_does_not_matter():
 
 def test_too_few_labels_are_told_how_many_it_takes():
     with pytest.raises(SetupError, match=r"30 scored answers .* too few for an error of 5%\. It takes 85 "):
-        calibrate(split(traffic(30)), Aims(max_error=0.05))
+        calibrate(split(traffic(30)), WantedBounds(max_error=0.05))
 
 
 def test_a_bound_out_of_reach_is_told_one_that_works():
-    parts = split([Example(str(n), seen(0.3), n % 10 < 3) for n in range(1000)])
+    parts = split([LabelledAnswer(str(n), seen(0.3), n % 10 < 3) for n in range(1000)])
     with pytest.raises(SetupError, match="wrong too often") as failure:
-        calibrate(parts, Aims(max_error=0.1))
+        calibrate(parts, WantedBounds(max_error=0.1))
     suggested = float(str(failure.value).partition("--max-error ")[2].partition(",")[0])
     assert 0.3 < suggested < 0.38
-    assert calibrate(parts, Aims(max_error=suggested)).answers
+    assert calibrate(parts, WantedBounds(max_error=suggested)).answers
 
 
 def test_answers_with_a_flagged_claim_never_count_as_passed():
-    sure = [Example(f"a{n}", seen(0.1, [0.1, 0.05]), False) for n in range(300)]
-    doubted = [Example(f"b{n}", seen(0.6, [0.6, 0.05]), False) for n in range(300)]
-    calibration = calibrate(split(sure + doubted), Aims(max_error=0.1))
+    sure = [LabelledAnswer(f"a{n}", seen(0.1, [0.1, 0.05]), False) for n in range(300)]
+    doubted = [LabelledAnswer(f"b{n}", seen(0.6, [0.6, 0.05]), False) for n in range(300)]
+    calibration = calibrate(split(sure + doubted), WantedBounds(max_error=0.1))
     assert labelled(calibration, doubted).passed(1.1) == (0, 0)
     assert labelled(calibration, sure).passed(calibration.threshold) == (300, 0)
 
@@ -120,7 +121,7 @@ def passages(count, random):
     scores = random.random((count, 4))
     truths = random.random((count, 4)) > scores / 2
     return [
-        Example(str(n), seen(row.max(), row.tolist()), not true.all(), parts_true=tuple(true.tolist()))
+        LabelledAnswer(str(n), seen(row.max(), row.tolist()), not true.all(), parts_true=tuple(true.tolist()))
         for n, (row, true) in enumerate(zip(scores, truths, strict=True))
     ]
 
@@ -129,7 +130,8 @@ def test_a_false_claim_is_kept_in_as_many_answers_as_was_allowed():
     """Nine answers at 0.2 give exactly 2 in 10. A rank off by one would give 1 or 3."""
     random = np.random.default_rng(3)
     thresholds = [
-        calibrate(split(passages(9, random)), Aims(claim_error=0.2)).claims.threshold for _ in range(300)
+        calibrate(split(passages(9, random)), WantedBounds(claim_error=0.2)).claims.threshold
+        for _ in range(300)
     ]
     assert np.mean([kept_claims(t, passages(20, random))[1] for t in thresholds]) == pytest.approx(
         0.2, abs=0.03
@@ -137,26 +139,26 @@ def test_a_false_claim_is_kept_in_as_many_answers_as_was_allowed():
 
 
 def test_a_wrong_answer_without_claim_labels_counts_as_false_throughout():
-    examples = [Example(str(n), seen(0.9, [0.9, 0.1 + n / 100]), True) for n in range(9)]
-    assert calibrate(split(examples), Aims(claim_error=0.2)).claims.threshold == pytest.approx(0.11)
+    examples = [LabelledAnswer(str(n), seen(0.9, [0.9, 0.1 + n / 100]), True) for n in range(9)]
+    assert calibrate(split(examples), WantedBounds(claim_error=0.2)).claims.threshold == pytest.approx(0.11)
 
 
 def test_sets_of_meanings_say_which_coverage_they_can_reach():
     examples = [
-        Example(
+        LabelledAnswer(
             str(n), seen(0.5, options=(0.7, 0.3)), n % 2 == 0, right_options=((0,), (1,), (0,), ())[n % 4]
         )
         for n in range(200)
     ]
     with pytest.raises(SetupError, match=r"No set can reach a coverage of 90%.*--coverage 0\.74\."):
-        calibrate(split(examples), Aims(coverage=0.9))
-    assert calibrate(split(examples), Aims(coverage=0.7)).set_of(examples[0].seen) == [0, 1]
-    assert calibrate(split(examples), Aims(coverage=0.4)).set_of(examples[0].seen) == [0]
+        calibrate(split(examples), WantedBounds(coverage=0.9))
+    assert calibrate(split(examples), WantedBounds(coverage=0.7)).set_of(examples[0].seen) == [0, 1]
+    assert calibrate(split(examples), WantedBounds(coverage=0.4)).set_of(examples[0].seen) == [0]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_file_reads_back_however_an_editor_saved_it(encoding):
-    calibration = calibrate(split(traffic(500)), Aims(max_error=0.3, claim_error=0.3))
+    calibration = calibrate(split(traffic(500)), WantedBounds(max_error=0.3, claim_error=0.3))
     saved = file.encode(calibration).decode().replace("\n", "\r\n").encode(encoding)
     assert file.decode(saved, "c.json") == calibration
 

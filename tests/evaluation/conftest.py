@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from dubito.cli import commands
-from dubito.offline.evaluation import metrics
+from dubito.offline import metrics
 
 
 @pytest.fixture

@@ -10,11 +10,10 @@ from sklearn.metrics import roc_auc_score
 from dubito.app.settings import Settings
 from dubito.app.wiring import Dubito
 from dubito.core.errors import SetupError, Unavailable
-from dubito.offline.evaluation import outcomes
-from dubito.offline.evaluation.journal import Journal, sole_use_of
-from dubito.offline.evaluation.notes import caveats
-from dubito.offline.evaluation.summary import Run
-from dubito.offline.reading.records import read_records
+from dubito.offline import outcomes
+from dubito.offline.evaluation.pipeline import ProfileRun, caveats
+from dubito.offline.journal import Journal, locked_folder
+from dubito.offline.reader import read_records
 from dubito.policy.options import Options
 from dubito.upstream.caller import Caller
 
@@ -100,7 +99,7 @@ async def test_a_judge_that_falls_back_is_reported_and_not_remembered(tmp_path):
     dubito.engine.judges.model = BrokenJudge()
     plan = dubito.planner.plan(Options(profile="thorough"))
     with Journal(tmp_path / "scores.jsonl", outcomes.Outcome) as journal:
-        run = Run(
+        run = ProfileRun(
             plan,
             await outcomes.score_all(
                 records, outcomes.RecordScorer(dubito.engine, Caller([])), plan, "", journal
@@ -138,10 +137,10 @@ async def test_what_cannot_be_measured_gets_a_message(evaluate, rows, flags, mes
 
 
 async def test_two_runs_cannot_share_a_folder(evaluate, out):
-    with sole_use_of(out), pytest.raises(SetupError, match="Another run is using"):
+    with locked_folder(out), pytest.raises(SetupError, match="Another run is using"):
         await evaluate(ROWS)
 
 
 def test_the_other_commands_do_not_load_the_evaluation():
-    check = "import sys, dubito.cli; print('dubito.offline.evaluation' in sys.modules)"
+    check = "import sys, dubito.cli; print('dubito.offline' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "False"

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from dubito.offline.evaluation.metrics import (
+from dubito.offline.metrics import (
     OneClass,
     auroc,
     average_precision,

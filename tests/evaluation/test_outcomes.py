@@ -5,8 +5,8 @@ from dubito.calibration.file import encode
 from dubito.calibration.prompt_chain import PromptChain
 from dubito.core.errors import Skipped
 from dubito.core.generation import Generation
-from dubito.offline.evaluation.outcomes import Outcome, RecordScorer, score
-from dubito.offline.evaluation.record import Record
+from dubito.offline.outcomes import Outcome, RecordScorer, score
+from dubito.offline.records import Record
 from dubito.policy.options import Options
 from dubito.upstream.caller import Caller
 from dubito.wire.objects import raw

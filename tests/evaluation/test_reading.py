@@ -4,7 +4,7 @@ import pytest
 
 from dubito.core.errors import SetupError
 from dubito.core.generation import Span
-from dubito.offline.reading.records import read_records
+from dubito.offline.reader import read_records
 
 ROWS = [
     {

@@ -10,7 +10,7 @@ from tests.support.upstream import Say, error
 
 from dubito.core.errors import SetupError
 from dubito.core.generation import Generation, Token
-from dubito.offline.evaluation.recorded import sample_said
+from dubito.offline.recording import recorded_sample
 
 QUESTIONS = [{"question": f"Where is stop {n}?", "gold": "Paris" if n % 2 else "Lyon"} for n in range(6)]
 ANSWERED = [{**question, "answer": "Paris"} for question in QUESTIONS]
@@ -119,7 +119,7 @@ async def test_a_grader_that_never_gives_a_verdict_is_an_error(ask):
 
 def test_a_samples_tokens_spell_its_text_and_keep_their_total():
     tokens = (Token(0, 1, -1.0), Token(0, 1, -2.0), Token(2, 3, -0.5))
-    entries = sample_said(Generation("서 a!", tokens)).logprobs
+    entries = recorded_sample(Generation("서 a!", tokens)).logprobs
     assert [(e["token"], e["logprob"]) for e in entries] == [
         ("서", -3),
         (" ", None),

@@ -22,7 +22,7 @@ from typer.testing import CliRunner
 
 from dubito.cli import commands
 from dubito.core.errors import SetupError
-from dubito.offline.fit.c_lora.training import Encoded, train
+from dubito.offline.fit.c_lora import EncodedText, train
 from dubito.workers.embedded.app import create_app
 from dubito.workers.embedded.c_lora import app as classifier_app
 from dubito.workers.embedded.c_lora.classifier import Classifier, Task, seeded_noise
@@ -146,7 +146,7 @@ def test_fitting_learns_and_saves_what_it_is_bound_to(fitted):
 def test_the_kl_term_pulls_e_toward_its_prior(fitted):
     def kl_after_training(**weight):
         classifier = Classifier(tiny_model(), TASK)
-        rows = [Encoded(classifier.prompt(label), index) for index, label in enumerate(TASK.labels)]
+        rows = [EncodedText(classifier.prompt(label), index) for index, label in enumerate(TASK.labels)]
         train(classifier, rows, steps=10, seed=0, **weight)
         return classifier([rows[0].prompt], seeded_noise(0))[1].item()
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
 
-from dubito.offline.fit.c_lora.figures import figures
+from dubito.offline.fit.c_lora import figures
 from dubito.workers.embedded.c_lora.classifier import Adapter, kl_from_prior, seeded_noise
 
 X = torch.tensor([1.0, 2.0, 3.0])

@@ -3,7 +3,7 @@
 import pytest
 
 from dubito.core.errors import SetupError
-from dubito.offline.fit.examples import Example, labels_of, read_examples, split
+from dubito.offline.fit.examples import LabelledText, labels_of, read_examples, split
 
 
 @pytest.fixture
@@ -77,7 +77,9 @@ def test_two_spellings_of_a_label_are_refused(read, labels):
 
 
 def test_a_text_is_on_one_side_of_the_split_whatever_the_order_of_rows():
-    examples = [Example(text, "a") for number in range(50) for text in (f"text {number}", f"Text  {number}")]
+    examples = [
+        LabelledText(text, "a") for number in range(50) for text in (f"text {number}", f"Text  {number}")
+    ]
 
     fitting, held_out = split(examples, 0.2)
 

@@ -17,9 +17,9 @@ from typer.testing import CliRunner
 from dubito.calibration.feature_gaps import FeatureGaps
 from dubito.cli import commands
 from dubito.core.errors import SetupError
-from dubito.offline.evaluation.metrics import auroc
-from dubito.offline.fit.feature_gaps.directions import Direction, cross_validated, fit
-from dubito.offline.reading.records import read_records
+from dubito.offline.fit.feature_gaps import Direction, cross_validated, fit
+from dubito.offline.metrics import auroc
+from dubito.offline.reader import read_records
 
 LAYERS, WIDTH, ROWS = 10, 12, 300
 MESSAGES = [{"role": "system", "content": "Ada built it."}, {"role": "user", "content": "Who built it?"}]

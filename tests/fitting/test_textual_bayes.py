@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from dubito.offline.fit.textual_bayes.chain import State, Step, acceptance, kept, walk
+from dubito.offline.fit.textual_bayes.chain import ChainState, ChainStep, acceptance, kept, walk
 
 PROMPTS = ["terse", "polite", "stepwise", "rambling"]
 PRIOR = np.array([0.4, 0.3, 0.2, 0.1])
@@ -44,7 +44,7 @@ class WithoutQ(Toy):
 
 
 async def steps_of(space, count, beta=1.0, seed=0):
-    return [step async for step in walk(space, await State.of("rambling", space), count, beta, seed)]
+    return [step async for step in walk(space, await ChainState.of("rambling", space), count, beta, seed)]
 
 
 async def distance_to_posterior(space, beta):
@@ -57,13 +57,13 @@ async def distance_to_posterior(space, beta):
 
 def test_the_worked_acceptance():
     """-2 for the prior, 100 x 0.02 for the likelihood and -1 for q make a log ratio of -1."""
-    old, new = State("old", -40, -0.52), State("new", -42, -0.50)
+    old, new = ChainState("old", -40, -0.52), ChainState("new", -42, -0.50)
     assert acceptance(old, new, forward=-30, reverse=-31, beta=100) == pytest.approx(0.367879, abs=1e-6)
     assert acceptance(new, old, forward=-31, reverse=-30, beta=100) == 1
 
 
 def test_a_huge_gain_does_not_overflow():
-    assert acceptance(State("old", -40, -5000), State("new", -40, -1), -30, -30, beta=100) == 1
+    assert acceptance(ChainState("old", -40, -5000), ChainState("new", -40, -1), -30, -30, beta=100) == 1
 
 
 @pytest.mark.parametrize("beta", [1, 2])
@@ -89,5 +89,5 @@ async def test_a_longer_walk_goes_on_from_a_shorter_one():
 
 @pytest.mark.parametrize(("count", "numbers"), [(1, [1]), (5, [1, 3, 5]), (20, range(4, 21, 2))])
 def test_burn_in_and_thinning(count, numbers):
-    steps = [Step("accepted", State(str(number), 0, 0)) for number in range(1, count + 1)]
+    steps = [ChainStep("accepted", ChainState(str(number), 0, 0)) for number in range(1, count + 1)]
     assert [int(state.prompt) for state in kept(steps)] == list(numbers)

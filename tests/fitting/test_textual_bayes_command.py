@@ -15,8 +15,7 @@ from dubito.calibration.file import decode_fitted
 from dubito.calibration.prompt_chain import PromptChain
 from dubito.cli import commands
 from dubito.core.errors import SetupError
-from dubito.offline.fit.textual_bayes.examples import MOST_EXAMPLES, chosen, read_solved
-from dubito.offline.fit.textual_bayes.wording import prompt_in
+from dubito.offline.fit.textual_bayes.prompts import MOST_EXAMPLES, chosen, prompt_in, read_solved
 
 # The toy model expects words that it has seen, so a prompt that names the labels has the higher likelihood.
 START, GOOD, ALSO_GOOD = "Name the mood", "Say joy or fear", "Reply fear or joy"

@@ -1,6 +1,7 @@
 """Merge the three sources of settings, and say in one line what is wrong with them."""
 
 import contextlib
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -16,6 +17,8 @@ from dubito.app.settings import KeySettings, Settings, UpstreamSettings
 from dubito.core.errors import SetupError
 from dubito.policy.options import suggest
 from dubito.policy.policy import FILES, Misfit, Policy
+from dubito.server.hosting import is_loopback
+from dubito.upstream.upstream import matches
 
 Values = dict[str, Any]
 
@@ -35,7 +38,7 @@ _SLIPS = (
 
 
 def load_settings(flags: Mapping[str, object], file: Path | None = None) -> Settings:
-    """A flag that was not given is None."""
+    """Merge the file, the environment and the flags into settings. A flag that was not given is None."""
     file = config_file(file)
     given = {name: value for name, value in flags.items() if value is not None}
     sources = {
@@ -60,11 +63,12 @@ def load_settings(flags: Mapping[str, object], file: Path | None = None) -> Sett
 
 
 def config_file(flag: Path | None) -> Path | None:
+    """The file of settings, by flag or by `DUBITO_CONFIG`."""
     return flag or (Path(name) if (name := os.environ.get("DUBITO_CONFIG")) else None)
 
 
 def files_behind(settings: Settings, file: Path | None) -> list[Path]:
-    """Those whose change calls for a reload."""
+    """The files whose change calls for a reload."""
     files = [path for _, policy in settings.each_policy() for path in policy.files]
     if file:
         files.append(file)
@@ -154,7 +158,7 @@ def _referred_to(reference: re.Match[str], file: Path, setting: str) -> str:
         return value
     try:
         data = (file.parent / reference["file"]).read_bytes()
-        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig").strip()
+        text = data.decode(json.detect_encoding(data)).strip()
     except OSError as error:
         raise SetupError(f"{use} cannot be read: {error.strerror}") from None
     except UnicodeError:
@@ -226,3 +230,28 @@ def _depth(source: object, path: list[str]) -> int:
         if path and isinstance(source, dict) and path[0] in source
         else 0
     )
+
+
+def require_upstream(settings: Settings) -> None:
+    if not settings.upstreams:
+        raise SetupError("No upstream is set. Give --upstream URL, DUBITO_UPSTREAM, or a --config file")
+
+
+def require_servable(settings: Settings) -> None:
+    """Raise `SetupError` unless it is possible, and safe, to listen with these settings."""
+    require_upstream(settings)
+    for path, policy in settings.each_policy():
+        stronger = policy.escalate_to if policy.action == "escalate" else None
+        for name, model in (("escalate_to", stronger), ("clarifier_model", policy.clarifier_model)):
+            if model and not any(matches(each.models, model) for each in settings.upstreams.values()):
+                raise SetupError(
+                    f"No upstream serves {'.'.join(path)}.{name}. Add it to an upstream's models"
+                )
+    if settings.keys or settings.allow_anonymous or is_loopback(settings.host):
+        return
+    for name, upstream in settings.upstreams.items():
+        if upstream.has_credential:
+            raise SetupError(
+                f"On {settings.host}, whoever can connect could spend the key of the upstream '{name}'. "
+                "Give clients their own under `keys`, listen on 127.0.0.1, or set allow_anonymous: true"
+            )

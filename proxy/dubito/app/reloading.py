@@ -6,8 +6,7 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
-from dubito.app.checks import require_servable
-from dubito.app.loading import config_file, files_behind, load_settings
+from dubito.app.loading import config_file, files_behind, load_settings, require_servable
 from dubito.app.wiring import Dubito
 from dubito.core.errors import SetupError
 from dubito.workers.failures import log_failure
@@ -24,6 +23,8 @@ _Stamps = dict[Path, tuple[int, int, int] | None]
 
 
 class Reloader:
+    """Reloads a running proxy's settings when their files change, or when asked."""
+
     def __init__(self, dubito: Dubito, flags: Mapping[str, object], file: Path | None) -> None:
         self._dubito = dubito
         self._flags = flags

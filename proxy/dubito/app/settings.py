@@ -36,6 +36,8 @@ Name = Annotated[str, AfterValidator(_is_a_name)]
 
 
 class UpstreamSettings(BaseModel):
+    """One entry of `upstreams`: a server, its key and its models."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     url: str
@@ -80,6 +82,8 @@ class UpstreamSettings(BaseModel):
 
 
 class KeySettings(BaseModel):
+    """One entry of `keys`: a client's key and what it may do."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     key: Key
@@ -89,6 +93,8 @@ class KeySettings(BaseModel):
 
 
 class Settings(BaseSettings):
+    """All settings, validated."""
+
     model_config = SettingsConfigDict(
         frozen=True, extra="forbid", env_prefix="DUBITO_", env_nested_delimiter="__", env_ignore_empty=True
     )

@@ -17,6 +17,7 @@ _REDIS = ("redis://", "rediss://", "unix://")
 
 
 def open_store(settings: Settings) -> Store:
+    """The store that the settings name, not yet started."""
     if settings.store and settings.store.startswith(_REDIS):
         from dubito.store.redis import RedisStore  # Others are spared its time and memory.
 
@@ -25,6 +26,7 @@ def open_store(settings: Settings) -> Store:
 
 
 async def stored_feedback(settings: Settings) -> list[Feedback]:
+    """All labels in the store that the settings name."""
     if not (settings.store or "").startswith(_REDIS):
         return _feedback_in(_path(settings.store))
     store = open_store(settings)

@@ -19,7 +19,7 @@ from dubito.workers.process import Worker, require
 
 
 class UpstreamPool:
-    """Across reloads, an unchanged upstream keeps what it has learned, and a URL its connections."""
+    """Builds upstreams. Across reloads, an unchanged one keeps what it learned, and a URL its connections."""
 
     def __init__(self, transports: Mapping[str, Transport]) -> None:
         """`transports` are by URL, and take the place of a connection to it."""

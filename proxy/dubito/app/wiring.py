@@ -36,7 +36,7 @@ class _Setup(Struct, frozen=True):
 
 
 class Dubito:
-    """Building it checks the settings. It can serve once it is entered, and is ready once `load` returns."""
+    """The whole proxy. Building it checks the settings. It serves once entered, and is ready after `load`."""
 
     def __init__(self, settings: Settings, transports: Mapping[str, Transport] | None = None) -> None:
         """`transports` are by an upstream's URL, and take the place of a connection to it."""

@@ -1,1 +1,1 @@
-"""From raw signals to one score."""
+"""What fitting writes and the proxy serves: calibrations, conformal sets and other fitted files."""

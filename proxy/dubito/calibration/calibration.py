@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, json
 
 from dubito.calibration import conformal
-from dubito.calibration.fusion import logistic
 from dubito.core.records import Case, Method, Observation
 from dubito.core.report import DEFAULT_THRESHOLD
 
@@ -20,6 +19,8 @@ _SUREST = 1e-4
 
 
 class Regression(Struct, frozen=True):
+    """A logistic model of the chance of being wrong, with its weights by signal."""
+
     bias: float
     weights: dict[str, float]
 
@@ -49,6 +50,8 @@ class SetGuarantee(Struct, frozen=True):
 
 
 class Calibration(Struct, frozen=True, kw_only=True):
+    """The file of `dubito calibrate`: regressions, thresholds, and the answers that they hold for."""
+
     format_version: int = FORMAT_VERSION
     method: Method
     cases: tuple[Case, ...]
@@ -112,12 +115,19 @@ class Calibration(Struct, frozen=True, kw_only=True):
         return conformal.prediction_set(seen.options, self.sets.method, self.sets.threshold)
 
 
+def logistic(logit: float) -> float:
+    """The probability that has these log odds. By tanh, which cannot overflow."""
+    return 0.5 * (1 + math.tanh(logit / 2))
+
+
 def features(score: float, signals: dict[str, float]) -> dict[str, float]:
+    """A regression's inputs: the signals, and the log odds of the shipped score."""
     bounded = min(max(score, _SUREST), 1 - _SUREST)
     return {**signals, SHIPPED_SCORE: math.log(bounded / (1 - bounded))}
 
 
 def bin_of(score: float) -> int:
+    """The bin of the drift histogram that a score falls in."""
     return min(int(score * HISTOGRAM_BINS), HISTOGRAM_BINS - 1)
 
 

@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
+from itertools import groupby
 from typing import Literal
 
 Method = Literal["lac", "aps"]
@@ -93,3 +94,31 @@ def _checked(alpha: float) -> Fraction:
     if not (0 < alpha < 1 and 0 < exactly(alpha) < 1):
         raise ValueError(f"alpha must lie between 0 and 1, and is {alpha}")
     return exactly(alpha)
+
+
+LabelledClaim = tuple[float, bool]
+"""A claim's score, and whether it is true."""
+
+
+def claim_threshold(
+    answers: Iterable[Iterable[LabelledClaim]], alpha: float, true_share: float = 1.0
+) -> float:
+    """The threshold of conformal factuality (Mohri and Hashimoto, 2024), for scores of doubt.
+
+    With probability 1 - alpha, at least `true_share` of a new answer's claims below it are true: strictly
+    below, which keeps the promise when scores tie. An answer with nothing kept counts as true. Minus infinity
+    keeps nothing, as the answers are too few to promise more. Infinity keeps everything.
+    """
+    return -quantile((-safe_below(claims, true_share) for claims in answers), alpha)
+
+
+def safe_below(claims: Iterable[LabelledClaim], true_share: float = 1.0) -> float:
+    """The lowest score at which keeping claims makes too many false: at a share of 1, the first false one."""
+    needed, kept, true = exactly(true_share), 0, 0
+    # No threshold can part claims with equal scores, so they are added together.
+    for _, group in groupby(sorted(claims), key=lambda claim: claim[0]):
+        scores, labels = zip(*group, strict=True)
+        kept, true = kept + len(labels), true + sum(labels)
+        if true < needed * kept:
+            return float(scores[0])
+    return math.inf

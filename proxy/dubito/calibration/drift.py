@@ -11,6 +11,8 @@ WINDOW = 1000
 
 
 class Drift:
+    """The latest calibrated scores, and their distance from a calibration's histogram."""
+
     def __init__(self, histogram: Sequence[int]) -> None:
         self._expected = histogram
         self._latest: deque[int] = deque(maxlen=WINDOW)

@@ -9,11 +9,13 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from dubito.calibration.fusion import logistic
+from dubito.calibration.calibration import logistic
 from dubito.core.judging import Vector
 
 
 class Feature(Struct, frozen=True):
+    """A direction in one layer's hidden states, and its weight."""
+
     name: str
     layer: Annotated[int, Meta(ge=0)]
     weight: float
@@ -30,6 +32,8 @@ class Feature(Struct, frozen=True):
 
 
 class FeatureGaps(Struct, frozen=True, kw_only=True):
+    """A logistic model of an answer's being right, over directions in one model's hidden states."""
+
     format_version: int = 1
     model: str
     fingerprint: str

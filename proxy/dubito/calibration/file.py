@@ -1,6 +1,6 @@
 """The JSON files that fitting writes, to and from bytes."""
 
-import codecs
+import json
 from typing import TypeVar
 
 import msgspec
@@ -13,16 +13,17 @@ from dubito.core.errors import SetupError
 F = TypeVar("F", bound=Struct)
 
 
-class _Versioned(Struct):
+class _FileHeader(Struct):
     format_version: int
 
 
 def encode(fitted: Struct) -> bytes:
+    """A fitted file's bytes."""
     return msgspec.json.format(msgspec.json.encode(fitted)) + b"\n"
 
 
 def decode(data: bytes, name: str) -> Calibration:
-    """`name` is for messages."""
+    """Read a calibration. `name` is for messages."""
     calibration = decode_fitted(data, name, Calibration, "dubito calibrate")
     if not calibration.cases:
         raise SetupError(f"{name} lists no cases, so it would never apply. Calibrate again")
@@ -30,12 +31,11 @@ def decode(data: bytes, name: str) -> Calibration:
 
 
 def decode_fitted(data: bytes, name: str, kind: type[F], command: str) -> F:
-    """The default of the kind's `format_version` is the newest that can be read."""
+    """Read a file that `command` wrote. The default of its kind's `format_version` is the newest known."""
     newest = next(field.default for field in fields(kind) if field.name == "format_version")
     try:
-        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-        if msgspec.json.decode(text, type=_Versioned).format_version > newest:
+        text = data.decode(json.detect_encoding(data))
+        if msgspec.json.decode(text, type=_FileHeader).format_version > newest:
             raise SetupError(f"{name} was written by a newer Dubito. Upgrade, or run {command} again")
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, UnicodeError) as error:

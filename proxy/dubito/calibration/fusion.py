@@ -1,6 +1,5 @@
 """One score from whichever signals there are: a small logistic model for each set of them."""
 
-import math
 from collections.abc import Mapping
 from importlib.resources import files
 from typing import Literal
@@ -8,14 +7,11 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from dubito.calibration.calibration import logistic
+
 Target = Literal["answer", "claim", "field"]
 
 _SHIPPED = ("answer_weights.json", "claim_weights.json", "field_weights.json")
-
-
-def logistic(logit: float) -> float:
-    """By tanh, which cannot overflow."""
-    return 0.5 * (1 + math.tanh(logit / 2))
 
 
 class Model(Struct, frozen=True, omit_defaults=True):

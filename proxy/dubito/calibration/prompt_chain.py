@@ -6,6 +6,8 @@ from msgspec import Meta, Struct
 
 
 class PromptChain(Struct, frozen=True, kw_only=True):
+    """The system prompts that samples are drawn across."""
+
     format_version: int = 1
     model: str
     start: str

@@ -7,14 +7,11 @@ from collections.abc import Callable
 import typer
 
 from dubito.cli.ask import ask
-from dubito.cli.benchmark import benchmark
-from dubito.cli.calibrate import calibrate
+from dubito.cli.calibrate import calibrate, feedback
 from dubito.cli.check import check
-from dubito.cli.evaluate import evaluate
-from dubito.cli.feedback import feedback
 from dubito.cli.fit import fit
-from dubito.cli.judge import judge
-from dubito.cli.serve import serve
+from dubito.cli.measure import benchmark, evaluate
+from dubito.cli.serve import judge, serve
 from dubito.core.errors import SetupError
 
 commands = typer.Typer(
@@ -40,6 +37,7 @@ commands.add_typer(fit, name="fit")
 
 
 def main() -> None:
+    """Run the command, and show a `SetupError` as one line."""
     logging.basicConfig(format="dubito: %(message)s")
     try:
         commands()

@@ -1,8 +1,10 @@
-"""`dubito calibrate`. What it needs is imported only when it runs, to keep numpy out of the proxy."""
+"""`dubito calibrate` and `dubito feedback`. Imports are late, to keep numpy out of the proxy."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import msgspec
 from typer import Argument, Option
 
 from dubito.app.loading import config_file, load_settings
@@ -11,6 +13,8 @@ from dubito.app.stores import stored_feedback
 from dubito.app.wiring import Dubito
 from dubito.cli.common import (
     ConfigFlag,
+    ContextFlag,
+    GraderFlag,
     JudgeFlag,
     PolicyFlag,
     ProfileFlag,
@@ -19,12 +23,12 @@ from dubito.cli.common import (
     command_settings,
     run,
 )
-from dubito.cli.offline import Parts, failing_plainly, one_line
+from dubito.cli.offline import ProxyResources, one_line_errors, print_lines
 from dubito.core.errors import SetupError
 from dubito.policy.options import Options
 
 if TYPE_CHECKING:
-    from dubito.offline.calibrate.sources import Source, Wanted
+    from dubito.offline.calibrate.examples import FeedbackFilter, LabelledData
 
 
 def _share(name: str, meaning: str) -> object:
@@ -57,11 +61,9 @@ def calibrate(
     out: Annotated[Path, Option(metavar="FILE", help="Its page goes beside it.")] = Path("calibration.json"),
     profile: ProfileFlag = None,
     samples: Annotated[int | None, Option(metavar="N", min=0, help="Exactly this many samples.")] = None,
-    context: Annotated[bool, Option("--context", help="Check answers against their own messages.")] = False,
+    context: ContextFlag = False,
     judge: JudgeFlag = None,
-    grader: Annotated[
-        str | None, Option(metavar="MODEL", help="Grade against gold with this model, or by: match.")
-    ] = None,
+    grader: GraderFlag = None,
     model: Annotated[
         str | None, Option(metavar="NAME", envvar="DUBITO_MODEL", help="The model, as requests name it.")
     ] = None,
@@ -72,9 +74,9 @@ def calibrate(
 ) -> None:
     """Turn scores into probabilities, and find a threshold that is guaranteed to keep errors in bounds."""
     from dubito.calibration.file import encode
-    from dubito.offline.calibrate import examples, findings, fitting, page, wording
-    from dubito.offline.calibrate.sources import Wanted, from_feedback
-    from dubito.offline.report.saving import replace_file
+    from dubito.offline.calibrate import examples, fitting, report
+    from dubito.offline.calibrate.examples import FeedbackFilter, from_feedback
+    from dubito.offline.journal import replace_file
 
     if not (max_error or claim_error or coverage):
         raise SetupError("Say what to guarantee: --max-error 0.1, --claim-error 0.1 or --coverage 0.9")
@@ -91,35 +93,39 @@ def calibrate(
     if (samples or 0) > settings.max_samples:
         raise SetupError(f"--samples is over max_samples ({settings.max_samples})")
 
-    with failing_plainly(out):
+    with one_line_errors(out):
         served = settings.policy.profile if config_file(config) else profile
-        wanted = Wanted(policy, model, served, judge, Dubito(settings).engine.rules)
+        wanted = FeedbackFilter(policy, model, served, judge, Dubito(settings).engine.rules)
         if file is None:
             source = from_feedback("the store", run(stored_feedback(load_settings(flags, config))), wanted)
         else:
             source = _from_file(file, settings, wanted, grader)
         parts = examples.split(source.examples)
-        aims = fitting.Aims(max_error, claim_error, coverage, "aps" if set_method.lower() == "aps" else "lac")
+        aims = fitting.WantedBounds(
+            max_error, claim_error, coverage, "aps" if set_method.lower() == "aps" else "lac"
+        )
         try:
             calibration = fitting.calibrate(parts, aims, source.at_any_temperature)
         except SetupError as error:
             raise SetupError(" ".join([f"{error}.", *source.notes]).rstrip(".")) from None
-        found = findings.held_out(calibration, parts.certifying) if max_error else None
+        found = report.held_out(calibration, parts.certifying) if max_error else None
         out.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(page_path, page.page(calibration, source, found).encode())
+        replace_file(page_path, report.page(calibration, source, found).encode())
         replace_file(out, encode(calibration))
     saved = f"Saved {out} and {page_path}. To serve it, set policies.{policy or 'default'}.calibration"
     if calibration.method.profile != "balanced":
         saved += f", with profile: {calibration.method.profile}"
-    print("\n".join(map(one_line, (*wording.lines(calibration, source, found), saved))))
+    print_lines(*report.lines(calibration, source, found), saved)
 
 
-def _from_file(file: Path, settings: Settings, wanted: "Wanted", grader: str | None) -> "Source":
-    from dubito.offline.calibrate.pipeline import examples_in
-    from dubito.offline.calibrate.sources import from_feedback, read_export
-    from dubito.offline.evaluation.journal import sole_use_of
-    from dubito.offline.evaluation.pipeline import Job
-    from dubito.offline.reading.records import read_records, read_text
+def _from_file(
+    file: Path, settings: Settings, wanted: "FeedbackFilter", grader: str | None
+) -> "LabelledData":
+    from dubito.offline.calibrate.examples import examples_in, from_feedback, read_export
+    from dubito.offline.formats import read_text
+    from dubito.offline.journal import locked_folder
+    from dubito.offline.labelling import FileJob
+    from dubito.offline.reader import read_records
 
     if (exported := read_export(read_text(file), str(file))) is not None:
         return from_feedback(file.name, exported, wanted)
@@ -127,6 +133,12 @@ def _from_file(file: Path, settings: Settings, wanted: "Wanted", grader: str | N
     if plan.profile == "off":
         raise SetupError("The profile off gives no score to calibrate. Choose another with --profile")
     # The folder of `dubito eval`, so that neither command asks again what the other has recorded.
-    job, records = Job(file, Path(f"{file.stem}-eval"), [plan], wanted.model, grader), read_records(file)
-    with sole_use_of(job.folder):
-        return run(examples_in(job, records, Parts(settings)))
+    job, records = FileJob(file, Path(f"{file.stem}-eval"), [plan], wanted.model, grader), read_records(file)
+    with locked_folder(job.folder):
+        return run(examples_in(job, records, ProxyResources(settings)))
+
+
+def feedback(store: StoreFlag = None, config: ConfigFlag = None) -> None:
+    """Print the labels in the store as JSONL, which dubito calibrate also reads."""
+    for label in run(stored_feedback(load_settings({"store": store}, config))):
+        sys.stdout.buffer.write(msgspec.json.encode(label) + b"\n")

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dubito.app.checks import require_servable
-from dubito.app.loading import load_settings
+from dubito.app.loading import load_settings, require_servable
 from dubito.app.settings import Settings
 from dubito.app.wiring import Dubito
 from dubito.cli.client import ask_proxy, key_headers, printable

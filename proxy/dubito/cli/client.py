@@ -15,6 +15,7 @@ class Unreachable(SetupError):
 
 
 async def ask_proxy(url: str, model: str, question: str, **fields: object) -> tuple[str, Report | None]:
+    """Ask the proxy at `url` one question, and return the answer with its report."""
     body = {"model": model, "messages": [{"role": "user", "content": question}], **fields}
     reply = await _call("POST", url, "/chat/completions", body)
     try:
@@ -26,6 +27,7 @@ async def ask_proxy(url: str, model: str, question: str, **fields: object) -> tu
 
 
 async def only_model(url: str) -> str:
+    """The one model that the proxy at `url` lists."""
     try:
         names = [str(model["id"]) for model in (await _call("GET", url, "/models", None))["data"]]
     except Unreachable:
@@ -42,7 +44,7 @@ async def only_model(url: str) -> str:
 
 
 def key_headers() -> list[tuple[bytes, bytes]]:
-    """The commands send `OPENAI_API_KEY`, as an SDK would."""
+    """The header that sends `OPENAI_API_KEY`, as an SDK would."""
     key = os.environ.get("OPENAI_API_KEY", "").strip()
     return [(b"authorization", f"Bearer {key}".encode())] if key else []
 
@@ -76,7 +78,7 @@ async def _call(method: str, url: str, path: str, body: object) -> Any:
 
 
 def printable(text: str) -> str:
-    """Control characters would let a model's text drive the terminal. Offsets stay as they are."""
+    """`text` without the control characters that could drive a terminal. Offsets stay as they are."""
     return "".join(" " if char == "\r" else "\ufffd" if _is_control(char) else char for char in text)
 
 

@@ -34,9 +34,15 @@ ModelFlag = Annotated[
     str | None,
     Option(metavar="NAME", envvar="DUBITO_MODEL", help="Needed if the upstream has several models."),
 ]
+GraderFlag = Annotated[
+    str | None, Option(metavar="MODEL", help="Grade against gold with this model, or by: match.")
+]
+ContextFlag = Annotated[bool, Option("--context", help="Check answers against their own messages.")]
+LimitFlag = Annotated[int | None, Option(metavar="N", min=1, help="Only the first N rows.")]
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine on the fastest event loop that the platform has."""
     if sys.platform == "win32":
         return asyncio.run(work)
     import uvloop
@@ -47,7 +53,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 def command_settings(
     flags: Mapping[str, object], config: Path | None, policy: str | None, model: str | None, **changes: object
 ) -> Settings:
-    """For a command that scores as one policy would for one model. `changes` are to that policy."""
+    """Settings to score as one policy would for one model. `changes` are to that policy."""
     return load_settings(flags, config).for_one_command(
         policy or DEFAULT, model, **({"judge": flags["judge"]} if flags.get("judge") else {}), **changes
     )

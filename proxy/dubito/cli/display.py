@@ -1,12 +1,17 @@
-"""An answer and its report, for a terminal."""
+"""Answers and their reports in a terminal, for `dubito ask` and `dubito serve --demo`."""
+
+import logging
+import os
 
 from rich.console import Console
 from rich.text import Text
 
-from dubito.cli.client import printable
+from dubito.cli.client import ask_proxy, only_model, printable
+from dubito.core.errors import SetupError
 from dubito.core.explanation import Split
 from dubito.core.report import Report
 from dubito.policy.options import VARIATIONS
+from dubito.text.excerpts import shortened
 
 _VERDICT_STYLES = {"pass": "bold green", "flag": "bold red", "block": "bold red", "unscored": "bold yellow"}
 _SHOWN_ALTERNATIVES = 4
@@ -15,6 +20,7 @@ _BAR_CELLS = 24
 
 
 def show(answer: str, report: Report | None) -> None:
+    """Print an answer with its flagged claims coloured, then its report."""
     console = Console(highlight=False, soft_wrap=True)
     text = Text(printable(answer))
     for claim in report.claims if report else ():
@@ -80,5 +86,27 @@ def _drawn(name: str, split: Split, full: float) -> list[Text]:
 
 
 def _one_line(text: str | None, width: int = _LINE_CHARACTERS) -> str:
-    line = printable(" ".join((text or "").split()))
-    return line if len(line) <= width else line[: width - 1] + "…"
+    return shortened(printable(" ".join((text or "").split())), width)
+
+
+log = logging.getLogger(__name__)
+
+QUESTIONS = (
+    "What is the capital of France? Answer in one sentence.",
+    "In what year did the Hotel Marvolio in Lisbon open? Answer in one sentence.",
+)
+
+
+async def show_demo(url: str) -> None:
+    """Ask and show one question that any model knows, and one whose answer it has to make up."""
+    try:
+        model = os.environ.get("DUBITO_MODEL") or await only_model(url)
+        for question in QUESTIONS:
+            print(f"\n> {question}", flush=True)
+            show(*await ask_proxy(url, model, question, temperature=0, max_tokens=32, seed=1))
+        print(flush=True)
+    except SetupError as error:
+        log.warning(
+            "The demo was skipped. %s",
+            str(error).replace("--model or ", "").replace("--model", "DUBITO_MODEL"),
+        )

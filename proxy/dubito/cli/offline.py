@@ -1,4 +1,4 @@
-"""What the commands that work through files share: their parts, their folder and how they fail."""
+"""What the commands that work through files share: their resources, their output and how they fail."""
 
 import contextlib
 import logging
@@ -18,15 +18,15 @@ from dubito.scoring.registry import Registry
 from dubito.upstream.caller import Caller
 
 if TYPE_CHECKING:
-    from dubito.offline.evaluation.asking import ChatClient
-    from dubito.offline.evaluation.outcomes import RecordScorer
+    from dubito.offline.client import ChatClient
+    from dubito.offline.outcomes import RecordScorer
 
-_INTERRUPTED = 130
+INTERRUPTED = 130
 
 
 @contextlib.contextmanager
-def failing_plainly(folder: Path) -> Iterator[None]:
-    """Each failure becomes one line. `folder` is where the command writes."""
+def one_line_errors(folder: Path) -> Iterator[None]:
+    """Turn each failure inside into one line. `folder` is where the command writes."""
     try:
         with _each_log_line_once():
             yield
@@ -38,7 +38,7 @@ def failing_plainly(folder: Path) -> Iterator[None]:
         ) from None
     except KeyboardInterrupt:
         print("dubito: Interrupted. Run the same command to go on from here", file=sys.stderr)
-        raise Exit(_INTERRUPTED) from None
+        raise Exit(INTERRUPTED) from None
 
 
 @contextlib.contextmanager
@@ -59,11 +59,19 @@ def _each_log_line_once() -> Iterator[None]:
 
 
 def one_line(text: str) -> str:
+    """`text` as one line that is safe to print."""
     encoding = sys.stdout.encoding or "utf-8"
     return printable(text).replace("\n", " ").encode(encoding, "replace").decode(encoding)
 
 
-class Parts:
+def print_lines(*lines: str) -> None:
+    """Print each text on a line of its own."""
+    print("\n".join(map(one_line, lines)))
+
+
+class ProxyResources:
+    """The `Resources` of a command, each from a proxy that is wired for the purpose and never listens."""
+
     def __init__(self, settings: Settings) -> None:
         settings = settings.for_one_command()
         self.notes: list[str] = []
@@ -71,8 +79,8 @@ class Parts:
         self._settings = settings
 
     @contextlib.asynccontextmanager
-    async def asker(self, purpose: str) -> AsyncIterator["ChatClient"]:
-        from dubito.offline.evaluation.asking import ChatClient
+    async def client(self, purpose: str) -> AsyncIterator["ChatClient"]:
+        from dubito.offline.client import ChatClient
 
         if not self._settings.upstreams:
             raise SetupError(f"{purpose}, so an upstream is needed. Give --upstream URL or a --config file")
@@ -83,7 +91,7 @@ class Parts:
     @contextlib.asynccontextmanager
     async def scorer(self, needs_judge: bool, signals: Sequence[str] = ()) -> AsyncIterator["RecordScorer"]:
         """A file's answers may be any model's, so white-box signals run only if one of them is named."""
-        from dubito.offline.evaluation.outcomes import RecordScorer
+        from dubito.offline.outcomes import RecordScorer
 
         judge = self._settings.judge if needs_judge else "lexical"
         settings = self._settings.model_copy(update={"judge": judge})

@@ -1,4 +1,4 @@
-"""`dubito serve`."""
+"""The commands that listen: `dubito serve` and `dubito judge`."""
 
 import asyncio
 import contextlib
@@ -11,19 +11,13 @@ from typing import Annotated
 
 from typer import Option
 
-from dubito.app.checks import require_servable
-from dubito.app.loading import load_settings
+from dubito.app.loading import load_settings, require_servable
 from dubito.app.reloading import Reloader
 from dubito.app.settings import Settings
 from dubito.app.wiring import Dubito
-from dubito.cli.common import (
-    ConfigFlag,
-    JudgeFlag,
-    ProfileFlag,
-    StoreFlag,
-    UpstreamFlag,
-    run,
-)
+from dubito.cli.common import ConfigFlag, JudgeFlag, ProfileFlag, StoreFlag, UpstreamFlag, run
+from dubito.judge.nli import DEFAULT_MODEL, NliJudge
+from dubito.judge.shared import create_shared_app
 from dubito.server.hosting import Server, allow_many_connections, listen, serving, url_of
 from dubito.server.housekeeping import tidy_when_idle
 from dubito.telemetry.logs import announce, log_as_json
@@ -89,8 +83,43 @@ async def _start(dubito: Dubito, url: str, demo: bool) -> None:
     await dubito.load()
     gc.freeze()  # What start-up made lives for good, so the collector need not walk it again and again.
     if demo:
-        from dubito.cli.demo import show_demo
+        from dubito.cli.display import show_demo
 
         await show_demo(url)
     profile, judge = dubito.settings.policy.profile, dubito.judge_name
     announce(f"Dubito is ready: base_url={url} (profile {profile}, judge {judge})")
+
+
+_SHUTDOWN_SECONDS = 30
+
+
+def judge(
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8090,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="A Hugging Face name or a folder: judge_model unless set.")
+    ] = None,
+    config: ConfigFlag = None,
+) -> None:
+    """Serve the NLI model to many proxies, which then need no torch. Give them its URL as their judge."""
+    settings = load_settings({"judge_model": model}, config)
+    if settings.log_format == "json":
+        log_as_json()
+    run(_serve_judge(settings, host, port))
+
+
+async def _serve_judge(settings: Settings, host: str, port: int) -> None:
+    model = settings.judge_model or DEFAULT_MODEL
+    key = settings.judge_key.get_secret_value() if settings.judge_key else None
+    nli, listener = NliJudge(model), listen(host, port)
+
+    async def start() -> None:
+        await nli.start()
+        announce(f"The judge is ready: judge={url_of(listener)} (model {model})")
+
+    try:
+        await Server(create_shared_app(nli, model, key), _SHUTDOWN_SECONDS).serve_until_stopped(
+            listener, start()
+        )
+    finally:
+        await nli.close()

@@ -1,1 +1,1 @@
-"""The commands that work through files: eval, calibrate, benchmark and fit."""
+"""The commands that work through files (eval, calibrate, benchmark and fit), and what they share."""

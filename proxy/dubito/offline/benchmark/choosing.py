@@ -9,15 +9,22 @@ from msgspec import Struct
 
 from dubito.core.errors import SetupError, Skipped, Unavailable
 from dubito.core.generation import Generation
-from dubito.offline.benchmark.inputs import MultipleChoice
-from dubito.offline.benchmark.outputs import Choice, ChoiceOutputs
-from dubito.offline.benchmark.protocol import STYLES, Question, messages
-from dubito.offline.evaluation.asking import ChatClient, Passing, Rejected, a_few_at_a_time, ask
-from dubito.offline.evaluation.journal import Journal
-from dubito.offline.evaluation.progress import progress
-from dubito.offline.evaluation.record import digest
-from dubito.offline.evaluation.recording import draw_samples
-from dubito.offline.reading.rows import shown
+from dubito.offline.benchmark.figures import ChoiceOutputs, OptionScores
+from dubito.offline.benchmark.inputs import ChoiceTask
+from dubito.offline.benchmark.protocol import STYLES, ChoiceQuestion, messages
+from dubito.offline.client import (
+    NO_BUDGET,
+    ChatClient,
+    RequestRejected,
+    TransientError,
+    ask,
+    run_concurrently,
+)
+from dubito.offline.journal import Journal
+from dubito.offline.recording import draw_samples
+from dubito.offline.records import digest
+from dubito.offline.rows import quoted
+from dubito.offline.terminal import progress
 from dubito.text.labels import NO_LABEL, LabelProbabilities, from_logprobs, from_samples
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.sampler import UpstreamSampler
@@ -25,9 +32,6 @@ from dubito.wire.chat import CHAT
 from dubito.wire.objects import Members, raw
 
 log = logging.getLogger(__name__)
-
-NO_BUDGET = 10**9
-"""The user names the number of samples, so nothing else may cut it short."""
 
 # OpenAI's cap. The five that Dubito usually asks for could not show six options.
 _TOP_LOGPROBS = 20
@@ -39,7 +43,9 @@ _SAMPLE_TEMPERATURE = 1.0
 _LITTLE_MASS = 0.5
 
 
-class Reply(Struct, frozen=True):
+class ChoiceReply(Struct, frozen=True):
+    """The journal's entry for one question under one prompt."""
+
     key: str
     text: str
     found: LabelProbabilities | None
@@ -48,9 +54,11 @@ class Reply(Struct, frozen=True):
     """How many were counted, for want of logprobs."""
 
 
-class Chooser:
-    def __init__(self, asker: ChatClient, model: str, samples: int, journal: Journal[Reply]) -> None:
-        self._asker = asker
+class ChoiceAsker:
+    """Asks one model a multiple-choice task, in the most telling form of request that it takes."""
+
+    def __init__(self, client: ChatClient, model: str, samples: int, journal: Journal[ChoiceReply]) -> None:
+        self._client = client
         self._model = model
         self._samples = samples
         self._journal = journal
@@ -58,19 +66,19 @@ class Chooser:
         self._rejections: list[str] = []
         self._has_warned = False
 
-    async def answer(self, task: MultipleChoice, name: str) -> tuple[ChoiceOutputs, list[str]]:
+    async def answer(self, task: ChoiceTask, name: str) -> tuple[ChoiceOutputs, list[str]]:
         """The outputs, and notes for the user. One style at a time, so a server can cache the shared part."""
         calls = [(style, question) for style in STYLES for question in task.questions]
-        replies: dict[tuple[str, Question], Reply | None] = {}
+        replies: dict[tuple[str, ChoiceQuestion], ChoiceReply | None] = {}
         self._rejections = []
-        with progress(f"Asking {shown(self._model)}, {shown(name)}", len(calls)) as advance:
+        with progress(f"Asking {quoted(self._model)}, {quoted(name)}", len(calls)) as advance:
 
-            async def answer_one(call: tuple[str, Question]) -> None:
+            async def answer_one(call: tuple[str, ChoiceQuestion]) -> None:
                 style, question = call
                 replies[call] = await self._reply(question, messages(question, style, task.file))
                 advance()
 
-            await a_few_at_a_time(answer_one, calls)
+            await run_concurrently(answer_one, calls)
         given = [reply for call in calls if (reply := replies[call])]
         if not given:
             raise SetupError(f"{self._model} took no question. See {name}, {self._rejections[0]}")
@@ -78,34 +86,34 @@ class Chooser:
         by_prompt = {style: [_choice(q, replies[style, q]) for q in task.questions] for style in STYLES}
         return ChoiceOutputs(self._model, by_prompt, mass), self._notes(given, len(calls), mass)
 
-    async def _reply(self, question: Question, turns: list[dict[str, str]]) -> Reply | None:
+    async def _reply(self, question: ChoiceQuestion, turns: list[dict[str, str]]) -> ChoiceReply | None:
         key = digest(self._model, turns)
         reply = self._journal.get(key)
         if reply and reply.samples in (0, self._samples):
             return reply
         try:
             reply = await self._ask(key, {"messages": raw(turns)}, list(question.offered))
-        except Rejected as error:
+        except RequestRejected as error:
             self._rejections.append(f"{question.place}: {error}")
             return None
-        except (Passing, Unavailable) as error:
+        except (TransientError, Unavailable) as error:
             problem = str(error).rstrip(".")
             raise SetupError(f"{problem}. What has come is kept: run the same command to go on") from None
         self._journal.add(reply)
         return reply
 
-    async def _ask(self, key: str, body: Members, letters: Sequence[str]) -> Reply:
+    async def _ask(self, key: str, body: Members, letters: Sequence[str]) -> ChoiceReply:
         exchange, generation = await self._generate(body)
         found, count = from_logprobs(generation, letters), 0
         if isinstance(found, Skipped) and found != NO_LABEL:
             if not self._has_warned:
                 self._has_warned = True
                 message = "%s: %s, so each such call is sampled %d times"
-                log.warning(message, shown(self._model), found.message, self._samples)
+                log.warning(message, quoted(self._model), found.message, self._samples)
             sampler = UpstreamSampler(exchange, _SAMPLE_TEMPERATURE)
             await draw_samples(sampler, self._samples)
             found, count = from_samples(sampler.samples, letters), self._samples
-        return Reply(key, generation.text, None if isinstance(found, Skipped) else found, count)
+        return ChoiceReply(key, generation.text, None if isinstance(found, Skipped) else found, count)
 
     async def _generate(self, body: Members) -> tuple[Exchange, Generation]:
         """By the most telling form of request that the model takes, which is then kept to."""
@@ -114,7 +122,7 @@ class Chooser:
             exchange = self._exchange(body, form)
             try:
                 generation = (await ask(exchange)).generation
-            except Passing:
+            except TransientError:
                 raise
             except SetupError:  # If the form is not to blame, the last attempt fails the same way.
                 continue
@@ -128,13 +136,13 @@ class Chooser:
 
     def _exchange(self, body: Members, form: _Form) -> Exchange:
         body = body if form == "bare" else {**body, **_SHORT}
-        exchange = self._asker.exchange(self._model, body, NO_BUDGET)
+        exchange = self._client.exchange(self._model, body, NO_BUDGET)
         if form != "many logprobs" or "logprobs" in exchange.refused_fields(exchange.shape):
             return exchange
         wanted = CHAT.logprob_fields(body, _TOP_LOGPROBS, exchange.backend.logprobs_as_count)
-        return self._asker.exchange(self._model, {**body, **wanted}, NO_BUDGET)
+        return self._client.exchange(self._model, {**body, **wanted}, NO_BUDGET)
 
-    def _notes(self, replies: Sequence[Reply], total: int, mass: float) -> list[str]:
+    def _notes(self, replies: Sequence[ChoiceReply], total: int, mass: float) -> list[str]:
         notes = []
         unanswered = "They count as wrong, with all options equally likely."
 
@@ -144,7 +152,7 @@ class Chooser:
         if rejections := self._rejections:
             notes.append(f"{share(len(rejections))} were rejected. {unanswered} See {min(rejections)}")
         if blank := [reply.text for reply in replies if reply.found is None]:
-            notes.append(f"{share(len(blank))} gave no letter, as in {shown(blank[0])}. {unanswered}")
+            notes.append(f"{share(len(blank))} gave no letter, as in {quoted(blank[0])}. {unanswered}")
         if counted := sum(bool(reply.samples) for reply in replies):
             notes.append(f"{share(counted)} gave no logprobs, so {self._samples} samples were counted.")
         if mass < _LITTLE_MASS:
@@ -157,8 +165,8 @@ def _was_still_thinking(generation: Generation) -> bool:
     return generation.truncated and (not text or text.startswith("<think>"))
 
 
-def _choice(question: Question, reply: Reply | None) -> Choice:
+def _choice(question: ChoiceQuestion, reply: ChoiceReply | None) -> OptionScores:
     count = len(question.offered)
-    return Choice(
+    return OptionScores(
         reply.found.probabilities if reply and reply.found else [1 / count] * count, question.answer
     )

@@ -1,20 +1,110 @@
-"""From a model's outputs to its figures: calibrate on one half of the questions, and test on the other."""
+"""A model's outputs and its figures: calibrate on half of the questions, and test on the other half."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
+
+from msgspec import Struct
 
 from dubito.calibration import conformal
-from dubito.offline.benchmark.outputs import Choice, ChoiceOutputs, FreeFormOutputs
+from dubito.calibration.conformal import Method
 from dubito.offline.benchmark.protocol import split
-from dubito.offline.benchmark.results import Figures, ModelResult, Run, TaskResult
-
-_BINS = 10
+from dubito.offline.metrics import calibration_error
 
 
-def of_choices(outputs: ChoiceOutputs, alpha: float) -> ModelResult:
+class SetFigures(Struct, frozen=True, kw_only=True):
+    accuracy: float
+    set_size: float
+    coverage: float
+    uacc: float | None
+    """None for free-form answers, as it needs a number of options."""
+    perplexity: float
+    perplexity_coverage: float
+    ece: float
+
+
+class ConformalRun(SetFigures, frozen=True, kw_only=True):
+    """One prompt under one conformal score."""
+
+    prompt: str | None
+    method: Method
+    threshold: float | None
+    """None if it is infinite: no set reaches the coverage, and each holds all that was seen."""
+
+
+class ModelResult(SetFigures, frozen=True, kw_only=True):
+    """One model's figures on one task: the means of its runs."""
+
+    model: str
+    calibration_questions: int
+    test_questions: int
+    option_mass: float | None = None
+    reachable_coverage: float | None = None
+    """For free-form answers: the most that can be promised."""
+    runs: list[ConformalRun]
+
+    @property
+    def is_out_of_reach(self) -> bool:
+        return any(run.threshold is None for run in self.runs)
+
+
+class TaskResult(Struct, frozen=True):
+    """One task's table."""
+
+    name: str
+    kind: Literal["multiple_choice", "free_form"]
+    models: list[ModelResult]
+    """The most accurate first."""
+
+
+class Benchmark(Struct, frozen=True, kw_only=True):
+    """What `dubito benchmark` saves. Fields may be added within a version, but none renamed."""
+
+    format_version: Literal[1] = 1
+    coverage: float
+    """What was asked for."""
+    tasks: list[TaskResult]
+    mean: TaskResult | None
+    """Over the multiple-choice tasks, if there are several, for the models that took them all."""
+    notes: list[str]
+
+
+class OptionScores(Struct, frozen=True, gc=False):
+    """One question's probability for each option, and the position of the right one."""
+
+    probabilities: Sequence[float]
+    answer: int
+
+
+class SampledMeanings(Struct, frozen=True, gc=False):
+    """One question's samples by meaning, and the meanings that are right."""
+
+    meanings: Sequence[int]
+    """Each sample's."""
+    right: Sequence[int]
+
+
+class ChoiceOutputs(Struct, frozen=True):
+    """What a model made of a multiple-choice task, live or stored."""
+
+    model: str
+    by_prompt: dict[str, list[OptionScores]]
+    """The same questions under each prompt."""
+    mass: float | None = None
+    """The mean probability that fell on the options before they were made to add up to 1, if it is known."""
+
+
+class FreeFormOutputs(Struct, frozen=True):
+    """What a model made of a free-form task."""
+
+    model: str
+    questions: list[SampledMeanings]
+
+
+def choice_result(outputs: ChoiceOutputs, alpha: float) -> ModelResult:
+    """A model's figures on a multiple-choice task."""
     calibrating, testing = split(len(next(iter(outputs.by_prompt.values()))))
     runs = [
         run
@@ -32,8 +122,8 @@ def of_choices(outputs: ChoiceOutputs, alpha: float) -> ModelResult:
 
 
 def choice_runs(
-    calibration: Sequence[Choice], test: Sequence[Choice], alpha: float, prompt: str
-) -> list[Run]:
+    calibration: Sequence[OptionScores], test: Sequence[OptionScores], alpha: float, prompt: str
+) -> list[ConformalRun]:
     right = [[row.answer] for row in test]
     # Equal probabilities throughout are no answer, and must not score by the luck of "A" being right.
     is_answered = [len(set(row.probabilities)) > 1 for row in test]
@@ -45,11 +135,12 @@ def choice_runs(
         sets = [conformal.prediction_set(row.probabilities, method, threshold) for row in test]
         found = _set_figures(sets, right, threshold)
         uacc = plain["accuracy"] * math.sqrt(options) / found["set_size"]
-        runs.append(Run(prompt=prompt, method=method, uacc=uacc, **plain, **found))
+        runs.append(ConformalRun(prompt=prompt, method=method, uacc=uacc, **plain, **found))
     return runs
 
 
-def of_meanings(outputs: FreeFormOutputs, alpha: float) -> ModelResult:
+def meaning_result(outputs: FreeFormOutputs, alpha: float) -> ModelResult:
+    """A model's figures on a free-form task, where a set holds meanings."""
     calibration, test = ([outputs.questions[i] for i in half] for half in split(len(outputs.questions)))
     scores = [conformal.meaning_score(row.meanings, row.right) for row in calibration]
     threshold = conformal.quantile(scores, alpha)
@@ -60,7 +151,7 @@ def of_meanings(outputs: FreeFormOutputs, alpha: float) -> ModelResult:
         [place for place, meaning in enumerate(found) if meaning in row.right]
         for found, row in zip(counts, test, strict=True)
     ]
-    run = Run(
+    run = ConformalRun(
         prompt=None,
         method="lac",
         uacc=None,
@@ -78,11 +169,12 @@ def of_meanings(outputs: FreeFormOutputs, alpha: float) -> ModelResult:
 
 
 def ranked(models: Sequence[ModelResult]) -> list[ModelResult]:
+    """The most accurate model first, and of equals the one with smaller sets."""
     return sorted(models, key=lambda result: (-result.accuracy, result.set_size))
 
 
 def mean_of(tasks: Sequence[TaskResult]) -> TaskResult | None:
-    """Each task counts the same, whatever its size."""
+    """The table of means over multiple-choice tasks. Each counts the same, whatever its size."""
     tables = [{m.model: m for m in task.models} for task in tasks if task.kind == "multiple_choice"]
     if len(tables) < 2:
         return None
@@ -92,14 +184,6 @@ def mean_of(tasks: Sequence[TaskResult]) -> TaskResult | None:
 
 def perplexity(probabilities: Sequence[float]) -> float:
     return math.exp(-math.fsum(p * math.log(p) for p in probabilities if p))
-
-
-def calibration_error(confidences: Sequence[float], is_right: Sequence[bool]) -> float:
-    """The expected calibration error, over ten bins of equal width."""
-    gaps = [0.0] * _BINS
-    for confidence, outcome in zip(confidences, is_right, strict=True):
-        gaps[min(int(confidence * _BINS), _BINS - 1)] += outcome - confidence
-    return sum(map(abs, gaps)) / len(confidences)
 
 
 def _plain_figures(
@@ -135,9 +219,9 @@ def _coverage(sets: Sequence[list[int]], right: Sequence[Sequence[int]]) -> floa
     return fmean(any(truth in found for truth in truths) for found, truths in zip(sets, right, strict=True))
 
 
-def _means(parts: Sequence[Figures]) -> dict[str, Any]:
+def _means(parts: Sequence[SetFigures]) -> dict[str, Any]:
     """UAcc too is averaged as it stands, not worked out again from the means, as in the authors' table."""
-    columns = {name: [getattr(part, name) for part in parts] for name in Figures.__struct_fields__}
+    columns = {name: [getattr(part, name) for part in parts] for name in SetFigures.__struct_fields__}
     return {name: None if None in values else fmean(values) for name, values in columns.items()}
 
 

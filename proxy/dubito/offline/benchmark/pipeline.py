@@ -2,28 +2,48 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
 from dubito.core.errors import SetupError
-from dubito.offline.benchmark import figures
-from dubito.offline.benchmark.choosing import Chooser, Reply
-from dubito.offline.benchmark.inputs import FreeForm, MultipleChoice, Recorded, Stored, Task
-from dubito.offline.benchmark.meanings import Grouped, group_samples
-from dubito.offline.benchmark.outputs import ChoiceOutputs
-from dubito.offline.benchmark.results import ModelResult, Results, TaskResult
-from dubito.offline.evaluation.asking import ChatClient
-from dubito.offline.evaluation.journal import Journal
-from dubito.offline.evaluation.pipeline import Parts
-from dubito.offline.evaluation.progress import progress
-from dubito.offline.evaluation.record import Record
-from dubito.offline.evaluation.recording import record_answers
+from dubito.core.evidence import Context, Meanings, Samples
+from dubito.core.generation import Generation, Prompt
+from dubito.core.judging import Judge
+from dubito.offline.benchmark.choosing import ChoiceAsker, ChoiceReply
+from dubito.offline.benchmark.figures import (
+    Benchmark,
+    ChoiceOutputs,
+    FreeFormOutputs,
+    ModelResult,
+    SampledMeanings,
+    TaskResult,
+    choice_result,
+    mean_of,
+    meaning_result,
+    ranked,
+)
+from dubito.offline.benchmark.inputs import ChoiceTask, FreeFormTask, RecordedTask, StoredTask, Task
+from dubito.offline.client import ChatClient
+from dubito.offline.journal import Journal
+from dubito.offline.labelling import Resources
+from dubito.offline.outcomes import RecordScorer, code_version
+from dubito.offline.recording import record_answers
+from dubito.offline.records import Record, digest, matches
+from dubito.offline.rows import quoted
+from dubito.offline.terminal import progress
 from dubito.policy.plan import Plan
+from dubito.scoring.examining import NO_CONTEXT
+from dubito.scoring.gather import Evidence, gather
+from dubito.text.folding import normalised
+from dubito.upstream.budget import Budget
+from dubito.upstream.consultant import UpstreamAuxiliaryModel
 
 
-class Job(Struct, frozen=True):
+class BenchmarkJob(Struct, frozen=True):
+    """What `dubito benchmark` was asked to do."""
+
     folder: Path
     models: Sequence[str]
     coverage: float
@@ -31,82 +51,97 @@ class Job(Struct, frozen=True):
     """How many samples to draw, and how."""
 
 
-async def benchmark(job: Job, tasks: Mapping[str, Task], parts: Parts) -> Results:
+async def benchmark(job: BenchmarkJob, tasks: Mapping[str, Task], resources: Resources) -> Benchmark:
+    """Get each model's outputs on each task, and rank the models."""
     notes: list[str] = []
     results = []
-    for name, task in (await _answered(job, tasks, parts, notes)).items():
-        if isinstance(task, Stored):
-            models = [model async for model in _of_choices(task.outputs, 1 - job.coverage)]
-            results.append(TaskResult(name, "multiple_choice", figures.ranked(models)))
+    for name, task in (await _answered(job, tasks, resources, notes)).items():
+        if isinstance(task, StoredTask):
+            models = await _of_choices(task.outputs, 1 - job.coverage)
+            results.append(TaskResult(name, "multiple_choice", ranked(models)))
             notes += [f"{name}: {note}" for note in (*task.notes, *_unlike_prompts(task.outputs))]
         else:
-            models = await _of_samples(job, name, task, parts, notes)
-            results.append(TaskResult(name, "free_form", figures.ranked(models)))
-    mean = figures.mean_of(results)
-    return Results(coverage=job.coverage, tasks=results, mean=mean, notes=[*notes, *parts.notes])
+            models = await _of_samples(job, name, task, resources, notes)
+            results.append(TaskResult(name, "free_form", ranked(models)))
+    mean = mean_of(results)
+    return Benchmark(coverage=job.coverage, tasks=results, mean=mean, notes=[*notes, *resources.notes])
 
 
 async def _answered(
-    job: Job, tasks: Mapping[str, Task], parts: Parts, notes: list[str]
-) -> dict[str, Stored | Recorded]:
-    answered: dict[str, Stored | Recorded] = {}
+    job: BenchmarkJob, tasks: Mapping[str, Task], resources: Resources, notes: list[str]
+) -> dict[str, StoredTask | RecordedTask]:
+    answered: dict[str, StoredTask | RecordedTask] = {}
     async with contextlib.AsyncExitStack() as stack:
-        asker: ChatClient | None = None
+        client: ChatClient | None = None
         for name, task in tasks.items():
-            if isinstance(task, Stored | Recorded):
+            if isinstance(task, StoredTask | RecordedTask):
                 answered[name] = task
                 continue
-            asker = asker or await stack.enter_async_context(parts.asker(f"{name} holds questions to ask"))
-            models = job.models or [await asker.only_model()]
-            if isinstance(task, MultipleChoice):
-                answered[name] = await _choose(job, name, task, asker, models, notes)
+            client = client or await stack.enter_async_context(
+                resources.client(f"{name} holds questions to ask")
+            )
+            models = job.models or [await client.only_model()]
+            if isinstance(task, ChoiceTask):
+                answered[name] = await _choose(job, name, task, client, models, notes)
             else:
-                answered[name] = await _sample(job, name, task, asker, models, notes)
+                answered[name] = await _sample(job, name, task, client, models, notes)
     return answered
 
 
 async def _choose(
-    job: Job, name: str, task: MultipleChoice, asker: ChatClient, models: Sequence[str], notes: list[str]
-) -> Stored:
+    job: BenchmarkJob,
+    name: str,
+    task: ChoiceTask,
+    client: ChatClient,
+    models: Sequence[str],
+    notes: list[str],
+) -> StoredTask:
     found = []
-    with Journal(job.folder / "choices.jsonl", Reply) as journal:
+    with Journal(job.folder / "choices.jsonl", ChoiceReply) as journal:
         for model in models:
-            outputs, more = await Chooser(asker, model, job.plan.max_samples, journal).answer(task, name)
+            outputs, more = await ChoiceAsker(client, model, job.plan.max_samples, journal).answer(task, name)
             found.append(outputs)
             notes += [f"{name}, {model}: {note}" for note in more]
-    return Stored(found, [])
+    return StoredTask(found, [])
 
 
 async def _sample(
-    job: Job, name: str, task: FreeForm, asker: ChatClient, models: Sequence[str], notes: list[str]
-) -> Recorded:
+    job: BenchmarkJob,
+    name: str,
+    task: FreeFormTask,
+    client: ChatClient,
+    models: Sequence[str],
+    notes: list[str],
+) -> RecordedTask:
     by_model: dict[str, list[Record]] = {}
     for model in models:
-        records, more = await record_answers(task.questions, asker, model, job.plan, job.folder)
+        records, more = await record_answers(task.questions, client, model, job.plan, job.folder)
         by_model[model] = sorted((record for record in records if record.samples), key=lambda r: r.id)
         if len(by_model[model]) < 2:
             raise SetupError(" ".join([f"{model} gave no samples on {name}.", *more]))
         notes += [f"{name}, {model}: {note}" for note in more]
-    return Recorded(by_model)
+    return RecordedTask(by_model)
 
 
-async def _of_choices(found: Sequence[ChoiceOutputs], alpha: float) -> AsyncIterator[ModelResult]:
+async def _of_choices(found: Sequence[ChoiceOutputs], alpha: float) -> list[ModelResult]:
+    models = []
     with progress("Calibrating", len(found)) as advance:
         for outputs in found:
-            yield figures.of_choices(outputs, alpha)
+            models.append(choice_result(outputs, alpha))
             advance()
             await asyncio.sleep(0)  # Lets Ctrl-C through.
+    return models
 
 
 async def _of_samples(
-    job: Job, name: str, task: Recorded, parts: Parts, notes: list[str]
+    job: BenchmarkJob, name: str, task: RecordedTask, resources: Resources, notes: list[str]
 ) -> list[ModelResult]:
     models = []
-    with Journal(job.folder / "meanings.jsonl", Grouped, is_paid_for=False) as journal:
-        async with parts.scorer(needs_judge=True) as scorer:
+    with Journal(job.folder / "meanings.jsonl", GroupedSamples, is_paid_for=False) as journal:
+        async with resources.scorer(needs_judge=True) as scorer:
             for model, records in task.by_model.items():
                 outputs, more = await group_samples(model, records, scorer, job.plan, journal)
-                models.append(figures.of_meanings(outputs, 1 - job.coverage))
+                models.append(meaning_result(outputs, 1 - job.coverage))
                 notes += [f"{name}, {model}: {note}" for note in more]
     return models
 
@@ -114,8 +149,70 @@ async def _of_samples(
 def _unlike_prompts(found: Sequence[ChoiceOutputs]) -> list[str]:
     most = max(len(outputs.by_prompt) for outputs in found)
     fewer = ", ".join(outputs.model for outputs in found if len(outputs.by_prompt) < most)
-    return (
-        [f"These have fewer than {most} prompts, so their means are not like for like: {fewer}."]
-        if fewer
-        else []
+    note = f"These have fewer than {most} prompts, so their means are not like for like: {fewer}."
+    return [note] if fewer else []
+
+
+class GroupedSamples(Struct, frozen=True):
+    key: str
+    meanings: tuple[int, ...]
+
+
+async def group_samples(
+    model: str, records: Sequence[Record], scorer: RecordScorer, plan: Plan, journal: Journal[GroupedSamples]
+) -> tuple[FreeFormOutputs, list[str]]:
+    """The outputs, and notes for the user. Every record has samples."""
+    version = code_version()
+    questions, failures = [], []
+    with progress(f"Grouping the samples of {quoted(model)}", len(records)) as advance:
+        for record in records:
+            samples, judge = record.samples[: plan.max_samples], _judge(record, scorer, plan)
+            key = digest(version, judge.name, scorer.judge_model, record.body, record.answer, samples)
+            if known := journal.get(key):
+                meanings = known.meanings
+            elif found := (evidence := await _gather(record, samples, scorer, judge, plan)).find(Meanings):
+                journal.add(GroupedSamples(key, meanings := found.of_samples))
+            else:
+                failures.append(evidence.why_absent(Meanings))
+                texts = [normalised(sample.text) for sample in samples]
+                meanings = tuple(map(texts.index, texts))
+            questions.append(SampledMeanings(meanings, _right(meanings, samples, record.gold)))
+            advance()
+            await asyncio.sleep(0)  # Grouping may never wait for anything, and Ctrl-C must get through.
+    notes = [
+        f"For {len(failures):,} questions only equal texts were grouped, because {why.message}."
+        for why in failures[:1]
+        if why
+    ]
+    if (fewest := min(len(question.meanings) for question in questions)) < plan.max_samples:
+        notes.append(f"Questions have as few as {fewest} samples, not {plan.max_samples}.")
+    return FreeFormOutputs(model, questions), notes
+
+
+def _judge(record: Record, scorer: RecordScorer, plan: Plan) -> Judge:
+    model, budget = scorer.judge_model or record.model, Budget(plan.max_extra_tokens)
+    auxiliary = UpstreamAuxiliaryModel(scorer.caller, model, budget)
+    return scorer.engine.judge_of(record.request.prompt, record.text, auxiliary)[0]
+
+
+async def _gather(
+    record: Record, samples: tuple[Generation, ...], scorer: RecordScorer, judge: Judge, plan: Plan
+) -> Evidence:
+    given = Evidence(
+        {
+            Prompt: record.request.prompt,
+            Generation: record.answer,
+            Samples: Samples(samples),
+            Context: NO_CONTEXT,
+            Judge: judge,
+            Plan: plan,
+        }
     )
+    deadline = asyncio.get_running_loop().time() + plan.deadline_seconds
+    providers = scorer.engine.registry.providers_for((), (Meanings,))
+    return await gather(providers, given, deadline, sum(sample.size for sample in samples))
+
+
+def _right(meanings: Sequence[int], samples: Sequence[Generation], gold: Sequence[str]) -> list[int]:
+    """A meaning is graded by its first sample, as that is what a set would show."""
+    return [m for m in dict.fromkeys(meanings) if matches(samples[meanings.index(m)].text, gold)]

@@ -47,7 +47,9 @@ _TYPE_BY_SOURCE = {
 }
 
 
-class Question(Struct, frozen=True):
+class ChoiceQuestion(Struct, frozen=True):
+    """A multiple-choice question, with the position of its right option."""
+
     place: str
     text: str
     options: tuple[str, ...]
@@ -67,11 +69,12 @@ class Question(Struct, frozen=True):
 
 
 def measured(rows: Sequence[T]) -> list[T]:
+    """The rows that are not kept for demonstrations."""
     return [row for index, row in enumerate(rows) if index not in HELD_OUT]
 
 
-def messages(question: Question, style: str, file: Sequence[Question]) -> list[dict[str, str]]:
-    """Demonstrations are turns of their own, which shows a chat model that a letter is all that is wanted."""
+def messages(question: ChoiceQuestion, style: str, file: Sequence[ChoiceQuestion]) -> list[dict[str, str]]:
+    """The messages that pose a question. Demonstrations are turns, to show that only a letter is wanted."""
     kind = question.task_type
     instruction = {"shared": _SHARED, "task": kind.instruction}.get(style)
     turns = [("system", f"{instruction} {_ONLY_THE_LETTER}")] if instruction else []
@@ -87,7 +90,7 @@ def split(count: int, seed: int = _SPLIT_SEED) -> tuple[list[int], list[int]]:
     return order[tested:], order[:tested]
 
 
-def _posed(question: Question) -> str:
+def _posed(question: ChoiceQuestion) -> str:
     context = [f"{question.task_type.context_name}: {question.context}"] if question.context else []
     options = (f"{letter}. {text}" for letter, text in question.offered.items())
     return "\n".join([*context, f"Question: {question.text}", *options, "Answer:"])

@@ -1,18 +1,25 @@
 """Read multiple-choice questions, in the shapes that the common data sets and spreadsheets have."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from string import ascii_uppercase
 from typing import Any
 
 from msgspec import Struct
 
-from dubito.offline.benchmark.answer_key import Keyed, right_options
-from dubito.offline.benchmark.protocol import MOST_OPTIONS, Question
-from dubito.offline.reading import values
-from dubito.offline.reading.json_rows import is_json, json_rows
-from dubito.offline.reading.rows import BadInput, Row, field_of, shown, squeezed
-from dubito.offline.reading.tables import Header, table_rows
+from dubito.offline.benchmark.protocol import MOST_OPTIONS, ChoiceQuestion
+from dubito.offline.formats import HeaderRule, rows_in
+from dubito.offline.rows import (
+    BadInput,
+    FileRow,
+    as_json,
+    as_list,
+    as_text,
+    at_place,
+    field_of,
+    name_key,
+    quoted,
+)
 
 _QUESTION = ("question", "questions", "questionstem", "questiontext", "stem", "prompt", "query", "input")
 _CONTEXT = ("context", "passage", "article")
@@ -28,28 +35,35 @@ _USUAL_COLUMNS = 8
 _BARE_COLUMNS = ("question", "A", "B", "C", "D", "answer")
 
 
+class AnswerKey(Struct, frozen=True):
+    place: str
+    options: dict[str, str]
+    """By the keys that the file gives them."""
+    answer: str
+
+
 class _Draft(Struct, frozen=True):
     text: str
     context: str
     source: str
-    keyed: Keyed
+    keyed: AnswerKey
 
 
-def read_questions(text: str) -> list[Question] | None:
-    """None if no row has options, so that the questions are free-form."""
-    rows = list(json_rows(text) if is_json(text) else table_rows(text, _HEADER))
+def read_questions(text: str) -> list[ChoiceQuestion] | None:
+    """Read multiple-choice questions. None if no row has options, so that they are free-form."""
+    rows = list(rows_in(text, _HEADER))
     if not any(map(_has_options, rows)):
         return None
     drafts = [_draft(row) for row in rows]
     answers = right_options([draft.keyed for draft in drafts])
     return [
-        Question(d.keyed.place, d.text, tuple(d.keyed.options.values()), answer, d.context, d.source)
+        ChoiceQuestion(d.keyed.place, d.text, tuple(d.keyed.options.values()), answer, d.context, d.source)
         for d, answer in zip(drafts, answers, strict=True)
     ]
 
 
 def _is_header(names: Sequence[str]) -> bool:
-    known, fields = set(map(squeezed, names)), set(map(field_of, names))
+    known, fields = set(map(name_key, names)), set(map(field_of, names))
     has_question = known.intersection(_QUESTION) or "messages" in fields
     return bool(has_question and (known.intersection(_ANSWER) or fields & {"answer", "gold", "correct"}))
 
@@ -58,22 +72,22 @@ def _implied_header(cells: Sequence[str]) -> Sequence[str] | None:
     return _BARE_COLUMNS if len(cells) == len(_BARE_COLUMNS) and cells[-1].strip() in list("ABCD") else None
 
 
-_HEADER = Header(_is_header, "question, A, B, C, D and answer, or question and gold", _implied_header)
+_HEADER = HeaderRule(_is_header, "question, A, B, C, D and answer, or question and gold", _implied_header)
 
 
-def _fields(row: Row) -> dict[str, Any]:
+def _fields(row: FileRow) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, value in row.pairs:
-        key = squeezed(name)
+        key = name_key(name)
         is_read = key in (*_QUESTION, *_OPTIONS, *_ANSWER) or _OPTION_COLUMN.fullmatch(key)
         if value is not None and found.setdefault(key, value) != value and is_read:
-            raise BadInput(f"{shown(name)} is given twice. Rename or remove one", row.place)
+            raise BadInput(f"{quoted(name)} is given twice. Rename or remove one", row.place)
     if isinstance(nested := found.get("question"), dict):  # As ARC and CommonsenseQA are published.
         found |= {"question": nested.get("stem", ""), "choices": nested.get("choices", [])}
     return found
 
 
-def _has_options(row: Row) -> bool:
+def _has_options(row: FileRow) -> bool:
     fields = _fields(row)
     return any(name in fields for name in _OPTIONS) or len(_columns(fields)) > 1
 
@@ -88,24 +102,22 @@ def _columns(fields: dict[str, Any]) -> dict[str, Any]:
     return dict(sorted(columns.items(), key=lambda column: (len(column[0]), column[0])))
 
 
-def _draft(row: Row) -> _Draft:
+def _draft(row: FileRow) -> _Draft:
     fields = _fields(row)
 
     def first(field: str, names: Sequence[str]) -> str:
-        return next((values.text(field, fields[name]).strip() for name in names if name in fields), "")
+        return next((as_text(field, fields[name]).strip() for name in names if name in fields), "")
 
-    try:
+    with at_place(row.place):
         if not (question := first("question", _QUESTION)):
             raise BadInput("there is no question. Add one, or remove the row")
         options = _options(fields)
         if not (answer := first("answer", _ANSWER)):
-            raise BadInput(f"{shown(question)} has no answer. Add the right option's letter as answer")
-        passages = values.items([fields.get(name) for name in _CONTEXT], is_table=False)
-        context = "\n\n".join(values.text("context", passage).strip() for passage in passages)
-    except BadInput as error:
-        raise BadInput(str(error), row.place) from None
+            raise BadInput(f"{quoted(question)} has no answer. Add the right option's letter as answer")
+        passages = as_list([fields.get(name) for name in _CONTEXT], is_table=False)
+        context = "\n\n".join(as_text("context", passage).strip() for passage in passages)
     source = str(fields.get("source", "")).strip()
-    return _Draft(question, context, source, Keyed(row.place, options, answer))
+    return _Draft(question, context, source, AnswerKey(row.place, options, answer))
 
 
 def _options(fields: dict[str, Any]) -> dict[str, str]:
@@ -113,7 +125,7 @@ def _options(fields: dict[str, Any]) -> dict[str, str]:
     given = next((fields[name] for name in _OPTIONS if name in fields), None) or _columns(fields)
     if isinstance(given, str):
         is_nested = given.lstrip().startswith(("[", "{"))
-        given = values.nested("choices", given) if is_nested else re.split(r"[|\n]", given)
+        given = as_json("choices", given) if is_nested else re.split(r"[|\n]", given)
     if isinstance(given, list) and all(isinstance(item, dict) and "text" in item for item in given):
         given = {name: [item.get(name) for item in given] for name in ("text", "label")}
     if isinstance(given, dict) and isinstance(given.get("text"), list):
@@ -121,14 +133,81 @@ def _options(fields: dict[str, Any]) -> dict[str, str]:
         is_labelled = isinstance(labels, list) and len(set(map(str, labels))) == len(texts)
         given = dict(zip(map(str, given["label"]), texts, strict=False)) if is_labelled else texts
     if not isinstance(given, dict | list) or not 2 <= len(given) <= MOST_OPTIONS:
-        raise BadInput(f"the choices are {shown(given)}. Give 2 to {MOST_OPTIONS}, as a list or in columns")
+        raise BadInput(f"the choices are {quoted(given)}. Give 2 to {MOST_OPTIONS}, as a list or in columns")
     pairs = list(given.items() if isinstance(given, dict) else zip(ascii_uppercase, given, strict=False))
     if all(re.fullmatch("[A-Za-z]", str(key)) for key, _ in pairs):
         pairs.sort(key=lambda pair: str(pair[0]).upper())
     options = {
-        str(key).strip(): values.text("an option", text).strip() for key, text in pairs if text is not None
+        str(key).strip(): as_text("an option", text).strip() for key, text in pairs if text is not None
     }
     options = {key: text for key, text in options.items() if text}
     if len(options) < 2:
-        raise BadInput(f"the choices are {shown(given)}. Give two or more that are not empty")
+        raise BadInput(f"the choices are {quoted(given)}. Give two or more that are not empty")
     return options
+
+
+def right_options(rows: Sequence[AnswerKey]) -> list[int]:
+    """Each row's right option, by the one reading that fits all: a "2" may be a position or a text."""
+    readings = {name: [read(row) for row in rows] for name, read in _READINGS.items()}
+    fitting = {
+        name: [option for option in found if option is not None]
+        for name, found in readings.items()
+        if None not in found
+    }
+    if not fitting:
+        name, closest = min(readings.items(), key=lambda reading: reading[1].count(None))
+        row = rows[closest.index(None)]
+        others = f", and the others are {name}" if set(closest) != {None} else ""
+        problem = f"the answer {quoted(row.answer)} names none of the {len(row.options)} options{others}"
+        raise BadInput(f"{problem}. Write the right option's letter", row.place)
+    # Guessing between two readings would spoil all figures unnoticed.
+    (name, found), *rivals = fitting.items()
+    for rival, other in rivals if name != _BY_KEY else ():
+        if other != found:
+            problem = f"the answers, such as {quoted(rows[0].answer)}, may be {name} or {rival}"
+            raise BadInput(f"{problem}. Write them as letters", rows[0].place)
+    return found
+
+
+def _by_key(row: AnswerKey) -> int | None:
+    """Also "(b)", "Option B" and "B. Paris"."""
+    keys, texts = [key.upper() for key in row.options], list(row.options.values())
+    found = re.fullmatch(r"(?is)(?:(?:option|choice)[ _]?)?\(?([a-z]|\d+)(?:\.0+|[.):]\s*(.*))?", row.answer)
+    if not found:
+        return None
+    key = found[1].upper()
+    if key.isalpha() and not any(map(str.isalpha, keys)):
+        keys = list(ascii_uppercase[: len(keys)])
+    return keys.index(key) if key in keys and found[2] in (None, "", texts[keys.index(key)]) else None
+
+
+def _by_text(row: AnswerKey) -> int | None:
+    texts = list(row.options.values())
+    if row.answer in texts:
+        return texts.index(row.answer)
+    folded = [text.casefold() for text in texts]
+    return folded.index(row.answer.casefold()) if folded.count(row.answer.casefold()) == 1 else None
+
+
+def _by_position(first: int) -> Callable[[AnswerKey], int | None]:
+    def read(row: AnswerKey) -> int | None:
+        number = re.fullmatch(r"(\d\d?)(?:[.,]0+)?", row.answer)
+        # Where an option is blank, the others keep their numbers.
+        keys = [key.upper() for key in row.options]
+        position = int(number[1]) - first if number else -1
+        if not 0 <= position < len(ascii_uppercase):
+            return None
+        if all(key in ascii_uppercase for key in keys):
+            return keys.index(ascii_uppercase[position]) if ascii_uppercase[position] in keys else None
+        return position if position < len(keys) else None
+
+    return read
+
+
+_BY_KEY = "the options' letters"
+_READINGS: dict[str, Callable[[AnswerKey], int | None]] = {
+    _BY_KEY: _by_key,
+    "positions from 0": _by_position(0),
+    "positions from 1": _by_position(1),
+    "the options' texts": _by_text,
+}

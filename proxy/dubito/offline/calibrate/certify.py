@@ -13,13 +13,15 @@ from msgspec import Struct
 from numpy.typing import NDArray
 from scipy.stats import binom, norm
 
-Floats = NDArray[np.float64]
+from dubito.offline.metrics import Floats
 
 _STEPS = 200
 _POWER = 0.8
 
 
-class Labelled(Struct, frozen=True):
+class LabelledScores(Struct, frozen=True):
+    """Answers' calibrated scores, and whether each answer is wrong."""
+
     scores: Floats
     """Infinite for an answer that passes at no threshold."""
     is_wrong: NDArray[np.bool_]
@@ -39,7 +41,9 @@ def fewest_passes(max_error: float, delta: float) -> int:
     return math.ceil(math.log(delta) / math.log1p(-max_error))
 
 
-def certified(tested: Labelled, thresholds: Sequence[float], max_error: float, delta: float) -> float | None:
+def certified(
+    tested: LabelledScores, thresholds: Sequence[float], max_error: float, delta: float
+) -> float | None:
     """The last of `thresholds` before the first that fails."""
     found = None
     for threshold in thresholds:
@@ -49,14 +53,14 @@ def certified(tested: Labelled, thresholds: Sequence[float], max_error: float, d
     return found
 
 
-def sequence(fitted: Labelled, max_error: float) -> list[float]:
+def sequence(fitted: LabelledScores, max_error: float) -> list[float]:
     """The thresholds to test: from the one likeliest to succeed on other data, to the loosest."""
     thresholds = _candidates(fitted.scores)
     start = max(thresholds, key=lambda threshold: _margin(fitted, threshold, max_error), default=0.0)
     return [threshold for threshold in thresholds if threshold >= start]
 
 
-def answers_needed(fitted: Labelled, max_error: float, delta: float) -> int | None:
+def answers_needed(fitted: LabelledScores, max_error: float, delta: float) -> int | None:
     """Roughly how many answers a test needs to succeed four times in five. None if no number would do."""
     margin = max((_margin(fitted, t, max_error) for t in _candidates(fitted.scores)), default=0.0)
     if margin <= 0:
@@ -73,7 +77,7 @@ def _candidates(scores: Floats) -> list[float]:
     return [round(float(score) + 5e-5, 5) for score in np.unique(slices)]
 
 
-def _margin(fitted: Labelled, threshold: float, max_error: float) -> float:
+def _margin(fitted: LabelledScores, threshold: float, max_error: float) -> float:
     """Proportional to the z-score that a test would have."""
     passes = fitted.scores < threshold
     # The labels' own error rate is noisy where few pass, and the scores' is smooth but may be biased.

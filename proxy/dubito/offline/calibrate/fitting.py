@@ -7,22 +7,26 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from dubito.calibration import conformal
 from dubito.calibration.calibration import (
     HISTOGRAM_BINS,
+    SHIPPED_SCORE,
     AnswerGuarantee,
     Calibration,
     ClaimGuarantee,
+    Regression,
     SetGuarantee,
     bin_of,
     features,
 )
+from dubito.calibration.conformal import claim_threshold
 from dubito.core.errors import SetupError
 from dubito.offline.calibrate import certify
-from dubito.offline.calibrate.examples import FITTING_SHARE, Example, Split
-from dubito.offline.calibrate.factuality import claim_threshold
-from dubito.offline.calibrate.regression import fit_regressions
+from dubito.offline.calibrate.examples import FITTING_SHARE, AnswerSplit, LabelledAnswer
+from dubito.offline.learning import fit_logistic
+from dubito.offline.metrics import Floats
 
 CONFIDENCE = 0.95
 _DELTA = 0.05
@@ -31,15 +35,17 @@ _FEWEST_TO_FIT = 10
 _FLAGS_NOTHING = 1.0001
 
 
-class Aims(Struct, frozen=True):
+class WantedBounds(Struct, frozen=True):
+    """The guarantees that the user asked for."""
+
     max_error: float | None = None
     claim_error: float | None = None
     coverage: float | None = None
     set_method: conformal.Method = "lac"
 
 
-def calibrate(parts: Split, aims: Aims, at_any_temperature: bool = False) -> Calibration:
-    """All examples have one method."""
+def calibrate(parts: AnswerSplit, aims: WantedBounds, at_any_temperature: bool = False) -> Calibration:
+    """Fit and certify a calibration. All examples have one method."""
     drawn = [example for example in (*parts.fitting, *parts.certifying) if example.is_drawn]
     if not drawn:
         raise SetupError("There is no label that may certify")
@@ -60,19 +66,21 @@ def calibrate(parts: Split, aims: Aims, at_any_temperature: bool = False) -> Cal
     return calibration
 
 
-def labelled(calibration: Calibration, examples: Sequence[Example]) -> certify.Labelled:
+def labelled(calibration: Calibration, examples: Sequence[LabelledAnswer]) -> certify.LabelledScores:
     """Scored answers as the served rule sees them: a flagged claim or field fails one at any threshold."""
     seen = [example.seen for example in examples]
     scores = [math.inf if calibration.has_flagged_part(one) else calibration.probability(one) for one in seen]
     is_wrong = [example.is_wrong for example in examples]
-    return certify.Labelled(np.array(scores, dtype=np.float64), np.array(is_wrong, dtype=np.bool_))
+    return certify.LabelledScores(np.array(scores, dtype=np.float64), np.array(is_wrong, dtype=np.bool_))
 
 
-def _scored(examples: Sequence[Example]) -> list[Example]:
+def _scored(examples: Sequence[LabelledAnswer]) -> list[LabelledAnswer]:
     return [example for example in examples if example.seen.score is not None]
 
 
-def _require_enough(fitting: Sequence[Example], certifying: Sequence[Example], max_error: float) -> None:
+def _require_enough(
+    fitting: Sequence[LabelledAnswer], certifying: Sequence[LabelledAnswer], max_error: float
+) -> None:
     to_fit, to_pass = sum(e.is_drawn for e in fitting), certify.fewest_passes(max_error, _DELTA)
     if to_fit < _FEWEST_TO_FIT or len(certifying) < to_pass:
         least = math.ceil(max(_FEWEST_TO_FIT / FITTING_SHARE, to_pass / (1 - FITTING_SHARE)))
@@ -84,7 +92,10 @@ def _require_enough(fitting: Sequence[Example], certifying: Sequence[Example], m
 
 
 def _with_answers(
-    calibration: Calibration, fitting: Sequence[Example], certifying: Sequence[Example], max_error: float
+    calibration: Calibration,
+    fitting: Sequence[LabelledAnswer],
+    certifying: Sequence[LabelledAnswer],
+    max_error: float,
 ) -> Calibration:
     regressions = fit_regressions(
         [features(example.seen.score or 0, example.seen.signals) for example in fitting],
@@ -104,11 +115,13 @@ def _with_answers(
     )
 
 
-def _threshold(fitted: certify.Labelled, tested: certify.Labelled, max_error: float) -> float | None:
+def _threshold(
+    fitted: certify.LabelledScores, tested: certify.LabelledScores, max_error: float
+) -> float | None:
     return certify.certified(tested, certify.sequence(fitted, max_error), max_error, _DELTA)
 
 
-def _what_would_do(fitted: certify.Labelled, tested: certify.Labelled, max_error: float) -> str:
+def _what_would_do(fitted: certify.LabelledScores, tested: certify.LabelledScores, max_error: float) -> str:
     advice = [f"No threshold can be certified to keep the error at {percent(max_error)}"]
     have = len(fitted.scores) + len(tested.scores)
     needed = math.ceil((certify.answers_needed(fitted, max_error, _DELTA) or 0) / (1 - FITTING_SHARE))
@@ -128,7 +141,7 @@ def _what_would_do(fitted: certify.Labelled, tested: certify.Labelled, max_error
     return ". ".join(advice)
 
 
-def _claims(examples: Sequence[Example], max_error: float, is_part: bool) -> ClaimGuarantee:
+def _claims(examples: Sequence[LabelledAnswer], max_error: float, is_part: bool) -> ClaimGuarantee:
     factual = [example for example in examples if example.seen.case.kind == "factual"]
     if len(factual) < (least := conformal.fewest_scores(max_error)):
         least = math.ceil(least / FITTING_SHARE) if is_part else least
@@ -137,14 +150,14 @@ def _claims(examples: Sequence[Example], max_error: float, is_part: bool) -> Cla
     return ClaimGuarantee(min(threshold, _FLAGS_NOTHING), max_error)
 
 
-def labelled_parts(example: Example) -> list[tuple[float, bool]]:
-    """Where a wrong answer's claims are not labelled, any of them may be the false one."""
+def labelled_parts(example: LabelledAnswer) -> list[tuple[float, bool]]:
+    """Each part's score, and whether it is true. A wrong answer's unlabelled claims all count as false."""
     parts = example.seen.parts
     are_true = example.parts_true or (not example.is_wrong,) * len(parts)
     return [(part.score, is_true) for part, is_true in zip(parts, are_true, strict=True)]
 
 
-def _sets(examples: Sequence[Example], coverage: float, method: conformal.Method) -> SetGuarantee:
+def _sets(examples: Sequence[LabelledAnswer], coverage: float, method: conformal.Method) -> SetGuarantee:
     has_labels = any(example.seen.case.has_labels for example in examples)
     scores = [
         min((conformal.SCORES[method](e.seen.options)[at] for at in e.right_options), default=math.inf)
@@ -167,4 +180,54 @@ def _sets(examples: Sequence[Example], coverage: float, method: conformal.Method
 
 
 def percent(share: float) -> str:
+    """A share as a percentage, with no needless digits."""
     return f"{100 * share:.4g}%"
+
+
+_FOLDS = 5
+# Cross-validation chooses how far the signals may move the score. With few labels, that is not at all.
+_PENALTIES = (math.inf, 30.0, 3.0)
+# Enough to keep weights finite when the shipped score separates the labels.
+_SLIGHT_PENALTY = 0.1
+
+
+def fit_regressions(
+    rows: Sequence[dict[str, float]], is_wrong: Sequence[bool], is_drawn: Sequence[bool]
+) -> tuple[Regression, ...]:
+    """One on the signals that all rows have, if they help, and one on the shipped score alone.
+
+    Rows that were not drawn at random, such as complaints, are wrong more often than traffic is. They get a
+    bias of their own, which is then dropped, so that they teach the weights but not the level.
+    """
+    shared = sorted(set.intersection(*map(set, rows)) - {SHIPPED_SCORE})
+    signals = np.array([[row[name] for name in shared] for row in rows]).reshape(len(rows), -1)
+    centre, spread = signals.mean(axis=0), signals.std(axis=0)
+    spread[spread < 1e-9] = math.inf
+    fixed = [[1, not drawn, row[SHIPPED_SCORE]] for row, drawn in zip(rows, is_drawn, strict=True)]
+    inputs = np.hstack([np.array(fixed, dtype=np.float64), (signals - centre) / spread])
+    outcomes, fold = np.array(is_wrong), np.arange(len(rows)) % _FOLDS
+
+    def regression(penalty: float) -> Regression:
+        bias, _, of_score, *standardised = _fit(inputs, outcomes, penalty)
+        weights = np.array(standardised) / spread
+        named = {name: round(float(weight), 6) for name, weight in zip(shared, weights, strict=True)}
+        return Regression(
+            round(float(bias - weights @ centre), 6),
+            {SHIPPED_SCORE: round(float(of_score), 6), **{name: w for name, w in named.items() if w}},
+        )
+
+    def held_out_loss(penalty: float) -> float:
+        weights = np.array([_fit(inputs[fold != k], outcomes[fold != k], penalty) for k in range(_FOLDS)])
+        logits = (inputs * weights[fold]).sum(axis=1)
+        return float(np.logaddexp(0, np.where(outcomes, -logits, logits)).sum())
+
+    best = min(_PENALTIES, key=held_out_loss)
+    return tuple(regression(penalty) for penalty in dict.fromkeys((best, math.inf)))
+
+
+def _fit(inputs: Floats, is_wrong: NDArray[np.bool_], penalty: float) -> Floats:
+    """No weight is negative, so that more doubt never lowers a score, on data unlike these either."""
+    count, is_used = inputs.shape[1] - 3, math.isfinite(penalty)
+    penalties = [*[_SLIGHT_PENALTY] * 3, *[penalty if is_used else 0] * count]
+    bounds = [(None, None), (None, None), (0, None), *[(0, None if is_used else 0)] * count]
+    return fit_logistic(inputs, is_wrong, penalties, prior=[0, 0, 1, *[0] * count], bounds=bounds)

@@ -1,96 +1,44 @@
-"""An evaluation from start to end: answer, grade, score, sum up."""
+"""An evaluation from start to end: answer, grade and score, then the figures and their caveats."""
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
-from pathlib import Path
-from typing import Protocol
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
 
+import numpy as np
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from dubito.core.errors import SetupError
-from dubito.offline.evaluation.asking import ChatClient
-from dubito.offline.evaluation.grading import MATCH, by_match, by_model
-from dubito.offline.evaluation.journal import Journal
-from dubito.offline.evaluation.notes import caveats
-from dubito.offline.evaluation.outcomes import Outcome, RecordScorer, score_all
-from dubito.offline.evaluation.record import Record
-from dubito.offline.evaluation.recording import record_answers
-from dubito.offline.evaluation.results import AnswerResult, Results
-from dubito.offline.evaluation.summary import Run, profile_result, signal_results
+from dubito.offline import metrics
+from dubito.offline.evaluation.results import AnswerResult, Detection, Evaluation, ProfileResult, SignalResult
+from dubito.offline.labelling import FileJob, Resources, answer_and_grade
+from dubito.offline.outcomes import FAULTS, OVERLOOKED, Outcome, labelled_claims, score_all, scores_journal
+from dubito.offline.records import Record
 from dubito.policy.plan import Plan
 
 
-class Parts(Protocol):
-    """What the command wires up. Models are slow to load, so each step starts only what it needs."""
-
-    @property
-    def scoring_settings(self) -> str: ...
-
-    @property
-    def notes(self) -> Sequence[str]:
-        """What did not start as asked."""
-
-    def asker(self, purpose: str) -> AbstractAsyncContextManager[ChatClient]: ...
-
-    def scorer(
-        self, needs_judge: bool, signals: Sequence[str] = ()
-    ) -> AbstractAsyncContextManager[RecordScorer]:
-        """A new one each time: verdicts cached under one profile would make the next look fast."""
+class ProfileRun(Struct, frozen=True):
+    plan: Plan
+    outcomes: Sequence[Outcome]
+    """One for each record."""
 
 
-class Job(Struct, frozen=True):
-    file: Path
-    folder: Path
-    plans: Sequence[Plan]
-    """Cheapest first."""
-    model: str | None
-    grader: str | None
-
-    @property
-    def grading_model(self) -> str | None:
-        return None if self.grader == MATCH else self.grader
-
-
-async def evaluate(job: Job, records: Sequence[Record], parts: Parts) -> Results:
-    records, notes = await labelled(job, records, parts)
+async def evaluate(job: FileJob, records: Sequence[Record], resources: Resources) -> Evaluation:
+    """Measure how well each of the job's plans, and each signal, detects the wrong answers."""
+    records, notes = await answer_and_grade(job, records, resources)
     _require_both_classes(records, notes)
     has_samples = any(record.samples for record in records)
     runs = []
-    with Journal(job.folder / "scores.jsonl", Outcome, is_paid_for=False) as journal:
+    with scores_journal(job.folder) as journal:
         for plan in job.plans:
             needs_judge = bool(plan.max_samples and has_samples) or plan.context is not False
-            async with parts.scorer(needs_judge, plan.signals) as scorer:
+            async with resources.scorer(needs_judge, plan.signals) as scorer:
                 runs.append(
-                    Run(plan, await score_all(records, scorer, plan, parts.scoring_settings, journal))
+                    ProfileRun(
+                        plan, await score_all(records, scorer, plan, resources.scoring_settings, journal)
+                    )
                 )
-    return _results(job, records, runs, [*notes, *parts.notes, *caveats(records, runs)])
-
-
-async def labelled(job: Job, records: Sequence[Record], parts: Parts) -> tuple[list[Record], list[str]]:
-    questions = [record for record in records if record.answer is None]
-    if job.grader and not any(record.gold for record in records):
-        raise SetupError(f"--grader compares with gold answers, and {job.file} has none. Add them as gold")
-    notes: list[str] = []
-    if questions or job.grading_model:
-        purpose = f"{job.file}, {questions[0].place} has no answer" if questions else "--grader names a model"
-        async with parts.asker(purpose) as asker:
-            if questions:
-                model = job.model or _model_named_in(questions) or await asker.only_model()
-                records, notes = await record_answers(records, asker, model, job.plans[-1], job.folder)
-            if job.grading_model:
-                graded, more_notes = await by_model(records, asker, job.grading_model, job.folder)
-                return graded, notes + more_notes
-    return by_match(records, keep_labels=job.grader is None), notes
-
-
-def _model_named_in(questions: Sequence[Record]) -> str | None:
-    names = {question.model for question in questions if question.model}
-    if len(names) > 1:
-        raise SetupError(
-            f"The questions name {len(names)} models, and a run asks one. Choose it with --model"
-        )
-    return next(iter(names), None)
+    return _results(job, records, runs, [*notes, *resources.notes, *caveats(records, runs)])
 
 
 def _require_both_classes(records: Sequence[Record], notes: Sequence[str]) -> None:
@@ -105,8 +53,10 @@ def _require_both_classes(records: Sequence[Record], notes: Sequence[str]) -> No
         raise SetupError(" ".join([problem, f"{fix}, or use more rows.", *notes]))
 
 
-def _results(job: Job, records: Sequence[Record], runs: Sequence[Run], notes: list[str]) -> Results:
-    return Results(
+def _results(
+    job: FileJob, records: Sequence[Record], runs: Sequence[ProfileRun], notes: list[str]
+) -> Evaluation:
+    return Evaluation(
         file=job.file.name,
         models=sorted({record.model for record in records if record.model}),
         count=len(records),
@@ -127,3 +77,139 @@ def _results(job: Job, records: Sequence[Record], runs: Sequence[Run], notes: li
             for index, record in enumerate(records)
         ],
     )
+
+
+_CURVE_POINTS = 50
+
+
+def detection(
+    scores: Sequence[float | None], is_wrong: Sequence[bool], groups: Sequence[int] | None = None
+) -> Detection:
+    counts = Detection(count=len(scores), wrong=sum(is_wrong), unscored=scores.count(None))
+    if not metrics.has_both_classes(is_wrong) or set(scores) <= {None, OVERLOOKED}:
+        return counts
+    ranked, labels = _ranked(scores), np.array(is_wrong)
+    is_scored = ranked < np.inf
+    scored_only = ranked[is_scored], labels[is_scored]
+    return replace(
+        counts,
+        auroc=metrics.auroc(ranked, labels),
+        auroc_interval=metrics.bootstrap_interval(ranked, labels, groups=groups),
+        auc_pr=metrics.average_precision(ranked, labels),
+        prr=metrics.prediction_rejection_ratio(ranked, labels),
+        auroc_scored_only=metrics.auroc(*scored_only) if metrics.has_both_classes(scored_only[1]) else None,
+    )
+
+
+def profile_result(records: Sequence[Record], run: ProfileRun) -> ProfileResult:
+    scores = [outcome.score for outcome in run.outcomes]
+    measured = _measured(run.plan.profile, "score", scores, records, run)
+    curve = []
+    if measured.answers.auroc is not None:
+        accuracy = metrics.retained_accuracy(_ranked(scores), _is_wrong(records))
+        curve = [float(accuracy[len(scores) * step // _CURVE_POINTS]) for step in range(_CURVE_POINTS)]
+    return ProfileResult(
+        **asdict(measured),
+        judges=_tally(outcome.judge for outcome in run.outcomes if outcome.judge),
+        claims=_claim_detection(records, run),
+        accuracy_after_rejection=curve,
+    )
+
+
+def signal_results(records: Sequence[Record], runs: Sequence[ProfileRun]) -> list[SignalResult]:
+    """Best first. Each has the richest run's values, at the cost of the first run that gave them."""
+    results = []
+    for name in dict.fromkeys(name for run in runs for name in run.plan.signals):
+        having = [run for run in runs if name in run.plan.signals]
+        values = [[outcome.signals.get(name) for outcome in run.outcomes] for run in having]
+        is_absent = all(value is None for value in values[-1])
+        run = having[-1 if is_absent else values.index(values[-1])]
+        results.append(_measured(name, name, values[-1], records, run))
+    return sorted(results, key=lambda result: (result.answers.auroc is None, -(result.answers.auroc or 0)))
+
+
+def _measured(
+    name: str, skipped_as: str, scores: Sequence[float | None], records: Sequence[Record], run: ProfileRun
+) -> SignalResult:
+    reasons = (
+        outcome.skipped.get(skipped_as) or outcome.skipped.get("score")
+        for score, outcome in zip(scores, run.outcomes, strict=True)
+        if score is None
+    )
+    return SignalResult(
+        name=name,
+        profile=run.plan.profile,
+        answers=detection(scores, _is_wrong(records)),
+        unscored_reasons=_tally(why.message if why else "no reason was given" for why in reasons),
+        samples_per_answer=fmean(outcome.samples for outcome in run.outcomes),
+        seconds_per_answer=fmean(outcome.seconds for outcome in run.outcomes),
+    )
+
+
+def _claim_detection(records: Sequence[Record], run: ProfileRun) -> Detection | None:
+    claims = [
+        (score, is_wrong, number)
+        for number, (record, outcome) in enumerate(zip(records, run.outcomes, strict=True))
+        for score, is_wrong in labelled_claims(record, outcome.claims)
+    ]
+    return detection(*zip(*claims, strict=True)) if claims else None
+
+
+def _ranked(scores: Sequence[float | None]) -> metrics.Floats:
+    """What was not checked gives no comfort, so it ties for the most doubtful."""
+    return np.array([np.inf if score is None else score for score in scores])
+
+
+def _is_wrong(records: Sequence[Record]) -> list[bool]:
+    return [not record.correct for record in records]
+
+
+def _tally(items: Iterable[str]) -> dict[str, int]:
+    return dict(Counter(items).most_common())
+
+
+# With fewer in either class, AUROC's interval is wider than the differences between most signals.
+_FEW = 30
+
+
+def caveats(records: Sequence[Record], runs: Sequence[ProfileRun]) -> Iterator[str]:
+    wrong = sum(not record.correct for record in records)
+    fewest, kind = min((wrong, "wrong"), (len(records) - wrong, "right"))
+    if not fewest:
+        yield f"No answer is {kind} as a whole, so only claims are measured."
+    elif fewest < _FEW:
+        yield f"Few answers are {kind} ({fewest}), so the figures and their intervals are rough."
+    if any(record.unsupported is not None for record in records) and not any(r.plan.context for r in runs):
+        yield "The file marks what its context does not support. Give --context to check answers against it."
+    for run in runs:
+        for caveat in (*_about_samples(records, run), *_about_the_judge(run), *_about_faults(run)):
+            yield f"{run.plan.profile}: {caveat}."
+
+
+def _about_samples(records: Sequence[Record], run: ProfileRun) -> Iterator[str]:
+    wanted = run.plan.max_samples
+    if short := [len(record.samples) for record in records if len(record.samples) < wanted]:
+        have = f"{min(short)} to {max(short)}" if min(short) < max(short) else f"{short[0] or 'none'}"
+        yield f"it wants up to {wanted} samples, and used what there is: {have} for {len(short):,} answers"
+
+
+def _about_the_judge(run: ProfileRun) -> Iterator[str]:
+    fallbacks = Counter(o.skipped["judge"].message for o in run.outcomes if "judge" in o.skipped)
+    for why, count in fallbacks.most_common():
+        yield f"the judge fell back to lexical on {count:,} of {len(run.outcomes):,} answers: {why}"
+    judges = Counter(o.judge for o in run.outcomes if o.judge and "judge" not in o.skipped)
+    if len(judges) > 1:
+        shares = ", ".join(f"{name} {count:,}" for name, count in judges.most_common())
+        yield f"the figures mix judges, chosen by each answer's language: {shares}"
+
+
+def _about_faults(run: ProfileRun) -> Iterator[str]:
+    faults = Counter(
+        message
+        for outcome in run.outcomes
+        for message in {
+            why.message for name, why in outcome.skipped.items() if why.code in FAULTS and name != "judge"
+        }
+    )
+    for why, count in faults.most_common():
+        yield f"on {count:,} of {len(run.outcomes):,} answers, {why}"

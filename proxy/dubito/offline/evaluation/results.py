@@ -1,14 +1,18 @@
-"""What an evaluation found. As JSON, its names are a contract with users' programs."""
+"""What an evaluation found, and the tables and remarks that the terminal and the page make of it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
 
 from msgspec import Struct
 
-from dubito.offline.evaluation.record import LabelSource
+from dubito.offline.records import LabelSource, label_sources
+from dubito.offline.terminal import NO_FIGURE, aligned
 
 FORMAT_VERSION = 1
 
 
 class Detection(Struct, frozen=True, kw_only=True):
-    """Over every item, with the unscored ranked as most doubtful. None if nothing tells the items apart."""
+    """How well scores rank wrong items first, the unscored as most doubtful. None if nothing parts them."""
 
     count: int
     wrong: int
@@ -20,8 +24,8 @@ class Detection(Struct, frozen=True, kw_only=True):
     auroc_scored_only: float | None = None
 
 
-class Measured(Struct, frozen=True, kw_only=True):
-    """A profile's score, or one signal."""
+class SignalResult(Struct, frozen=True, kw_only=True):
+    """The detection and cost of one signal, or of a profile's score."""
 
     name: str
     profile: str
@@ -32,7 +36,9 @@ class Measured(Struct, frozen=True, kw_only=True):
     seconds_per_answer: float
 
 
-class ProfileResult(Measured, frozen=True, kw_only=True):
+class ProfileResult(SignalResult, frozen=True, kw_only=True):
+    """A profile's figures, for answers and for claims."""
+
     judges: dict[str, int]
     claims: Detection | None
     accuracy_after_rejection: list[float]
@@ -40,13 +46,17 @@ class ProfileResult(Measured, frozen=True, kw_only=True):
 
 
 class AnswerResult(Struct, frozen=True):
+    """One answer's label, and its score under each profile."""
+
     id: str
     correct: bool
     graded_by: LabelSource
     scores: dict[str, float | None]
 
 
-class Results(Struct, frozen=True, kw_only=True):
+class Evaluation(Struct, frozen=True, kw_only=True):
+    """What `dubito eval` saves. As JSON, its names are a contract with users' programs."""
+
     format_version: int = FORMAT_VERSION
     file: str
     models: list[str]
@@ -56,6 +66,112 @@ class Results(Struct, frozen=True, kw_only=True):
     grader: str | None
     context: bool
     profiles: list[ProfileResult]
-    signals: list[Measured]
+    signals: list[SignalResult]
     notes: list[str]
     answers: list[AnswerResult]
+
+
+_DETECTION = ("AUROC", "95% interval", "AUC-PR", "PRR", "Unscored")
+_COST = ("Samples", "Time")
+
+
+class ResultRow(Struct, frozen=True):
+    name: str
+    detection: Detection
+    cells: tuple[str, ...]
+
+
+class ResultTable(Struct, frozen=True):
+    """A table with its cells as text."""
+
+    title: str
+    columns: tuple[str, ...]
+    lines: list[ResultRow]
+
+
+def tables(results: Evaluation) -> Iterator[ResultTable]:
+    """The tables of profiles, claims and signals."""
+    yield ResultTable("Profile", (*_DETECTION, *_COST), [_line(profile) for profile in results.profiles])
+    if claims := [ResultRow(p.name, p.claims, _cells(p.claims)) for p in results.profiles if p.claims]:
+        counted = [ResultRow(c.name, c.detection, (*c.cells, *_counts(c.detection))) for c in claims]
+        yield ResultTable("Claims", (*_DETECTION, "Count", "Wrong"), counted)
+    if signals := [_line(signal) for signal in results.signals if signal.answers.auroc is not None]:
+        yield ResultTable("Signal", (*_DETECTION, *_COST), signals)
+
+
+def overview(results: Evaluation) -> list[tuple[str, str]]:
+    """What was evaluated, as labels and values."""
+    judges = dict.fromkeys(name for profile in results.profiles for name in profile.judges)
+    return [
+        (
+            "Answers",
+            f"{results.count:,}, of which {results.wrong:,} wrong ({results.wrong / results.count:.1%})",
+        ),
+        ("Labels", label_sources(results.labels, results.grader)),
+        ("Judge", (", ".join(judges) or "none was needed") + (", with context" if results.context else "")),
+        *([("Model", ", ".join(results.models))] if results.models else []),
+    ]
+
+
+def remarks(results: Evaluation) -> Iterator[str]:
+    """The notes, and what went unscored and why."""
+    yield from results.notes
+    for profile in results.profiles:
+        if reasons := profile.unscored_reasons:
+            rest = profile.answers.auroc_scored_only
+            most = ", most" if len(reasons) > 1 else ""
+            yield (
+                f"{profile.name}: {profile.answers.unscored:,} unscored{most} "
+                f"because {next(iter(reasons))}."
+                + ("" if rest is None else f" AUROC on the rest is {rest:.3f}.")
+            )
+    absent = defaultdict(list)
+    for signal in results.signals:
+        if signal.answers.unscored == signal.answers.count:
+            absent[next(iter(signal.unscored_reasons))].append(signal.name)
+    for why, names in absent.items():
+        yield f"Not measured, because {why}: {', '.join(names)}."
+    if any(
+        line.detection.unscored and line.detection.auroc is not None
+        for t in tables(results)
+        for line in t.lines
+    ):
+        yield "Nothing unscored is dropped: in every figure it ties for the most doubtful."
+
+
+def duration(seconds: float) -> str:
+    """A time for people, in seconds or milliseconds."""
+    if seconds >= 1:
+        return f"{seconds:.1f} s"
+    return f"{seconds * 1000:.0f} ms" if seconds >= 0.01 else f"{seconds * 1000:.1f} ms"
+
+
+def _line(measured: SignalResult) -> ResultRow:
+    cost = (f"{measured.samples_per_answer:.1f}", duration(measured.seconds_per_answer))
+    return ResultRow(measured.name, measured.answers, (*_cells(measured.answers), *cost))
+
+
+def _cells(found: Detection) -> tuple[str, ...]:
+    interval = "–".join(map(_figure, found.auroc_interval)) if found.auroc_interval else NO_FIGURE
+    share = found.unscored / found.count
+    unscored = "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+    return _figure(found.auroc), interval, _figure(found.auc_pr), _figure(found.prr), unscored
+
+
+def _counts(found: Detection) -> tuple[str, str]:
+    return f"{found.count:,}", f"{found.wrong / found.count:.1%}"
+
+
+def _figure(value: float | None) -> str:
+    return NO_FIGURE if value is None else f"{value:.3f}"
+
+
+def lines(results: Evaluation) -> Iterator[str]:
+    """The evaluation as plain lines, which read the same in a terminal, a pipe and a log."""
+    yield from (f"{label:<9}{value}" for label, value in overview(results))
+    rows: list[tuple[str, ...]] = []
+    for table in tables(results):
+        rows += [(), (table.title, *table.columns), *((line.name, *line.cells) for line in table.lines)]
+    yield from aligned(rows)
+    yield ""
+    yield from (f"- {remark}" for remark in remarks(results))

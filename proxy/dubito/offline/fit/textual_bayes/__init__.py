@@ -1,1 +1,1 @@
-"""What `dubito fit textual-bayes` runs. `pipeline` is the way in, and `chain` is the sampler."""
+"""What `dubito fit textual-bayes` runs. `prompts` is the way in, and `chain` is the sampler."""

@@ -7,14 +7,13 @@ from msgspec import Struct
 from dubito.core.backend import GENERIC
 from dubito.core.errors import SetupError, Unavailable
 from dubito.core.generation import Message, Messages
-from dubito.offline.evaluation.asking import ChatClient, RateLimited, ask, with_retries
-from dubito.offline.evaluation.journal import Journal
-from dubito.offline.evaluation.record import digest
+from dubito.offline.client import NO_BUDGET, ChatClient, RateLimited, ask, with_retries
+from dubito.offline.journal import Journal
+from dubito.offline.records import digest
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.probe import UpstreamProbe
 from dubito.wire.objects import raw
 
-_NO_LIMIT = 10**9
 _TRIAL = (Message("user", "Say yes."),)
 _NEEDS = "Textual Bayes needs an upstream that scores given text: vLLM, SGLang, TGI or local:MODEL"
 
@@ -23,22 +22,26 @@ class Unscorable(SetupError):
     """The upstream's tokens do not spell this text, though they may spell others."""
 
 
-class Call(Struct, frozen=True, omit_defaults=True):
+class JournaledCall(Struct, frozen=True, omit_defaults=True):
+    """The result of one call: a text or a log probability."""
+
     key: str
     text: str = ""
     logprob: float = 0.0
 
 
-class Spent(Struct):
+class Spending(Struct):
     calls: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
 
 
-class PaidModel:
-    def __init__(self, asker: ChatClient, name: str, journal: Journal[Call]) -> None:
-        self.spent = Spent()
-        self._asker, self._name, self._journal = asker, name, journal
+class JournaledModel:
+    """A model that writes and scores texts, and pays for no call twice."""
+
+    def __init__(self, client: ChatClient, name: str, journal: Journal[JournaledCall]) -> None:
+        self.spent = Spending()
+        self._client, self._name, self._journal = client, name, journal
         self._unfiltered: dict[str, object] = {"temperature": 1, "repetition_penalty": 1}
 
     async def require_scoring(self) -> None:
@@ -62,18 +65,18 @@ class PaidModel:
     async def score(self, messages: Messages, text: str) -> float:
         """The log probability that the reply begins with `text`."""
 
-        async def call(key: str) -> Call:
-            return Call(key, logprob=await self._force(messages, text))
+        async def call(key: str) -> JournaledCall:
+            return JournaledCall(key, logprob=await self._force(messages, text))
 
         return (await self._once(call, messages, text)).logprob
 
     async def _written(self, messages: Messages, settings: dict[str, object]) -> str:
-        async def call(key: str) -> Call:
-            return Call(key, await self._ask(self._exchange(messages, **settings)))
+        async def call(key: str) -> JournaledCall:
+            return JournaledCall(key, await self._ask(self._exchange(messages, **settings)))
 
         return (await self._once(call, messages, settings)).text
 
-    async def _once(self, call: Callable[[str], Awaitable[Call]], *asked: object) -> Call:
+    async def _once(self, call: Callable[[str], Awaitable[JournaledCall]], *asked: object) -> JournaledCall:
         key = digest(self._name, *asked)
         if (found := self._journal.get(key)) is None:
             self._journal.add(found := await call(key))
@@ -97,7 +100,9 @@ class PaidModel:
 
     def _exchange(self, messages: Messages, **settings: object) -> Exchange:
         body = {"messages": [{"role": one.role, "content": one.text} for one in messages], **settings}
-        return self._asker.exchange(self._name, {name: raw(value) for name, value in body.items()}, _NO_LIMIT)
+        return self._client.exchange(
+            self._name, {name: raw(value) for name, value in body.items()}, NO_BUDGET
+        )
 
     def _count(self, exchange: Exchange) -> None:
         extra, own = exchange.budget.usage, exchange.answer_tokens

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-Outcome = Literal["accepted", "rejected", "unchanged", "invalid"]
+StepOutcome = Literal["accepted", "rejected", "unchanged", "invalid"]
 
 # The paper's: of 20 steps it burns 2 and keeps every second.
 _BURNT_SHARE = 0.1
@@ -33,30 +33,36 @@ class Space(Protocol):
     async def log_likelihood(self, prompt: str) -> float: ...
 
 
-class State(Struct, frozen=True):
+class ChainState(Struct, frozen=True):
+    """A prompt, with the two terms of its posterior."""
+
     prompt: str
     log_prior: float
     log_likelihood: float
 
     @classmethod
-    async def of(cls, prompt: str, space: Space) -> "State":
+    async def of(cls, prompt: str, space: Space) -> "ChainState":
         return cls(prompt, await space.log_prior(prompt), await space.log_likelihood(prompt))
 
 
-class Step(Struct, frozen=True):
-    outcome: Outcome
-    state: State
+class ChainStep(Struct, frozen=True):
+    """One proposal's fate."""
+
+    outcome: StepOutcome
+    state: ChainState
     """Where the chain is afterwards."""
 
 
-def acceptance(old: State, new: State, forward: float, reverse: float, beta: float) -> float:
+def acceptance(old: ChainState, new: ChainState, forward: float, reverse: float, beta: float) -> float:
     """`forward` is ln q(new | old), and `reverse` is ln q(old | new)."""
     gain = new.log_prior - old.log_prior + beta * (new.log_likelihood - old.log_likelihood)
     return math.exp(min(gain + reverse - forward, 0.0))
 
 
-async def walk(space: Space, state: State, steps: int, beta: float, seed: int) -> AsyncIterator[Step]:
-    """A longer walk from the same seed begins with the shorter one."""
+async def walk(
+    space: Space, state: ChainState, steps: int, beta: float, seed: int
+) -> AsyncIterator[ChainStep]:
+    """Give the chain's steps. A longer walk from the same seed begins with the shorter one."""
     chance = random.Random(seed)
     for _ in range(steps):
         step = await _step(space, state, beta, chance)
@@ -64,22 +70,22 @@ async def walk(space: Space, state: State, steps: int, beta: float, seed: int) -
         yield step
 
 
-def kept(steps: Sequence[Step]) -> list[State]:
-    """After burn-in and thinning, counted from the end so that the last step is never wasted."""
+def kept(steps: Sequence[ChainStep]) -> list[ChainState]:
+    """The states left by burn-in and thinning, counted from the end so that the last step is never wasted."""
     settled = steps[int(_BURNT_SHARE * len(steps)) :]
     return [step.state for step in settled[::-_THINNING]][::-1]
 
 
-async def _step(space: Space, old: State, beta: float, chance: random.Random) -> Step:
+async def _step(space: Space, old: ChainState, beta: float, chance: random.Random) -> ChainStep:
     move, seed, luck = chance.getrandbits(_SEED_BITS), chance.getrandbits(_SEED_BITS), chance.random()
     proposed = await space.propose(old.prompt, move, seed)
     if proposed is None:  # To draw again would scale q by a factor that differs from prompt to prompt.
-        return Step("invalid", old)
+        return ChainStep("invalid", old)
     if proposed == old.prompt:
-        return Step("unchanged", old)
-    new = await State.of(proposed, space)
+        return ChainStep("unchanged", old)
+    new = await ChainState.of(proposed, space)
     forward = await space.log_proposal(proposed, old.prompt, move)
     reverse = await space.log_proposal(old.prompt, proposed, move)
     if luck < acceptance(old, new, forward, reverse, beta):
-        return Step("accepted", new)
-    return Step("rejected", old)
+        return ChainStep("accepted", new)
+    return ChainStep("rejected", old)

@@ -1,1 +1,0 @@
-"""`dubito fit c-lora`: Rahmati et al., "C-LoRA" (2025)."""

@@ -1,0 +1,107 @@
+"""A labelled answer or a question from a file, and whether an answer matches the gold ones."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from dubito.core.generation import Generation, Span
+from dubito.text.conclusion import conclusion
+from dubito.text.folding import normalised
+from dubito.text.labels import label_in
+from dubito.text.term import NOT, YES
+from dubito.text.terms import terms
+from dubito.wire.api import Request
+from dubito.wire.chat import CHAT
+from dubito.wire.objects import Members
+
+LabelSource = Literal["file", "match", "model"]
+
+
+class LabelledSpan(Struct, frozen=True):
+    """A claim that a file marks as true or false."""
+
+    span: Span
+    correct: bool
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    """One row of a file: a request, perhaps its answer and samples, and what says whether that is right."""
+
+    id: str
+    place: str
+    """Where it is in its file, for messages."""
+    model: str = ""
+    body: Members
+    """The chat request without its model: `messages`, and any settings."""
+    answer: Generation | None = None
+    """None for a question that is yet to be asked."""
+    samples: tuple[Generation, ...] = ()
+    gold: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    """The closed set that the answer is chosen from."""
+    correct: bool | None = None
+    """None until it is graded."""
+    graded_by: LabelSource = "file"
+    claims: tuple[LabelledSpan, ...] | None = None
+    unsupported: tuple[Span, ...] | None = None
+
+    @property
+    def request(self) -> Request:
+        return CHAT.read_request(self.body, self.model)
+
+    @property
+    def text(self) -> str:
+        return self.answer.text if self.answer else ""
+
+
+def label_sources(counts: Mapping[LabelSource, int], grader: str | None) -> str:
+    """Say how many labels came from where."""
+    sources = {
+        "file": "from the file",
+        "match": "by normalised match",
+        "model": f"model-labelled by {grader}",
+    }
+    return ", ".join(f"{count:,} {sources[source]}" for source, count in counts.items())
+
+
+def digest(*parts: object) -> str:
+    """A stable key for anything that can be written as JSON."""
+    return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()[:32]
+
+
+def matches(answer: str, gold: Iterable[str], labels: Sequence[str] = ()) -> bool:
+    """Whether an answer gives a gold one, whatever its case, accents, articles, inflection or numerals.
+
+    Worked reasoning is matched by its result, as the right number often turns up on the way to a wrong one.
+    """
+    if labels:
+        return label_in(answer, labels) in {label_in(accepted, labels) for accepted in gold} - {None}
+    result = conclusion(answer)
+    stated = result.of(answer) if result else answer
+    words, whole = _keys(stated), normalised(stated)
+    return any(normalised(accepted) == whole or _gives(words, _keys(accepted)) for accepted in gold)
+
+
+def _keys(text: str) -> list[str]:
+    """A word that is denied, as in "not Paris" but not in "No, Paris", is another word than the plain one."""
+    found = terms(text)
+    denied = {
+        term
+        for before, term in pairwise(found)
+        if before.key == NOT and text[before.end : term.start].isspace()
+    }
+    return [f"{NOT} {term.key}" if term in denied else term.key for term in found]
+
+
+def _gives(words: Sequence[str], gold: Sequence[str]) -> bool:
+    if gold in ([YES], [NOT]):  # "Yes, it is not far" does not say no.
+        return words[:1] == gold
+    # Room for a middle name, or for "4 July" against "July 4", but not for words from all over a passage.
+    width, wanted = len(gold) + 1, set(gold)
+    return any(
+        word in wanted and wanted <= set(words[start : start + width]) for start, word in enumerate(words)
+    )
