@@ -30,7 +30,7 @@ def minutes_of_work():
 
 
 def newest_worker():
-    workers = [child for child in psutil.Process().children() if "nli_model" in " ".join(child.cmdline())]
+    workers = [child for child in psutil.Process().children() if "nli.model" in " ".join(child.cmdline())]
     return max(workers, key=psutil.Process.create_time)
 
 
