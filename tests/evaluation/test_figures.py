@@ -1,9 +1,10 @@
 import pytest
 
 from dubito.core.generation import Span
+from dubito.core.records import ClaimLabel
 from dubito.offline.evaluation.pipeline import detection
 from dubito.offline.outcomes import OVERLOOKED, ScoredClaim, labelled_claims
-from dubito.offline.records import LabelledSpan, Record, matches
+from dubito.offline.records import Record, matches
 
 SCORED = [ScoredClaim(Span(0, 11), 0.9), ScoredClaim(Span(11, 20), 0.2), ScoredClaim(Span(20, 30), None)]
 
@@ -42,7 +43,9 @@ def test_no_scores_give_no_figure_rather_than_chance():
 
 def test_a_labelled_claim_takes_the_score_of_the_claim_that_covers_it():
     spans = (Span(0, 10), Span(10, 20), Span(20, 30), Span(30, 40))
-    record = Record(id="", place="", body={}, claims=tuple(LabelledSpan(span, False) for span in spans))
+    record = Record(
+        id="", place="", body={}, claims=tuple(ClaimLabel(span.start, span.end, False) for span in spans)
+    )
     assert [score for score, _ in labelled_claims(record, SCORED)] == [0.9, 0.2, None, OVERLOOKED]
 
 

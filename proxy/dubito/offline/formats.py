@@ -32,7 +32,7 @@ _FENCED = re.compile(r"(?s)(\s*+)```\w*(\n.*)```")
 def read_text(path: Path) -> str:
     """A file's text, with every line ending in a line feed."""
     with placed_in(path):
-        return decode(path.read_bytes())
+        return _decode(path.read_bytes())
 
 
 @contextlib.contextmanager
@@ -46,7 +46,7 @@ def placed_in(path: Path) -> Iterator[None]:
         raise SetupError(f"{path}{error.place and ', '}{error.place}: {error}") from None
 
 
-def decode(data: bytes) -> str:
+def _decode(data: bytes) -> str:
     """With every line ending in a line feed."""
     for signature, kind in _CONTAINERS.items():
         if data.startswith(signature):
@@ -70,14 +70,11 @@ def decode(data: bytes) -> str:
 
 
 def _as_windows_1252(data: bytes) -> str:
-    """Empty if that would garble it."""
-    is_partly_utf8 = not data.decode("utf-8", "ignore").isascii()
-    if is_partly_utf8 or _OTHER_SCRIPT.search(data):
-        return ""
-    try:
-        return data.decode("cp1252")
-    except UnicodeDecodeError:
-        return ""
+    """Empty if that would garble it, as when part of it is UTF-8."""
+    if data.decode("utf-8", "ignore").isascii() and not _OTHER_SCRIPT.search(data):
+        with contextlib.suppress(UnicodeDecodeError):
+            return data.decode("cp1252")
+    return ""
 
 
 _DELIMITERS = ",;\t|"

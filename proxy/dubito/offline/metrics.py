@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Scores = Sequence[float] | Floats
 Labels = Sequence[bool] | NDArray[np.bool_]
-Metric = Callable[[Scores, Labels], float]
 
 
 class OneClass(ValueError):
@@ -57,7 +56,7 @@ def retained_accuracy(scores: Scores, is_wrong: Labels) -> Floats:
 def bootstrap_interval(
     scores: Scores,
     is_wrong: Labels,
-    metric: Metric = auroc,
+    metric: Callable[[Scores, Labels], float] = auroc,
     *,
     groups: Sequence[int] | None = None,
     confidence: float = 0.95,

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from dubito.core.errors import Skipped
 from dubito.core.generation import Generation, Span
-from dubito.core.records import Observation
+from dubito.core.records import ClaimLabel, Observation
 from dubito.core.report import CompetingAnswer
 from dubito.core.sources import Access, GivenSamples
 from dubito.offline.journal import Journal
@@ -147,7 +147,7 @@ OVERLOOKED = -math.inf
 def labelled_claims(record: Record, scored: Sequence[ScoredClaim]) -> list[tuple[float | None, bool]]:
     """The score of each claim, and whether it is wrong."""
     if record.claims is not None:
-        return [(_score_of(label.span, scored), not label.correct) for label in record.claims]
+        return [(_score_of(label, scored), not label.correct) for label in record.claims]
     if record.unsupported is None:
         return []
     found = [
@@ -160,18 +160,18 @@ def labelled_claims(record: Record, scored: Sequence[ScoredClaim]) -> list[tuple
 def is_in_false_text(span: Span, record: Record) -> bool:
     """Whether the record's labels mark this part of its answer as false."""
     is_unsupported = any(_overlap(span, other) for other in record.unsupported or ())
-    return is_unsupported or any(not c.correct and _coincide(span, c.span) for c in record.claims or ())
+    return is_unsupported or any(not c.correct and _coincide(span, c) for c in record.claims or ())
 
 
-def _score_of(span: Span, scored: Sequence[ScoredClaim]) -> float | None:
+def _score_of(span: ClaimLabel, scored: Sequence[ScoredClaim]) -> float | None:
     scores = [claim.score for claim in scored if _coincide(claim.span, span)]
     return max((score for score in scores if score is not None), default=None) if scores else OVERLOOKED
 
 
-def _coincide(one: Span, other: Span) -> bool:
+def _coincide(one: Span, other: Span | ClaimLabel) -> bool:
     """Two splitters seldom cut at the very same place, so a sliver of a neighbour does not count."""
     return 2 * _overlap(one, other) > min(one.end - one.start, other.end - other.start)
 
 
-def _overlap(one: Span, other: Span) -> int:
+def _overlap(one: Span, other: Span | ClaimLabel) -> int:
     return max(0, min(one.end, other.end) - max(one.start, other.start))

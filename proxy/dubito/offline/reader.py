@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from dubito.core.errors import ApiError, SetupError
 from dubito.core.generation import Generation, Span
+from dubito.core.records import ClaimLabel
 from dubito.offline.formats import placed_in, read_text, rows_in
-from dubito.offline.records import LabelledSpan, Record, digest, matches
+from dubito.offline.records import Record, digest, matches
 from dubito.offline.rows import (
     REQUEST_SETTINGS,
     BadInput,
@@ -149,7 +150,8 @@ def with_labels(record: Record, given: dict[str, Any]) -> Record:
     if "claims" in given:
         spans = _spans("claims", given, record.text)
         claims = (
-            LabelledSpan(span, as_label("a claim's correct", item.get("correct"))) for span, item in spans
+            ClaimLabel(span.start, span.end, as_label("a claim's correct", item.get("correct")))
+            for span, item in spans
         )
         record = replace(record, claims=tuple(claims))
     if "unsupported" in given:

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from dubito.core.generation import Generation, Span
+from dubito.core.records import ClaimLabel
 from dubito.text.conclusion import conclusion
 from dubito.text.folding import normalised
 from dubito.text.labels import label_in
@@ -19,13 +20,6 @@ from dubito.wire.chat import CHAT
 from dubito.wire.objects import Members
 
 LabelSource = Literal["file", "match", "model"]
-
-
-class LabelledSpan(Struct, frozen=True):
-    """A claim that a file marks as true or false."""
-
-    span: Span
-    correct: bool
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -46,7 +40,7 @@ class Record(Struct, frozen=True, kw_only=True):
     correct: bool | None = None
     """None until it is graded."""
     graded_by: LabelSource = "file"
-    claims: tuple[LabelledSpan, ...] | None = None
+    claims: tuple[ClaimLabel, ...] | None = None
     unsupported: tuple[Span, ...] | None = None
 
     @property

@@ -1,7 +1,6 @@
 """A benchmark from start to end: get each model's outputs on each task, and work out its figures."""
 
 import asyncio
-import contextlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -16,7 +15,6 @@ from dubito.offline.benchmark.figures import (
     Benchmark,
     ChoiceOutputs,
     FreeFormOutputs,
-    ModelResult,
     SampledMeanings,
     TaskResult,
     choice_result,
@@ -53,97 +51,50 @@ class BenchmarkJob(Struct, frozen=True):
 
 async def benchmark(job: BenchmarkJob, tasks: Mapping[str, Task], resources: Resources) -> Benchmark:
     """Get each model's outputs on each task, and rank the models."""
-    notes: list[str] = []
-    results = []
-    for name, task in (await _answered(job, tasks, resources, notes)).items():
+    answered, notes, results = dict(tasks), list[str](), []
+    if unasked := {n: task for n, task in tasks.items() if isinstance(task, ChoiceTask | FreeFormTask)}:
+        async with resources.client(f"{next(iter(unasked))} holds questions to ask") as client:
+            for name, questions in unasked.items():
+                answered[name] = await _ask(job, name, questions, client, notes)
+    for name, task in answered.items():
+        models = []
         if isinstance(task, StoredTask):
-            models = await _of_choices(task.outputs, 1 - job.coverage)
+            with progress("Calibrating", len(task.outputs)) as advance:
+                for outputs in task.outputs:
+                    models.append(choice_result(outputs, 1 - job.coverage))
+                    advance()
+                    await asyncio.sleep(0)  # Lets Ctrl-C through.
             results.append(TaskResult(name, "multiple_choice", ranked(models)))
             notes += [f"{name}: {note}" for note in (*task.notes, *_unlike_prompts(task.outputs))]
-        else:
-            models = await _of_samples(job, name, task, resources, notes)
+        elif isinstance(task, RecordedTask):
+            with Journal(job.folder / "meanings.jsonl", GroupedSamples, is_paid_for=False) as journal:
+                async with resources.scorer(needs_judge=True) as scorer:
+                    for model, records in task.by_model.items():
+                        grouped, more = await group_samples(model, records, scorer, job.plan, journal)
+                        models.append(meaning_result(grouped, 1 - job.coverage))
+                        notes += [f"{name}, {model}: {note}" for note in more]
             results.append(TaskResult(name, "free_form", ranked(models)))
-    mean = mean_of(results)
-    return Benchmark(coverage=job.coverage, tasks=results, mean=mean, notes=[*notes, *resources.notes])
+    notes += resources.notes
+    return Benchmark(coverage=job.coverage, tasks=results, mean=mean_of(results), notes=notes)
 
 
-async def _answered(
-    job: BenchmarkJob, tasks: Mapping[str, Task], resources: Resources, notes: list[str]
-) -> dict[str, StoredTask | RecordedTask]:
-    answered: dict[str, StoredTask | RecordedTask] = {}
-    async with contextlib.AsyncExitStack() as stack:
-        client: ChatClient | None = None
-        for name, task in tasks.items():
-            if isinstance(task, StoredTask | RecordedTask):
-                answered[name] = task
-                continue
-            client = client or await stack.enter_async_context(
-                resources.client(f"{name} holds questions to ask")
-            )
-            models = job.models or [await client.only_model()]
-            if isinstance(task, ChoiceTask):
-                answered[name] = await _choose(job, name, task, client, models, notes)
-            else:
-                answered[name] = await _sample(job, name, task, client, models, notes)
-    return answered
-
-
-async def _choose(
-    job: BenchmarkJob,
-    name: str,
-    task: ChoiceTask,
-    client: ChatClient,
-    models: Sequence[str],
-    notes: list[str],
-) -> StoredTask:
-    found = []
-    with Journal(job.folder / "choices.jsonl", ChoiceReply) as journal:
-        for model in models:
-            outputs, more = await ChoiceAsker(client, model, job.plan.max_samples, journal).answer(task, name)
-            found.append(outputs)
-            notes += [f"{name}, {model}: {note}" for note in more]
-    return StoredTask(found, [])
-
-
-async def _sample(
-    job: BenchmarkJob,
-    name: str,
-    task: FreeFormTask,
-    client: ChatClient,
-    models: Sequence[str],
-    notes: list[str],
-) -> RecordedTask:
-    by_model: dict[str, list[Record]] = {}
-    for model in models:
-        records, more = await record_answers(task.questions, client, model, job.plan, job.folder)
-        by_model[model] = sorted((record for record in records if record.samples), key=lambda r: r.id)
-        if len(by_model[model]) < 2:
-            raise SetupError(" ".join([f"{model} gave no samples on {name}.", *more]))
+async def _ask(
+    job: BenchmarkJob, name: str, task: ChoiceTask | FreeFormTask, client: ChatClient, notes: list[str]
+) -> StoredTask | RecordedTask:
+    choices, samples = [], {}
+    for model in job.models or [await client.only_model()]:
+        if isinstance(task, ChoiceTask):
+            with Journal(job.folder / "choices.jsonl", ChoiceReply) as journal:
+                asker = ChoiceAsker(client, model, job.plan.max_samples, journal)
+                found, more = await asker.answer(task, name)
+            choices.append(found)
+        else:
+            records, more = await record_answers(task.questions, client, model, job.plan, job.folder)
+            samples[model] = sorted((record for record in records if record.samples), key=lambda r: r.id)
+            if len(samples[model]) < 2:
+                raise SetupError(" ".join([f"{model} gave no samples on {name}.", *more]))
         notes += [f"{name}, {model}: {note}" for note in more]
-    return RecordedTask(by_model)
-
-
-async def _of_choices(found: Sequence[ChoiceOutputs], alpha: float) -> list[ModelResult]:
-    models = []
-    with progress("Calibrating", len(found)) as advance:
-        for outputs in found:
-            models.append(choice_result(outputs, alpha))
-            advance()
-            await asyncio.sleep(0)  # Lets Ctrl-C through.
-    return models
-
-
-async def _of_samples(
-    job: BenchmarkJob, name: str, task: RecordedTask, resources: Resources, notes: list[str]
-) -> list[ModelResult]:
-    models = []
-    with Journal(job.folder / "meanings.jsonl", GroupedSamples, is_paid_for=False) as journal:
-        async with resources.scorer(needs_judge=True) as scorer:
-            for model, records in task.by_model.items():
-                outputs, more = await group_samples(model, records, scorer, job.plan, journal)
-                models.append(meaning_result(outputs, 1 - job.coverage))
-                notes += [f"{name}, {model}: {note}" for note in more]
-    return models
+    return StoredTask(choices, []) if choices else RecordedTask(samples)
 
 
 def _unlike_prompts(found: Sequence[ChoiceOutputs]) -> list[str]:

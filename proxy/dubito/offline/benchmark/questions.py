@@ -35,18 +35,16 @@ _USUAL_COLUMNS = 8
 _BARE_COLUMNS = ("question", "A", "B", "C", "D", "answer")
 
 
-class AnswerKey(Struct, frozen=True):
+class _Draft(Struct, frozen=True):
+    """A question whose answer is still as the file wrote it."""
+
     place: str
+    text: str
     options: dict[str, str]
     """By the keys that the file gives them."""
     answer: str
-
-
-class _Draft(Struct, frozen=True):
-    text: str
     context: str
     source: str
-    keyed: AnswerKey
 
 
 def read_questions(text: str) -> list[ChoiceQuestion] | None:
@@ -55,9 +53,9 @@ def read_questions(text: str) -> list[ChoiceQuestion] | None:
     if not any(map(_has_options, rows)):
         return None
     drafts = [_draft(row) for row in rows]
-    answers = right_options([draft.keyed for draft in drafts])
+    answers = _right_options(drafts)
     return [
-        ChoiceQuestion(d.keyed.place, d.text, tuple(d.keyed.options.values()), answer, d.context, d.source)
+        ChoiceQuestion(d.place, d.text, tuple(d.options.values()), answer, d.context, d.source)
         for d, answer in zip(drafts, answers, strict=True)
     ]
 
@@ -116,8 +114,7 @@ def _draft(row: FileRow) -> _Draft:
             raise BadInput(f"{quoted(question)} has no answer. Add the right option's letter as answer")
         passages = as_list([fields.get(name) for name in _CONTEXT], is_table=False)
         context = "\n\n".join(as_text("context", passage).strip() for passage in passages)
-    source = str(fields.get("source", "")).strip()
-    return _Draft(question, context, source, AnswerKey(row.place, options, answer))
+    return _Draft(row.place, question, options, answer, context, str(fields.get("source", "")).strip())
 
 
 def _options(fields: dict[str, Any]) -> dict[str, str]:
@@ -146,7 +143,7 @@ def _options(fields: dict[str, Any]) -> dict[str, str]:
     return options
 
 
-def right_options(rows: Sequence[AnswerKey]) -> list[int]:
+def _right_options(rows: Sequence[_Draft]) -> list[int]:
     """Each row's right option, by the one reading that fits all: a "2" may be a position or a text."""
     readings = {name: [read(row) for row in rows] for name, read in _READINGS.items()}
     fitting = {
@@ -169,7 +166,7 @@ def right_options(rows: Sequence[AnswerKey]) -> list[int]:
     return found
 
 
-def _by_key(row: AnswerKey) -> int | None:
+def _by_key(row: _Draft) -> int | None:
     """Also "(b)", "Option B" and "B. Paris"."""
     keys, texts = [key.upper() for key in row.options], list(row.options.values())
     found = re.fullmatch(r"(?is)(?:(?:option|choice)[ _]?)?\(?([a-z]|\d+)(?:\.0+|[.):]\s*(.*))?", row.answer)
@@ -181,7 +178,7 @@ def _by_key(row: AnswerKey) -> int | None:
     return keys.index(key) if key in keys and found[2] in (None, "", texts[keys.index(key)]) else None
 
 
-def _by_text(row: AnswerKey) -> int | None:
+def _by_text(row: _Draft) -> int | None:
     texts = list(row.options.values())
     if row.answer in texts:
         return texts.index(row.answer)
@@ -189,8 +186,8 @@ def _by_text(row: AnswerKey) -> int | None:
     return folded.index(row.answer.casefold()) if folded.count(row.answer.casefold()) == 1 else None
 
 
-def _by_position(first: int) -> Callable[[AnswerKey], int | None]:
-    def read(row: AnswerKey) -> int | None:
+def _by_position(first: int) -> Callable[[_Draft], int | None]:
+    def read(row: _Draft) -> int | None:
         number = re.fullmatch(r"(\d\d?)(?:[.,]0+)?", row.answer)
         # Where an option is blank, the others keep their numbers.
         keys = [key.upper() for key in row.options]
@@ -205,7 +202,7 @@ def _by_position(first: int) -> Callable[[AnswerKey], int | None]:
 
 
 _BY_KEY = "the options' letters"
-_READINGS: dict[str, Callable[[AnswerKey], int | None]] = {
+_READINGS: dict[str, Callable[[_Draft], int | None]] = {
     _BY_KEY: _by_key,
     "positions from 0": _by_position(0),
     "positions from 1": _by_position(1),

@@ -182,18 +182,15 @@ def caveats(records: Sequence[Record], runs: Sequence[ProfileRun]) -> Iterator[s
     if any(record.unsupported is not None for record in records) and not any(r.plan.context for r in runs):
         yield "The file marks what its context does not support. Give --context to check answers against it."
     for run in runs:
-        for caveat in (*_about_samples(records, run), *_about_the_judge(run), *_about_faults(run)):
+        for caveat in _shortfalls(records, run):
             yield f"{run.plan.profile}: {caveat}."
 
 
-def _about_samples(records: Sequence[Record], run: ProfileRun) -> Iterator[str]:
+def _shortfalls(records: Sequence[Record], run: ProfileRun) -> Iterator[str]:
     wanted = run.plan.max_samples
     if short := [len(record.samples) for record in records if len(record.samples) < wanted]:
         have = f"{min(short)} to {max(short)}" if min(short) < max(short) else f"{short[0] or 'none'}"
         yield f"it wants up to {wanted} samples, and used what there is: {have} for {len(short):,} answers"
-
-
-def _about_the_judge(run: ProfileRun) -> Iterator[str]:
     fallbacks = Counter(o.skipped["judge"].message for o in run.outcomes if "judge" in o.skipped)
     for why, count in fallbacks.most_common():
         yield f"the judge fell back to lexical on {count:,} of {len(run.outcomes):,} answers: {why}"
@@ -201,15 +198,8 @@ def _about_the_judge(run: ProfileRun) -> Iterator[str]:
     if len(judges) > 1:
         shares = ", ".join(f"{name} {count:,}" for name, count in judges.most_common())
         yield f"the figures mix judges, chosen by each answer's language: {shares}"
-
-
-def _about_faults(run: ProfileRun) -> Iterator[str]:
-    faults = Counter(
-        message
-        for outcome in run.outcomes
-        for message in {
-            why.message for name, why in outcome.skipped.items() if why.code in FAULTS and name != "judge"
-        }
-    )
+    faults = Counter[str]()
+    for skipped in (outcome.skipped.items() for outcome in run.outcomes):
+        faults.update({why.message for name, why in skipped if why.code in FAULTS and name != "judge"})
     for why, count in faults.most_common():
         yield f"on {count:,} of {len(run.outcomes):,} answers, {why}"

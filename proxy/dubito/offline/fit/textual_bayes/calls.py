@@ -1,5 +1,6 @@
 """The chain's calls to the model. Each is kept in a journal, so a second run replays the first for free."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
@@ -30,17 +31,11 @@ class JournaledCall(Struct, frozen=True, omit_defaults=True):
     logprob: float = 0.0
 
 
-class Spending(Struct):
-    calls: int = 0
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-
-
 class JournaledModel:
     """A model that writes and scores texts, and pays for no call twice."""
 
     def __init__(self, client: ChatClient, name: str, journal: Journal[JournaledCall]) -> None:
-        self.spent = Spending()
+        self.spent = Counter[str]()
         self._client, self._name, self._journal = client, name, journal
         self._unfiltered: dict[str, object] = {"temperature": 1, "repetition_penalty": 1}
 
@@ -84,7 +79,7 @@ class JournaledModel:
 
     async def _ask(self, exchange: Exchange) -> str:
         answered = await ask(exchange)
-        self.spent.calls += 1
+        self.spent["calls"] += 1
         self._count(exchange)
         return answered.generation.text
 
@@ -106,9 +101,9 @@ class JournaledModel:
 
     def _count(self, exchange: Exchange) -> None:
         extra, own = exchange.budget.usage, exchange.answer_tokens
-        self.spent.calls += extra.calls
-        self.spent.prompt_tokens += extra.prompt_tokens + (own.prompt if own else 0)
-        self.spent.completion_tokens += extra.completion_tokens + (own.completion if own else 0)
+        self.spent["calls"] += extra.calls
+        self.spent["prompt"] += extra.prompt_tokens + (own.prompt if own else 0)
+        self.spent["completion"] += extra.completion_tokens + (own.completion if own else 0)
 
 
 def _failure(error: Unavailable) -> SetupError:

@@ -232,8 +232,8 @@ async def fit_textual_bayes(job: ChainJob, resources: Resources) -> tuple[Prompt
         *_course(steps, chain),
         f"Log likelihood per example: {before / len(examples):.2f} at the start, "
         f"{after / len(examples):.2f} over the kept prompts",
-        f"Spent in this run: {spent.calls:,} calls, {spent.prompt_tokens:,} prompt tokens, "
-        f"{spent.completion_tokens:,} completion tokens",
+        f"Spent in this run: {spent['calls']:,} calls, {spent['prompt']:,} prompt tokens, "
+        f"{spent['completion']:,} completion tokens",
     ]
     return chain, lines
 
