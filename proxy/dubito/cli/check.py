@@ -7,8 +7,8 @@ import typer
 from dubito.app.loading import load_settings, require_servable
 from dubito.app.settings import Settings
 from dubito.app.wiring import Dubito
-from dubito.cli.client import ask_proxy, key_headers, printable
-from dubito.cli.common import ConfigFlag, JudgeFlag, UpstreamFlag, private_proxy, run
+from dubito.cli.ask import ask_proxy
+from dubito.cli.common import ConfigFlag, JudgeFlag, UpstreamFlag, key_headers, printable, private_proxy, run
 from dubito.core.errors import SetupError
 from dubito.core.report import Report
 from dubito.upstream.models import models_of

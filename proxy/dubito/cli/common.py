@@ -1,7 +1,8 @@
-"""The flags that commands share, and how commands run."""
+"""What all commands share: their flags, and how they run, authenticate and print."""
 
 import asyncio
 import contextlib
+import os
 import sys
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from pathlib import Path
@@ -68,3 +69,18 @@ async def private_proxy(settings: Settings) -> AsyncIterator[tuple[Dubito, str]]
         url = url_of(listener)
         async with serving(dubito.asgi, listener):
             yield dubito, f"{url}/v1"
+
+
+def key_headers() -> list[tuple[bytes, bytes]]:
+    """The header that sends `OPENAI_API_KEY`, as an SDK would."""
+    key = os.environ.get("OPENAI_API_KEY", "").strip()
+    return [(b"authorization", f"Bearer {key}".encode())] if key else []
+
+
+def printable(text: str) -> str:
+    """`text` without the control characters that could drive a terminal. Offsets stay as they are."""
+    return "".join(" " if char == "\r" else "\ufffd" if _is_control(char) else char for char in text)
+
+
+def _is_control(char: str) -> bool:
+    return (char < " " and char not in "\n\t") or "\x7f" <= char <= "\x9f" or char in "\u202d\u202e"

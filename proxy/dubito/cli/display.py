@@ -6,7 +6,8 @@ import os
 from rich.console import Console
 from rich.text import Text
 
-from dubito.cli.client import ask_proxy, only_model, printable
+from dubito.cli.ask import ask_proxy, only_model
+from dubito.cli.common import printable
 from dubito.core.errors import SetupError
 from dubito.core.explanation import Split
 from dubito.core.report import Report

@@ -11,7 +11,7 @@ from typer import Exit
 
 from dubito.app.settings import Settings
 from dubito.app.wiring import Dubito
-from dubito.cli.client import key_headers, printable
+from dubito.cli.common import key_headers, printable
 from dubito.core.errors import SetupError
 from dubito.policy.plan import LABEL_SIGNALS
 from dubito.scoring.registry import Registry
