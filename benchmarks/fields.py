@@ -14,13 +14,14 @@ from msgspec.structs import replace
 from record_fields import DOCUMENTS, recorded
 from sklearn.metrics import roc_auc_score
 
-from dubito.calibration.fusion import Fusion
-from dubito.core.evidence import Claims, Context, Samples
-from dubito.core.fields import FieldEvidence, Fields
+from dubito.core.evidence import AnswerWithLogprobs, Claims, Context, Evidence, FieldEvidence, Fields, Samples
 from dubito.core.generation import Generation, Prompt
-from dubito.scoring.fields import field_signals, score_fields
+from dubito.fields.evidence import fields
+from dubito.fields.scores import ESTIMATORS, score_fields
+from dubito.scoring.graph import estimate
+from dubito.scoring.registry import Node
+from dubito.scoring.scorers import NEWEST
 from dubito.wire.given import read_given
-from dubito_plugins.evidence.fields import fields
 
 THRESHOLD = 0.5
 RESAMPLES = 2000
@@ -50,7 +51,13 @@ def cases_of(templates):
             prompt = Prompt(row["model"], (), True, (json.dumps(document.schema).encode(),))
             answer = read_given(json.dumps(row).encode()).answer
             samples = Samples(tuple(Generation(s["text"], truncated=s["truncated"]) for s in row["samples"]))
-            found = fields(prompt, answer, Claims("structured", ()), samples, Context((document.text,)))
+            found = fields(
+                prompt,
+                AnswerWithLogprobs(answer),
+                Claims("structured", ()),
+                samples,
+                Context((document.text,)),
+            )
             # JSON that does not parse is flagged by rule, and would only flatter the figures.
             if not any(field.is_broken for field in found.items):
                 said = json.loads(answer.text)
@@ -83,12 +90,18 @@ def auroc_with_interval(cases, ranks):
     return f"{roc_auc_score(labels, ranks):.2f} ({low:.2f} to {high:.2f})"
 
 
+def signal_table(evidence):
+    nodes = [Node.of(*named) for named in ESTIMATORS.items()]
+    return estimate(nodes, Evidence({Fields: Fields(tuple(evidence))}))
+
+
 def table_row(name, cases, fusion):
     evidence = [replace(case.evidence, **WITHOUT[name]) for case in cases]
+    table = signal_table(evidence)
     # The ranking includes scores that a report withholds. A field with no evidence at all is a toss-up.
-    scores = [fusion.score("field", field_signals(e), "lexical", len(e.agreement)) for e in evidence]
+    scores = [fusion.score("field", row, "lexical", 0) for row in table.fields]
     ranks = [THRESHOLD if score is None else score for score in scores]
-    reported = score_fields(Fields(tuple(evidence)), fusion, THRESHOLD)
+    reported = score_fields(Fields(tuple(evidence)), table, fusion, THRESHOLD)
     wrong = np.array([case.is_wrong for case in cases])
     flagged = np.array([field.flagged for field in reported])
     unscored = np.array([field.score is None for field in reported])
@@ -110,7 +123,7 @@ def main():
     print("| Evidence | AUROC (95% interval) | Wrong, flagged | Right, flagged | Wrong, passed | Unscored |")
     print("|---|---|---|---|---|---|")
     for name in WITHOUT:
-        print(table_row(name, cases, Fusion.shipped()))
+        print(table_row(name, cases, NEWEST.fusion))
 
 
 if __name__ == "__main__":

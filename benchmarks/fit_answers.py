@@ -1,4 +1,4 @@
-"""Fit the weights that fuse an answer's signals, and write them to calibration/answer_weights.json.
+"""Fit the weights that fuse an answer's signals, and write them to the newest scorer's folder.
 
     python benchmarks/fit_answers.py DATA_DIR
 
@@ -14,14 +14,14 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from recorded import Row, engine_with, read_rows, score
+from recorded import WEIGHTS, Row, engine_with, read_rows, score
 from scipy.optimize import LinearConstraint
 
-from dubito.calibration.fusion import Fusion, Model
+from dubito.calibration.fusion import Fusion, LogisticModel
 from dubito.core.generation import Generation, Prompt, Turn
 from dubito.offline.learning import fit_logistic
 
-OUTPUT = Path(__file__).parents[1] / "proxy/dubito/calibration/answer_weights.json"
+OUTPUT = WEIGHTS / "answers.json"
 ROWS = {"triviaqa-llama2-7b": 400, "nq-llama2-7b": 250, "sentences-gpt35": 200, "triviaqa-smollm2-1.7b": 300}
 # Each model is fitted on the first of these numbers of samples, and serves them all.
 COUNTS = (range(10, 21), range(5, 10), range(3, 5), range(2, 3), range(1, 2))
@@ -80,7 +80,9 @@ async def recorded_cases(engine, sets: dict[str, list[Row]], count: int) -> list
     return [Case(r.signals, row.is_wrong, name) for name, row, r in reports if r.kind == "factual"]
 
 
-def fit(names: list[str], cases: list[Case], promised: list[Case], prior: Model | None = None) -> Model:
+def fit(
+    names: list[str], cases: list[Case], promised: list[Case], prior: LogisticModel | None = None
+) -> LogisticModel:
     """Logistic regression with no negative weight, which keeps the promises and stays near `prior`."""
 
     def table(rows):
@@ -102,10 +104,10 @@ def fit(names: list[str], cases: list[Case], promised: list[Case], prior: Model 
         constraints=[LinearConstraint(table(promised) * signs, lb=MARGIN)] if promised else [],
     )
     bias, *weights = (round(SHARPNESS * float(value), 3) for value in found)
-    return Model("answer", bias, {name: w for name, w in zip(names, weights, strict=True) if w})
+    return LogisticModel("answer", bias, {name: w for name, w in zip(names, weights, strict=True) if w})
 
 
-async def judge_models(judge: str, sets: dict[str, list[Row]]) -> list[Model]:
+async def judge_models(judge: str, sets: dict[str, list[Row]]) -> list[LogisticModel]:
     models = []
     async with engine_with(judge) as engine:
         for counts in COUNTS:
@@ -120,7 +122,7 @@ async def judge_models(judge: str, sets: dict[str, list[Row]]) -> list[Model]:
     return models
 
 
-async def worked_model(engine, sets: dict[str, list[Row]]) -> Model:
+async def worked_model(engine, sets: dict[str, list[Row]]) -> LogisticModel:
     """Worked reasoning has no dispersion, so it passes over the models that need it and comes to this one."""
     cases = await recorded_cases(engine, sets, WORKED_SAMPLES)
     model = fit(["dissent"], cases, await promises(engine, range(2, COUNTS[0].stop)))

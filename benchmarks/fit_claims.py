@@ -1,4 +1,4 @@
-"""Fit the claim models and write `calibration/claim_weights.json`. Held-out rows are never read.
+"""Fit the claim models and write the newest scorer's folder. Held-out rows are never read.
 
     python benchmarks/fit_claims.py DATA_DIR
 
@@ -10,46 +10,47 @@ import asyncio
 import random
 from dataclasses import dataclass, replace
 from itertools import groupby
-from pathlib import Path
 
 import msgspec
 import numpy as np
-from recorded import engine_with, read_rows
+from recorded import WEIGHTS, engine_with, read_rows
 
-from dubito import calibration
-from dubito.calibration.fusion import Fusion, Model
-from dubito.core.evidence import Claims, ClaimTokens, Context, Samples
+from dubito.calibration.fusion import Fusion, LogisticModel
+from dubito.claims.entailment import with_verdicts
+from dubito.claims.reference import Reference
+from dubito.claims.samples import ClaimSupport
+from dubito.claims.signals import ESTIMATORS, KEY_DOUBT
+from dubito.claims.verifier import context_signals
+from dubito.core.evidence import ClaimKeyWords, Claims, Evidence, Samples
 from dubito.core.generation import Generation, Prompt, Span
-from dubito.core.grounding import Grounding
 from dubito.core.judging import Judge
-from dubito.core.support import ClaimSupport
 from dubito.offline.learning import fit_logistic
 from dubito.policy.options import Options
 from dubito.policy.plan import Plan
 from dubito.policy.planner import Planner
 from dubito.policy.policy import Policy
-from dubito.scoring.claim_signals import context_signals, sample_signals
-from dubito.scoring.examining import NO_CONTEXT
-from dubito.scoring.gather import Evidence, gather
+from dubito.scoring.graph import estimate, gather
+from dubito.scoring.registry import Node
 from dubito.text.claims import claim_spans
 
-OUTPUT = Path(calibration.__file__).with_name("claim_weights.json")
+OUTPUT = WEIGHTS / "claims.json"
 SAMPLE_COUNTS = (8, 5, 3, 2, 1)
 PENALTY = 0.001
 
-BY_WORDS = ("disagreement", "unsupported", "absent", "missing", "conflict", "surroundings")
+NODES = [Node.of(name, estimator) for name, estimator in ESTIMATORS.items() if name != KEY_DOUBT]
+BY_WORDS = [node.name for node in NODES if not node.name.startswith("claim.judged_")]
 BY_CONTEXT = ("disagreement", "absent", "scattered", "missing", "stray_numbers", "conflict")
 BY_JUDGED_CONTEXT = (*BY_CONTEXT, "judged_disagreement", "judged_absent", "judged_denial")
 # Each model's signals, best informed first.
-SAMPLE_MODELS = ((*BY_WORDS, "judged_unsupported", "judged_odds"), BY_WORDS)
-CONTEXT_MODELS = tuple([f"context_{name}" for name in names] for names in (BY_JUDGED_CONTEXT, BY_CONTEXT))
+SAMPLE_MODELS = ([node.name for node in NODES], BY_WORDS)
+CONTEXT_MODELS = tuple([f"context.{name}" for name in names] for names in (BY_JUDGED_CONTEXT, BY_CONTEXT))
 
 
 @dataclass(frozen=True)
 class Case:
-    """An answer's findings, and for each claim whether it is wrong, or None if it is not to be used."""
+    """The evidence on an answer, and for each claim whether it is wrong, or None if it is not to be used."""
 
-    findings: tuple
+    evidence: Evidence
     labels: list
 
 
@@ -70,21 +71,41 @@ async def evidence_on(engine, row, *wanted):
         Prompt: row.prompt,
         Generation: row.answer,
         Samples: Samples(tuple(row.samples[: plan.max_samples])),
-        Context: Context(row.prompt.sources) if Grounding in wanted else NO_CONTEXT,
         Judge: engine.judges.model or engine.judges.lexical,
         Plan: plan,
     }
-    providers = engine.registry.providers_for((), wanted)
-    return await gather(providers, Evidence(given), asyncio.get_running_loop().time() + 86_400, 0)
+    return await gather(engine.registry, given, wanted, asyncio.get_running_loop().time() + 86_400)
 
 
-async def cases(engine, rows, kind, label):
+async def cases(engine, rows, label):
+    found = [
+        (row, await evidence_on(engine, row, *(need for node in NODES for need in node.needs)))
+        for row in rows
+    ]
+    return [
+        Case(evidence, [label(row.fields, span) for span in evidence[Claims].spans])
+        for row, evidence in found
+        if evidence[Claims].spans
+    ]
+
+
+async def context_cases(engine, rows):
+    """For each answer, its claims' signals by the context, each with whether the claim is wrong."""
     found = []
     for row in rows:
-        evidence = await evidence_on(engine, row, kind)
-        if spans := evidence[Claims].spans:
-            found.append(Case(evidence[kind].items, [label(row.fields, span) for span in spans]))
+        evidence = await evidence_on(engine, row, Claims)
+        claims, reference = evidence[Claims], Reference(row.prompt.sources, row.prompt)
+        matches = tuple((match,) for match in reference.matches(row.answer.text, claims))
+        judged = await with_verdicts(matches, evidence[Judge], evidence[Plan])
+        pairs = zip(judged, claims.spans, strict=True)
+        found.append([(context_signals(match), is_wrong(row.fields, span)) for (match,), span in pairs])
     return found
+
+
+def claim_rows(evidence, count):
+    """The signals of each claim, had only `count` samples been drawn."""
+    support = ClaimSupport(tuple(matches[:count] for matches in evidence[ClaimSupport].items))
+    return estimate(NODES, Evidence({**evidence, ClaimSupport: support})).claims
 
 
 def freely_worded(rows):
@@ -121,9 +142,7 @@ def signals_of(found, wrong, count):
     return [
         signals
         for case in found
-        for signals, label in zip(
-            sample_signals([f[:count] for f in case.findings]), case.labels, strict=True
-        )
+        for signals, label in zip(claim_rows(case.evidence, count), case.labels, strict=True)
         if label is wrong
     ]
 
@@ -140,8 +159,8 @@ def sample_models(biographies, free, planted, trivia):
             ]
             bias, weights = fit(groups, names)
             slope, even = key_doubt_term(trivia, used)
-            yield Model("claim", bias - slope * even, weights | {"key_doubt": slope}, min_samples=count)
-            yield Model("claim", bias, weights, min_samples=count)
+            yield LogisticModel("claim", bias - slope * even, weights | {KEY_DOUBT: slope}, min_samples=count)
+            yield LogisticModel("claim", bias, weights, min_samples=count)
 
 
 def key_doubt_term(trivia, count):
@@ -149,16 +168,15 @@ def key_doubt_term(trivia, count):
 
     No labelled long answers have logprobs, so both are measured on short ones.
     """
-    signals = [(wrong, sample_signals([found[:count]])[0] | {"key_doubt": p}) for wrong, found, p in trivia]
+    signals = [(wrong, claim_rows(found, count)[0] | {KEY_DOUBT: p}) for wrong, found, p in trivia]
     groups = [(0.5, y, [s for wrong, s in signals if wrong == y]) for y in (True, False)]
-    bias, alone = fit(groups, ("key_doubt",))
-    slope = fit(groups, ("key_doubt", "disagreement") if count else ("key_doubt",))[1]["key_doubt"]
-    return slope, -bias / alone["key_doubt"]
+    bias, alone = fit(groups, (KEY_DOUBT,))
+    slope = fit(groups, (KEY_DOUBT, "claim.disagreement") if count else (KEY_DOUBT,))[1][KEY_DOUBT]
+    return slope, -bias / alone[KEY_DOUBT]
 
 
-def context_model(found, names):
+def context_model(pairs, names):
     """Weights from the claims, but the bias from the answers: any one flagged claim flags its answer."""
-    pairs = [[(context_signals(f), y) for f, y in zip(c.findings, c.labels, strict=True)] for c in found]
     groups = [(0.5, y, [s for answer in pairs for s, wrong in answer if wrong == y]) for y in (True, False)]
     _, weights = fit(groups, names)
     worst = [
@@ -170,16 +188,16 @@ def context_model(found, names):
     ]
     groups = [(0.5, y, [{"worst": logit} for logit, wrong in worst if wrong == y]) for y in (True, False)]
     bias, slope = fit(groups, ("worst",))
-    return Model("claim", bias / slope["worst"], weights)
+    return LogisticModel("claim", bias / slope["worst"], weights)
 
 
 async def trivia_cases(rows):
     async with engine_with("lexical") as engine:
-        found = [(row, await evidence_on(engine, row, ClaimSupport, ClaimTokens)) for row in rows]
+        found = [(row, await evidence_on(engine, row, ClaimSupport, ClaimKeyWords)) for row in rows]
     return [
-        (row.is_wrong, evidence[ClaimSupport].items[0], -np.expm1(-tokens.items[0].nll))
+        (row.is_wrong, evidence, -np.expm1(-tokens.items[0].nll))
         for row, evidence in found
-        if (tokens := evidence.find(ClaimTokens)) and len(tokens.items) == 1 and tokens.items[0]
+        if (tokens := evidence.find(ClaimKeyWords)) and len(tokens.items) == 1 and tokens.items[0]
         if len(evidence[ClaimSupport].items[0]) == 10
     ]
 
@@ -191,20 +209,19 @@ async def fitted(data_dir):
     )
     trivia, reworded = await trivia_cases(trivia), list(freely_worded(qa))
     async with engine_with("nli") as engine:
-        biographies = await cases(engine, wikibio, ClaimSupport, is_wrong)
-        free = await cases(engine, reworded, ClaimSupport, is_wrong)
+        biographies = await cases(engine, wikibio, is_wrong)
+        free = await cases(engine, reworded, is_wrong)
         planted = await cases(
             engine,
             with_planted_claim(reworded, [row for row in qa if claim_spans(row.answer.text)]),
-            ClaimSupport,
             lambda fields, span: span.start > fields["planted"].start or None,
         )
-        grounded = await cases(engine, qa + summaries, Grounding, is_wrong)
+        grounded = await context_cases(engine, qa + summaries)
     slope, even = key_doubt_term(trivia, 0)
     return [
         *(context_model(grounded, names) for names in CONTEXT_MODELS),
         *sample_models(biographies, free, planted, trivia),
-        Model("claim", -slope * even, {"key_doubt": slope}),
+        LogisticModel("claim", -slope * even, {KEY_DOUBT: slope}),
     ]
 
 
@@ -218,7 +235,7 @@ def main():
         )
         for m in asyncio.run(fitted(arguments.data_dir))
     ]
-    text = msgspec.json.encode(Fusion(1, tuple(models))).replace(b'{"target"', b'\n{"target"')
+    text = msgspec.json.encode(Fusion(1, tuple(models))).replace(b'{"level"', b'\n{"level"')
     OUTPUT.write_bytes(text + b"\n")
     print(text.decode())
 

@@ -1,4 +1,4 @@
-"""Fit the weights that fuse a field's signals, and write them to calibration/field_weights.json.
+"""Fit the weights that fuse a field's signals, and write them to the newest scorer's folder.
 
     python benchmarks/fit_fields.py
 
@@ -8,20 +8,19 @@ count the same, so that 0.5 does not rest on one model's error rate.
 
 import math
 from itertools import combinations
-from pathlib import Path
 
 import msgspec
 import numpy as np
 from extraction import FITTING
-from fields import cases_of, summary
+from fields import cases_of, signal_table, summary
+from recorded import WEIGHTS
 from scipy.optimize import LinearConstraint
 
-from dubito.calibration.fusion import Fusion, Model
+from dubito.calibration.fusion import Fusion, LogisticModel
 from dubito.offline.learning import fit_logistic
-from dubito.scoring.fields import field_signals
 
-OUTPUT = Path(__file__).parents[1] / "proxy/dubito/calibration/field_weights.json"
-SIGNALS = ("disagreement", "ungrounded", "nll")
+OUTPUT = WEIGHTS / "fields.json"
+SIGNALS = ("field.disagreement", "field.ungrounded", "field.nll")
 PENALTY = 0.002
 FLAGGED, PASSED = 0.55, 0.45
 # Far enough from the threshold for `balanced` to draw no more samples.
@@ -30,20 +29,25 @@ SURELY_FLAGGED, SURELY_PASSED = 0.86, 0.25
 
 def promises(names):
     """Verdicts that users count on, whatever would rank the recorded fields best: signals and a score."""
-    found = [({"nll": -math.log(0.9)}, SURELY_PASSED if "disagreement" in names else PASSED)]
-    if "ungrounded" in names:
-        found += [({"ungrounded": 1}, SURELY_FLAGGED), ({"nll": -math.log(0.5)}, PASSED)]
-    if "disagreement" in names:
-        found += [({"disagreement": 0.6}, FLAGGED), ({"disagreement": 0.25, "nll": -math.log(0.8)}, PASSED)]
-        found += [({"disagreement": 1}, SURELY_FLAGGED), ({"nll": -math.log(0.3)}, PASSED)]
-    if names == ("nll",):
-        found += [({"nll": -math.log(0.2)}, FLAGGED), ({"nll": -math.log(0.7)}, PASSED)]
+    found = [({"field.nll": -math.log(0.9)}, SURELY_PASSED if "field.disagreement" in names else PASSED)]
+    if "field.ungrounded" in names:
+        found += [({"field.ungrounded": 1}, SURELY_FLAGGED), ({"field.nll": -math.log(0.5)}, PASSED)]
+    if "field.disagreement" in names:
+        found += [
+            ({"field.disagreement": 0.6}, FLAGGED),
+            ({"field.disagreement": 0.25, "field.nll": -math.log(0.8)}, PASSED),
+        ]
+        found += [({"field.disagreement": 1}, SURELY_FLAGGED), ({"field.nll": -math.log(0.3)}, PASSED)]
+    if names == ("field.nll",):
+        found += [({"field.nll": -math.log(0.2)}, FLAGGED), ({"field.nll": -math.log(0.7)}, PASSED)]
     return found
 
 
 def fit(names, cases):
     """Logistic regression with no negative weight, which keeps the promises."""
-    rows = [(field_signals(case.evidence), case.is_wrong) for case in cases]
+    rows = zip(
+        signal_table(case.evidence for case in cases).fields, (case.is_wrong for case in cases), strict=True
+    )
     rows = [(signals, is_wrong) for signals, is_wrong in rows if signals.keys() >= set(names)]
 
     def inputs(signals):
@@ -59,7 +63,7 @@ def fit(names, cases):
     penalties, bounds = [0] + [2 * PENALTY] * len(names), [(None, None)] + [(0, None)] * len(names)
     found = fit_logistic(table, wrong, penalties, row_weights=shares, bounds=bounds, constraints=kept)
     bias, *weights = (round(float(value), 3) for value in found)
-    return Model("field", bias, dict(zip(names, weights, strict=True)))
+    return LogisticModel("field", bias, dict(zip(names, weights, strict=True)))
 
 
 def main():

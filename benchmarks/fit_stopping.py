@@ -1,4 +1,4 @@
-"""Find the scores that are worth more samples, and write them to calibration/stopping_bands.json.
+"""Find the scores that are worth more samples, and write them to the newest scorer's folder.
 
     python benchmarks/fit_stopping.py DATA_DIR
 
@@ -14,12 +14,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 from fit_answers import ROWS
-from recorded import engine_with, read_rows, score
+from recorded import WEIGHTS, engine_with, read_rows, score
 
 from dubito.offline.metrics import auroc
-from dubito.scoring.stopping import Band, Bands
+from dubito.scoring.sampling import Band, StoppingBands
 
-OUTPUT = Path(__file__).parents[1] / "proxy/dubito/calibration/stopping_bands.json"
+OUTPUT = WEIGHTS / "stopping.json"
 FIRST, MOST = 3, 5
 # A round bills the prompt again. One as long as three samples is the worst case, as a longer prompt gets all
 # its samples in one call. With a shorter one, the rest of this price stands for the wait.
@@ -81,7 +81,7 @@ async def main() -> None:
     second = best_band("After the first round", sets, BUDGET)
     with_logprobs = [(scores, is_wrong) for scores, is_wrong in sets if not np.isnan(scores[0]).any()]
     first = best_band("Before any sample", with_logprobs, BUDGET_AFTER, second)
-    OUTPUT.write_bytes(msgspec.json.format(msgspec.json.encode(Bands(first, second))) + b"\n")
+    OUTPUT.write_bytes(msgspec.json.format(msgspec.json.encode(StoppingBands(first, second))) + b"\n")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from sklearn.metrics import roc_auc_score
 
 from dubito.core.judging import Pair
 from dubito.judge.cache import CachedJudge
-from dubito.scoring.parts import PAIR_CACHE_BYTES
+from dubito.scoring.engine import PAIR_CACHE_BYTES
 from dubito.store.memory import MemoryCache
 from dubito.workers.nli.model import QUESTION_TOKENS, NliModel
 from dubito.workers.nli.service import PairQueue

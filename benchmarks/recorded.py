@@ -7,7 +7,6 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
-from dubito.calibration.fusion import Fusion
 from dubito.core.generation import Generation, Prompt, Turn
 from dubito.core.judging import Relation
 from dubito.core.sources import GivenSamples
@@ -16,13 +15,16 @@ from dubito.judge.nli import DEFAULT_MODEL, NliJudge
 from dubito.policy.options import Options
 from dubito.policy.planner import Planner
 from dubito.policy.policy import Policy
-from dubito.scoring.judging import Judges
-from dubito.scoring.parts import Engine
+from dubito.scoring import scorers
+from dubito.scoring.engine import Engine, Judges
+from dubito.scoring.pipeline import Scoring
 from dubito.scoring.registry import Registry
-from dubito.scoring.scoring import Scoring
+from dubito.scoring.scorers import NEWEST
 from dubito.wire.given import read_given
 
 CACHE = Path(__file__).parent / ".cache"
+# Only the newest scorer is ever refitted, and only until it is released.
+WEIGHTS = Path(scorers.__file__).with_name(str(NEWEST.version))
 
 
 @dataclass(frozen=True)
@@ -97,14 +99,14 @@ def _key(pair):
 
 
 @contextlib.asynccontextmanager
-async def engine_with(judge, model=DEFAULT_MODEL, remembers=True):
+async def engine_with(judge, model=DEFAULT_MODEL, remembers=True, scorer=NEWEST):
     """The proxy's engine, with the `lexical` or the `nli` judge."""
     nli = NliJudge(model) if judge == "nli" else None
     try:
         if nli and not remembers:
             await nli.start()
         judges = Judges(LexicalJudge(), RememberingJudge(nli, model) if nli and remembers else nli)
-        yield Engine(Registry.installed(), Fusion.shipped(), judges)
+        yield Engine(scorer, Registry.installed(scorer), judges)
     finally:
         if nli:
             await nli.close()
@@ -114,4 +116,4 @@ async def score(engine, row, policy=None, **options):
     """The report that the proxy would give, had the upstream said what was recorded."""
     planner = Planner(Policy(deadline_ms=3_600_000, **policy or {}), 20, engine.registry.estimators)
     with Scoring(engine, row.prompt, planner.plan(Options(**options)), GivenSamples(row.samples)) as scoring:
-        return await scoring.report([row.answer])
+        return (await scoring.score([row.answer])).report

@@ -9,6 +9,7 @@ from dubito.app.settings import KeySettings, Settings, UpstreamSettings
 from dubito.policy.options import Options
 from dubito.policy.policy import Policy
 from dubito.scoring.registry import Registry
+from dubito.scoring.scorers import NEWEST
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
@@ -31,7 +32,7 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("methods", Registry.installed().estimators),
+        ("methods", Registry.installed(NEWEST).estimators),
         ("api", Options.__struct_fields__),
         ("policies", [*Policy.model_fields, *KeySettings.model_fields]),
         ("configuration", [*Settings.model_fields, *UpstreamSettings.model_fields]),

@@ -1,17 +1,18 @@
 """What stands for each text, what a model is asked, and how samples are sorted into meanings."""
 
+import math
+
 import pytest
 
+from dubito.answers.agreement import agreement, embeddings, meanings, overlaps, relations
+from dubito.answers.compared_texts import compared_texts
+from dubito.claims.splitting import claims, sentences
 from dubito.core.errors import Unavailable
 from dubito.core.evidence import ComparedTexts, Samples
 from dubito.core.generation import Generation, Prompt, Turn
 from dubito.core.judging import Relation
 from dubito.judge.lexical import LexicalJudge
-from dubito.scoring.judging import WatchedJudge
-from dubito_plugins.evidence.agreement import agreement, meanings, overlaps, relations
-from dubito_plugins.evidence.claims import claims
-from dubito_plugins.evidence.embeddings import embeddings
-from dubito_plugins.evidence.gists import gists
+from dubito.scoring.engine import WatchedJudge
 
 CAPITAL = "What is the capital of France?"
 EGGS = "She has 16 eggs, eats 7, and sells the rest for $2 each. What does she make in 1 day?"
@@ -37,13 +38,15 @@ def asking(question):
     return Prompt("m", (Turn("user", question),))
 
 
-def gists_of(question, answer, *samples):
+def texts_of(question, answer, *samples):
     answer, *samples = (Generation(each) if isinstance(each, str) else each for each in (answer, *samples))
-    return gists(asking(question), answer, claims(asking(question), answer), Samples(tuple(samples)))
+    return compared_texts(
+        asking(question), answer, claims(sentences(asking(question), answer), None), Samples(tuple(samples))
+    )
 
 
 def given(question, answer, *samples):
-    found = gists_of(question, answer, *samples)
+    found = texts_of(question, answer, *samples)
     return asking(question), found, overlaps(asking(question), found)
 
 
@@ -92,7 +95,7 @@ def test_one_claim_is_compared_with_the_sentence_of_each_sample_that_answers():
         "France is a large country. Its capital is Paris. Two million people live there.",
         "The capital of France is Lyon. Paris is larger, though.",
     )
-    assert gists_of(CAPITAL, "Paris", *samples).samples == (
+    assert texts_of(CAPITAL, "Paris", *samples).samples == (
         "Its capital is Paris.",
         "The capital of France is Lyon.",
     )
@@ -101,11 +104,11 @@ def test_one_claim_is_compared_with_the_sentence_of_each_sample_that_answers():
 @pytest.mark.parametrize("fence", ["```", "~~~"])
 def test_a_sample_with_code_is_compared_whole(fence):
     sample = f"France is a large country. Its capital is printed below.\n{fence}\nprint('Lyon')\n{fence}"
-    assert gists_of(CAPITAL, "Paris", sample).samples == (sample,)
+    assert texts_of(CAPITAL, "Paris", sample).samples == (sample,)
 
 
 def test_reasoning_is_compared_by_its_result():
-    found = gists_of(
+    found = texts_of(
         EGGS,
         WORKED,
         r"Nine are left, so $\boxed{18.00}$.",
@@ -127,10 +130,10 @@ def test_formulas_with_the_same_digits_differ():
 
 def test_a_sample_that_was_cut_off_has_no_result():
     cut = Generation("She has 16 - 3 = 13, and then 13 - 4 = 9", truncated=True)
-    found = gists_of(EGGS, WORKED, cut, WORKED)
+    found = texts_of(EGGS, WORKED, cut, WORKED)
     assert (found.samples, found.left_out) == (("18",), {0})
-    assert gists_of(EGGS, WORKED, cut).conclusion is None
-    assert gists_of(EGGS, cut, WORKED).conclusion is None
+    assert texts_of(EGGS, WORKED, cut).conclusion is None
+    assert texts_of(EGGS, cut, WORKED).conclusion is None
 
 
 @pytest.mark.parametrize(
@@ -143,11 +146,11 @@ def test_a_sample_that_was_cut_off_has_no_result():
     ],
 )
 def test_facts_that_end_in_an_answer_keep_their_own_checks(question, answer, is_reasoning):
-    assert (gists_of(question, answer, answer).conclusion is not None) == is_reasoning
+    assert (texts_of(question, answer, answer).conclusion is not None) == is_reasoning
 
 
 async def test_embeddings_need_the_nli_judge_and_their_lack_is_no_failure_of_another():
-    judge = WatchedJudge(ScriptedJudge())
+    judge = WatchedJudge(ScriptedJudge(), math.inf)
     with pytest.raises(Unavailable, match="come with the nli judge"):
         await embeddings(ComparedTexts("Paris", ("Lyon",)), judge)
     assert judge.failure is None

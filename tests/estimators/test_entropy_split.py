@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import adjusted_mutual_info_score
 
-from dubito.core.entropy import of_probabilities, of_pseudo_probabilities, of_samples
+from dubito.explain.entropy import of_pseudo_probabilities, of_samples
 
 
 def counted(*groups):
@@ -25,7 +25,7 @@ def counted(*groups):
     ],
 )
 def test_known_probabilities_give_the_mutual_information_with_or_without_samples(rows, bits):
-    for found in (of_probabilities(rows), of_samples([[dict(enumerate(row))] * 4 for row in rows])[0]):
+    for found in (of_pseudo_probabilities(rows), of_samples([[dict(enumerate(row))] * 4 for row in rows])[0]):
         assert [nats / math.log(2) for nats in (found.total, found.between, found.within)] == pytest.approx(
             bits, abs=1e-6
         )
@@ -37,7 +37,8 @@ def test_the_papers_matrix():
     assert (found.total, found.within, found.between) == pytest.approx(
         (0.929052, 0.765760, 0.163292), abs=1e-6
     )
-    assert of_probabilities(rows).between == pytest.approx(0.167202, abs=1e-6)
+    shares = [[weight / sum(row) for weight in row] for row in rows]
+    assert of_pseudo_probabilities(shares).between == pytest.approx(0.167202, abs=1e-6)
     assert of_pseudo_probabilities([(9, 0), (0.5, 0.5)]).between == 0, "the paper's formula gives -0.148"
 
 

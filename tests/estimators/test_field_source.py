@@ -2,7 +2,7 @@
 
 import pytest
 
-from dubito_plugins.evidence.fields.source import Source
+from dubito.fields.context import ValueIndex
 
 DATES = "Sent on March 4th, 2026 and due 15 April 2026."
 PEOPLE = "Maria Novak and Kenji J. Tanaka met Ada King Byron."
@@ -69,4 +69,4 @@ PEOPLE = "Maria Novak and Kenji J. Tanaka met Ada King Byron."
     ],
 )
 def test_a_value_is_found_in_any_spelling_but_only_as_a_whole(context, value, expected):
-    assert Source([context], frozenset()).has(value) is expected
+    assert ValueIndex([context], frozenset()).has(value) is expected

@@ -4,12 +4,14 @@ import math
 
 import pytest
 
+from dubito.answers import signals
+from dubito.answers.logprobs import tokens
+from dubito.claims.key_words import claim_key_words
+from dubito.claims.splitting import claims, sentences
 from dubito.core.errors import Unavailable
-from dubito.core.evidence import ClaimTokens, ComparedTexts, KeyWords, Tokens
+from dubito.core.evidence import AnswerWithLogprobs, ClaimKeyWords, ComparedTexts, KeyWords, Tokens
 from dubito.core.generation import Alternative, Generation, Prompt, Span, Token, Turn
 from dubito_plugins.estimators import likelihood
-from dubito_plugins.evidence.claims import claims
-from dubito_plugins.evidence.tokens import claim_tokens, tokens
 
 TOKENS = Tokens((Token(0, 1, -0.1), Token(1, 2, -0.7), Token(2, 3, -0.4)))
 
@@ -20,7 +22,7 @@ def listing(*probabilities):
 
 
 def key_words(*nlls):
-    return ClaimTokens(tuple(None if nll is None else KeyWords(nll, Span(0, 1)) for nll in nlls))
+    return ClaimKeyWords(tuple(None if nll is None else KeyWords(nll, Span(0, 1)) for nll in nlls))
 
 
 @pytest.mark.parametrize(
@@ -50,18 +52,18 @@ def test_token_entropy_needs_alternatives():
 
 
 def test_the_least_sure_claim_sets_the_key_signals():
-    assert likelihood.key_nll(key_words(0.1, math.log(4))) == math.log(4)
-    assert likelihood.key_doubt(key_words(0.1, math.log(4)), None) == pytest.approx(0.75)
+    assert signals.key_nll(key_words(0.1, math.log(4))) == math.log(4)
+    assert signals.key_doubt(key_words(0.1, math.log(4)), None) == pytest.approx(0.75)
 
 
 def test_a_claim_without_logprobs_is_not_taken_for_sure():
     with pytest.raises(Unavailable, match="no logprobs"):
-        likelihood.key_doubt(key_words(0.1, None), None)
+        signals.key_doubt(key_words(0.1, None), None)
 
 
 def test_the_wording_of_steps_says_nothing_of_their_result():
     with pytest.raises(Unavailable, match="only their result"):
-        likelihood.key_doubt(key_words(3.0), ComparedTexts("18", ("18",), conclusion=Span(0, 2)))
+        signals.key_doubt(key_words(3.0), ComparedTexts("18", ("18",), conclusion=Span(0, 2)))
 
 
 def test_key_words_are_the_names_and_numbers_that_the_question_lacks():
@@ -69,10 +71,12 @@ def test_key_words_are_the_names_and_numbers_that_the_question_lacks():
     text = "".join(logprobs)
     placed = tuple(Token(text.index(p), text.index(p) + len(p), logprob) for p, logprob in logprobs.items())
     prompt, answer = Prompt("m", (Turn("user", "Tell me about the Marvolio."),)), Generation(text, placed)
-    (found,) = claim_tokens(prompt, answer, claims(prompt, answer)).items
+    (found,) = claim_key_words(
+        prompt, AnswerWithLogprobs(answer), claims(sentences(prompt, answer), None)
+    ).items
     assert (found.nll, found.weakest.of(text)) == (0.75, "1912")
 
 
 def test_logprobs_for_part_of_an_answer_do_not_stand_for_all():
     with pytest.raises(Unavailable, match="only 50%"):
-        tokens(Generation("Paris Lyon", (Token(0, 5, -0.1),)))
+        tokens(AnswerWithLogprobs(Generation("Paris Lyon", (Token(0, 5, -0.1),))))

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from dubito.answers import signals
+from dubito.answers.agreement import Embeddings
 from dubito.core.errors import Unavailable
 from dubito.core.evidence import (
     Agreement,
@@ -26,7 +28,6 @@ from dubito_plugins.estimators.kernel_entropy import kernel_language_entropy
 from dubito_plugins.estimators.sar import sentence_sar
 from dubito_plugins.estimators.semantic_density import semantic_density
 from dubito_plugins.estimators.semantic_entropy import semantic_entropy, weighted_semantic_entropy
-from dubito_plugins.evidence.embeddings import Embeddings
 
 SOFT = [[1, 0.9, 0.1], [0.9, 1, 0.2], [0.1, 0.2, 1]]
 
@@ -85,7 +86,7 @@ def test_weighing_samples_needs_their_logprobs():
     "estimate",
     [
         lambda: semantic_entropy(Meanings((0,))),
-        lambda: consistency.word_dispersion(Overlaps(among([[1]]).rows), ComparedTexts("a", ("a",))),
+        lambda: signals.word_dispersion(Overlaps(among([[1]]).rows), ComparedTexts("a", ("a",))),
         lambda: graph.graph_degree(among([[1]])),
         lambda: kernel_language_entropy(among([[1]])),
     ],
@@ -97,7 +98,7 @@ def test_one_sample_has_no_spread(estimate):
 
 def test_disagreement_and_contradiction():
     agreement = Agreement((Relation(0.9, 0.0), Relation(0.1, 0.5)))
-    assert consistency.disagreement(agreement) == near(0.5)
+    assert signals.disagreement(agreement) == near(0.5)
     assert consistency.contradiction(
         agreement, ReverseEntailment((Relation(0.2, 0.1), Relation(0, 1)))
     ) == near(0.4)
@@ -114,19 +115,19 @@ def test_disagreement_and_contradiction():
 )
 def test_dissent(judged, by_words, expected):
     overlaps = Overlaps((entailing(1, by_words), entailing(0, 1)))
-    assert consistency.dissent(Agreement((judged,)), overlaps) == near(expected)
+    assert signals.dissent(Agreement((judged,)), overlaps) == near(expected)
 
 
 def test_word_signals_take_the_better_direction():
     overlaps = Overlaps((entailing(1, 0.2, 0.4), entailing(1, 1, 0.3), entailing(0, 0.1, 1)))
-    assert consistency.word_disagreement(overlaps) == near(0.3)
-    assert consistency.word_dispersion(overlaps, ComparedTexts("a", ("b", "c"))) == near(0.7)
+    assert signals.word_disagreement(overlaps) == near(0.3)
+    assert signals.word_dispersion(overlaps, ComparedTexts("a", ("b", "c"))) == near(0.7)
 
 
 def test_the_results_of_worked_reasoning_have_no_dispersion():
     overlaps = Overlaps((entailing(1, 0, 0), entailing(0, 1, 1), entailing(0, 1, 1)))
     with pytest.raises(Unavailable, match="own result"):
-        consistency.word_dispersion(overlaps, ComparedTexts("7", ("8", "8"), conclusion=Span(0, 1)))
+        signals.word_dispersion(overlaps, ComparedTexts("7", ("8", "8"), conclusion=Span(0, 1)))
 
 
 def test_cocoa():
@@ -190,5 +191,6 @@ def test_embedding_distance():
 
 
 def test_loading_the_plugins_imports_no_numpy():
-    code = "import sys, dubito.scoring.registry as r; r.Registry.installed(); print('numpy' in sys.modules)"
+    code = "import sys, dubito.scoring.registry as r, dubito.scoring.scorers as s\n"
+    code += "r.Registry.installed(s.NEWEST); print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from dubito.claims.key_words import content_words
 from dubito.core.errors import Unavailable
 from dubito.core.evidence import Claims, Tokens
 from dubito.core.generation import Alternative, Generation, Prompt, Span, Token, Turn
@@ -12,8 +13,8 @@ from dubito.judge.lexical import LexicalJudge
 from dubito_plugins.estimators.ccp import ccp
 from dubito_plugins.estimators.sar import token_sar
 from dubito_plugins.evidence.token_meaning import (
-    Choice,
-    Rival,
+    OtherToken,
+    TokenChoice,
     TokenChoices,
     TokenRelevance,
     token_choices,
@@ -37,7 +38,9 @@ def spoken(*positions):
 
 async def choices_of(answer):
     claims = Claims("factual", (Span(0, len(answer.text)),))
-    return await token_choices(PROMPT, answer, claims, Tokens(answer.tokens), LexicalJudge())
+    return await token_choices(
+        PROMPT, answer, claims, content_words(answer, claims), Tokens(answer.tokens), LexicalJudge()
+    )
 
 
 @pytest.mark.parametrize(("relevance", "value"), [((0.05, 0.7, 0.25), 0.595), ((0, 0, 0), 0.4)])
@@ -53,11 +56,11 @@ async def test_only_the_token_with_the_meaning_is_relevant():
 
 def test_ccp():
     rivals = (
-        Rival(0.1, ENTAILS, ENTAILS),
-        Rival(0.2, CONTRADICTS, CONTRADICTS),
-        Rival(0.15, NEUTRAL, NEUTRAL),
+        OtherToken(0.1, ENTAILS, ENTAILS),
+        OtherToken(0.2, CONTRADICTS, CONTRADICTS),
+        OtherToken(0.15, NEUTRAL, NEUTRAL),
     )
-    first, second = Choice(0.5, rivals), Choice(0.9, (Rival(0.05, CONTRADICTS, CONTRADICTS),))
+    first, second = TokenChoice(0.5, rivals), TokenChoice(0.9, (OtherToken(0.05, CONTRADICTS, CONTRADICTS),))
     assert ccp(TokenChoices(((first,),))) == pytest.approx(0.25)
     assert ccp(TokenChoices(((second,), (first, second)))) == pytest.approx(0.289474, abs=1e-6)
 
@@ -67,7 +70,7 @@ def test_ccp():
     [(CONTRADICTS, NEUTRAL, 0.5), (CONTRADICTS, ENTAILS, 0), (NEUTRAL, ENTAILS, 0)],
 )
 def test_ccp_joins_the_two_directions(forward, backward, value):
-    assert ccp(TokenChoices(((Choice(0.4, (Rival(0.4, forward, backward),)),),))) == value
+    assert ccp(TokenChoices(((TokenChoice(0.4, (OtherToken(0.4, forward, backward),)),),))) == value
 
 
 async def test_ccp_counts_other_facts_but_not_other_wordings():

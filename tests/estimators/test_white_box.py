@@ -4,22 +4,19 @@ import math
 
 import pytest
 
+from dubito import UnpromptedLogprobs
 from dubito.calibration.feature_gaps import Feature, FeatureGaps
 from dubito.core.evidence import Tokens
 from dubito.core.generation import Alternative, Token
-from dubito.core.sources import Draws
 from dubito.text.labels import answers_with_each, from_forced
 from dubito.wire.forced import forced_tokens
 from dubito.wire.logprobs import Entry
 from dubito_plugins.estimators import c_lora, pmi
-from dubito_plugins.estimators.hidden import eigenscore
-from dubito_plugins.estimators.p_true import p_true
-from dubito_plugins.evidence.forced import Unprompted
-from dubito_plugins.evidence.states import SampleStates
-from dubito_plugins.evidence.verdicts import Verdict
+from dubito_plugins.estimators.hidden import SampleStates, eigenscore
+from dubito_plugins.estimators.p_true import SelfVerdict, p_true
 
 TOKENS = Tokens(tuple(Token(at, at + 1, logprob) for at, logprob in enumerate((-0.1, -0.7, -0.4))))
-ALONE = Unprompted((-2, -1, -3))
+ALONE = UnpromptedLogprobs((-2, -1, -3))
 
 
 def test_pmi():
@@ -32,12 +29,14 @@ def test_conditional_pmi_discounts_only_where_the_model_was_unsure():
     sure = Token(0, 1, math.log(0.999), (Alternative("a", math.log(0.999)),))
     unsure = Token(1, 2, math.log(0.5), (Alternative("a", math.log(0.5)), Alternative("b", math.log(0.5))))
     expected = -(math.log(0.999) + math.log(0.5) + 3.599) / 2
-    assert pmi.conditional_pmi(Tokens((sure, unsure)), Unprompted((-9, -1))) == pytest.approx(expected)
+    assert pmi.conditional_pmi(Tokens((sure, unsure)), UnpromptedLogprobs((-9, -1))) == pytest.approx(
+        expected
+    )
 
 
 def test_p_true_is_one_minus_the_normalised_probability():
-    assert p_true(Verdict(-0.4, -1.6)) == pytest.approx(1 - 0.768525, abs=1e-6)
-    assert p_true(Verdict(-math.inf, -1.6)) == 1
+    assert p_true(SelfVerdict(-0.4, -1.6)) == pytest.approx(1 - 0.768525, abs=1e-6)
+    assert p_true(SelfVerdict(-math.inf, -1.6)) == 1
 
 
 @pytest.mark.parametrize(("axes", "expected"), [((0, 0, 0), -4.334712), ((0, 1, 2), -0.460101)])
@@ -55,7 +54,7 @@ def test_feature_gaps():
 
 
 def test_the_parts_of_an_adapters_entropy():
-    draws = Draws(((0.9, 0.1, 0), (0.2, 0.6, 0.2)))
+    draws = c_lora.LabelDraws(((0.9, 0.1, 0), (0.2, 0.6, 0.2)))
     found = [
         f(draws) for f in (c_lora.c_lora_entropy, c_lora.c_lora_within_entropy, c_lora.c_lora_between_entropy)
     ]

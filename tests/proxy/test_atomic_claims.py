@@ -7,7 +7,7 @@ import pytest
 from tests.support.claims import flagged, focus, scored, texts
 from tests.support.upstream import error
 
-from dubito.scoring.atomic import INSTRUCTIONS
+from dubito.claims.splitting import INSTRUCTIONS
 
 ATOMIC = {"profile": "thorough", "claims": "atomic"}
 SENTENCE = "The Hotel Marvolio stands in Lisbon, and opened in 1914."

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tests.support.upstream import Say
 
-from dubito_plugins.evidence.fields import matching
-from dubito_plugins.evidence.fields.comparison import agreement
-from dubito_plugins.evidence.fields.leaves import leaves, read_data
+from dubito.fields import comparison as matching
+from dubito.fields.comparison import agreement
+from dubito.fields.leaves import leaves, read_data
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
 VALUES = st.recursive(

@@ -14,6 +14,7 @@ from dubito import Samples, Tokens
 from dubito.core.errors import SetupError
 from dubito.scoring import registry
 from dubito.scoring.registry import Registry
+from dubito.scoring.scorers import NEWEST
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text()
 
@@ -85,4 +86,4 @@ def test_a_broken_graph_is_refused_at_start_up():
         ({"bare": lambda answer: answer}, "'bare' needs a type annotation for: answer, return"),
     ]:
         with pytest.raises(SetupError, match=cause):
-            Registry(providers, {})
+            Registry(NEWEST, providers, {})

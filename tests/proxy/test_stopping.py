@@ -4,7 +4,8 @@ import pytest
 from aiohttp import web
 from tests.support.upstream import Say
 
-from dubito.scoring.stopping import BANDS, Band
+from dubito.scoring.sampling import Band
+from dubito.scoring.scorers import NEWEST
 
 SURE, UNSURE, GUESSED = (Say("Paris", {"Paris": probability}) for probability in (0.99, 0.5, 0.001))
 SPLIT = ["Paris", "Lyon", "Paris", "Nice", "Lille"]
@@ -91,7 +92,7 @@ async def test_a_number_of_samples_is_drawn_in_full(start_proxy, upstream, sampl
     assert rounds(upstream) == [7]
 
 
-@pytest.mark.parametrize("band", [BANDS.before_samples, BANDS.after_first_round])
+@pytest.mark.parametrize("band", [NEWEST.stopping.before_samples, NEWEST.stopping.after_first_round])
 @pytest.mark.parametrize("threshold", [0, 0.05, 0.5, 0.95, 1])
 def test_a_score_at_the_threshold_is_never_settled(band, threshold):
     assert band.holds(threshold, threshold)

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from dubito.cli import commands
 
 # The policy under which a later release scores as release 1 did.
-BASE_POLICY = {}
+BASE_POLICY = {"scorer": 1}
 
 HERE = Path(__file__).parent
 STORED = HERE / "stored"

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dubito.core.generation import Message
-from dubito.explain.example_sets import example_sets
+from dubito.explain.variations import example_sets
 from dubito.policy.options import Demonstrations
 from dubito.text.demonstrations import Example, layout_of
 from dubito.text.follow_up import is_follow_up

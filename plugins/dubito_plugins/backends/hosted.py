@@ -1,6 +1,6 @@
 """Hosted APIs, known by their host names."""
 
-from dubito.core.backend import Backend
+from dubito import Backend
 
 OPENAI = Backend(
     name="openai",

@@ -1,6 +1,6 @@
 """Servers that teams run themselves. They can be at any address, so their replies give them away."""
 
-from dubito.core.backend import Backend
+from dubito import Backend
 
 # Left unset, these come from the model's generation_config.json, where some models have `top_k: 1`.
 _WHOLE_DISTRIBUTION = {"top_p": 1.0, "top_k": -1, "min_p": 0.0}

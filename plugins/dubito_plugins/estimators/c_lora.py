@@ -1,18 +1,32 @@
 """The entropy of a Bayesian adapter's mean prediction, and its parts. Rahmati et al., "C-LoRA" (2025)."""
 
-from dubito.core.entropy import of_probabilities
-from dubito.core.sources import Draws
+from statistics import fmean
+
+from msgspec import Struct
+
+from dubito import Probe, Prompt, entropy
 
 
-def c_lora_entropy(draws: Draws) -> float:
-    return of_probabilities(draws.draws).total
+class LabelDraws(Struct, frozen=True):
+    """For each draw of the adapter's weights, the probability of each label."""
+
+    rows: tuple[tuple[float, ...], ...]
 
 
-def c_lora_within_entropy(draws: Draws) -> float:
+async def label_draws(prompt: Prompt, probe: Probe) -> LabelDraws:
+    return LabelDraws((await probe.draws(prompt.messages)).draws)
+
+
+def c_lora_entropy(draws: LabelDraws) -> float:
+    """The entropy of the mean of the draws."""
+    return entropy(map(sum, zip(*draws.rows, strict=True)))
+
+
+def c_lora_within_entropy(draws: LabelDraws) -> float:
     """What is left once the weights are drawn: the text itself is unclear."""
-    return of_probabilities(draws.draws).within
+    return min(c_lora_entropy(draws), fmean(map(entropy, draws.rows)))
 
 
-def c_lora_between_entropy(draws: Draws) -> float:
-    """The draws disagree: the adapter saw too little like this text."""
-    return of_probabilities(draws.draws).between
+def c_lora_between_entropy(draws: LabelDraws) -> float:
+    """How far the draws disagree: the adapter saw too little like this text."""
+    return c_lora_entropy(draws) - c_lora_within_entropy(draws)

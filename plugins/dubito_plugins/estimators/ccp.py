@@ -6,8 +6,8 @@ Quantification" (2024), which names it claim-conditioned probability.
 
 import math
 
-from dubito.core.errors import Unavailable
-from dubito_plugins.evidence.token_meaning import Choice, Rival, TokenChoices
+from dubito import Unavailable
+from dubito_plugins.evidence.token_meaning import OtherToken, TokenChoice, TokenChoices
 
 
 def ccp(choices: TokenChoices) -> float:
@@ -17,13 +17,13 @@ def ccp(choices: TokenChoices) -> float:
     return 1 - min(math.prod(map(_conditioned, claim)) for claim in choices.of_claims)
 
 
-def _conditioned(choice: Choice) -> float:
+def _conditioned(choice: TokenChoice) -> float:
     """The probability of the chosen meaning, among the tokens that either have it or contradict it."""
     same = choice.probability + sum(rival.probability for rival in choice.rivals if _stance(rival) > 0)
     opposed = sum(rival.probability for rival in choice.rivals if _stance(rival) < 0)
     return same / (same + opposed) if opposed else 1.0
 
 
-def _stance(rival: Rival) -> int:
+def _stance(rival: OtherToken) -> int:
     """A neutral direction yields to the other, and entailment against contradiction is neutral."""
     return sum(relation.entails - relation.contradicts for relation in (rival.forward, rival.backward))

@@ -1,40 +1,29 @@
-"""Signals for long answers, made from the evidence on their claims."""
+"""Signals for long answers, from how the samples bear on each claim."""
 
+from collections.abc import Sequence
 from statistics import fmean
 
-from dubito.core.errors import Unavailable
-from dubito.core.finding import ClaimMatch
-from dubito.core.grounding import Grounding
-from dubito.core.support import ClaimSupport, Findings
+from dubito import ClaimRelations, Relation, Unavailable
 
 
-def selfcheck_nli(support: ClaimSupport) -> float:
+def selfcheck_nli(relations: ClaimRelations) -> float:
     """Manakul, Liusie and Gales, "SelfCheckGPT" (2023): the mean over the answer's claims and the samples."""
-    return _inconsistency(support.items)
+    return _inconsistency(relations.of_claims)
 
 
-def luq(support: ClaimSupport) -> float:
+def luq(relations: ClaimRelations) -> float:
     """Zhang et al., "LUQ" (2024): the same for every response against the others, averaged over responses."""
-    others = [findings for findings in support.of_samples if any(findings)]
-    return fmean(map(_inconsistency, (support.items, *others)))
+    others = [claims for claims in relations.of_samples if any(claims)]
+    return fmean(map(_inconsistency, (relations.of_claims, *others)))
 
 
-def ungrounded(grounding: Grounding) -> float:
-    """One minus the entailment of the claim that the context supports least."""
-    if not grounding.items:
-        raise Unavailable("no_claims", "the answer has no claims")
-    return 1 - min(finding.relation.entailment for finding in grounding.items)
-
-
-def _inconsistency(claims: Findings) -> float:
+def _inconsistency(claims: Sequence[Sequence[Relation]]) -> float:
     if not any(claims):
         raise Unavailable("no_claims", "the answer has no claims that a sample got as far as")
-    return fmean(fmean(map(_against, findings)) for findings in claims if findings)
+    return fmean(fmean(map(_against, relations)) for relations in claims if relations)
 
 
-def _against(finding: ClaimMatch) -> float:
-    """The papers' models have two classes, so neutral is left out. By words, what is not entailed counts."""
-    entailment, contradiction = finding.relation.entailment, finding.relation.contradiction
-    if finding.relation is finding.by_words or not entailment + contradiction:
-        return 1 - entailment
-    return contradiction / (entailment + contradiction)
+def _against(relation: Relation) -> float:
+    """The papers' models have two classes, so neutral is left out."""
+    decided = relation.entailment + relation.contradiction
+    return relation.contradiction / decided if decided else 1.0

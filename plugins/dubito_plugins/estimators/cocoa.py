@@ -6,7 +6,7 @@ paper's similarity model.
 
 from statistics import fmean
 
-from dubito.core.evidence import Agreement, ReverseEntailment, Tokens
+from dubito import Agreement, ReverseEntailment, Tokens
 from dubito_plugins.estimators.likelihood import sequence_nll
 
 

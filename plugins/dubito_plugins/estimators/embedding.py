@@ -5,7 +5,7 @@ Reimers and Gurevych, "Sentence-BERT" (2019). Another number or name moves an em
 
 from statistics import fmean
 
-from dubito_plugins.evidence.embeddings import Embeddings
+from dubito import Embeddings
 
 
 def embedding_distance(embeddings: Embeddings) -> float:

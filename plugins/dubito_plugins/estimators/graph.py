@@ -6,9 +6,7 @@ Lin, Trivedi and Sun, "Generating with Confidence" (2023).
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from dubito.core.errors import Unavailable
-from dubito.core.evidence import Relations
-from dubito.core.judging import Relation
+from dubito import Relation, Relations, Unavailable
 
 if TYPE_CHECKING:
     from numpy import float64

@@ -2,14 +2,29 @@
 
 from statistics import fmean
 
-from dubito.core.sources import States
-from dubito.policy.plan import Plan
-from dubito_plugins.evidence.states import GapStates, SampleStates
+from msgspec import Struct
+
+from dubito import Probe, Prompt, Samples, States, Unavailable
 
 _RIDGE = 1e-3
 
 
+class SampleStates(Struct, frozen=True):
+    """For each sample with any text, the hidden state at its end."""
+
+    items: tuple[tuple[float, ...], ...]
+
+
+async def sample_states(prompt: Prompt, samples: Samples, probe: Probe) -> SampleStates:
+    """Have the model read each sample."""
+    texts = [sample.text for sample in samples.items if sample.text.strip()]
+    if len(texts) < 2:
+        raise Unavailable("too_few_samples", "it needs at least two samples")
+    return SampleStates(await probe.last_states(prompt.messages, texts))
+
+
 def full_token_entropy(states: States) -> float:
+    """The mean entropy of the answer's tokens, over the whole vocabulary."""
     return fmean(states.entropies)
 
 
@@ -20,9 +35,3 @@ def eigenscore(states: SampleStates) -> float:
     rows = np.array(states.items)
     rows -= rows.mean(axis=1, keepdims=True)
     return float(np.log(np.linalg.eigvalsh(rows @ rows.T).clip(0) + _RIDGE).mean())
-
-
-def feature_gaps(states: GapStates, plan: Plan) -> float:
-    """Bakman et al., "Uncertainty as Feature Gaps" (2025): the fitted chance that the answer is wrong."""
-    assert plan.feature_gaps
-    return 1 - plan.feature_gaps.chance_of_right(states.items)

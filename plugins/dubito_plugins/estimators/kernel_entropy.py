@@ -5,7 +5,7 @@ Nikitin, Kossen, Gal and Marttinen, "Kernel Language Entropy" (2024).
 
 import math
 
-from dubito.core.evidence import Relations
+from dubito import Relations
 from dubito_plugins.estimators.graph import among_samples
 
 _DIFFUSION_TIME = 0.3

@@ -1,18 +1,18 @@
 """Signals from the served answer's own logprobs. They cost no extra call."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from dubito.core.errors import Skipped, Unavailable
-from dubito.core.evidence import ClaimTokens, ComparedTexts, Samples, Tokens
-from dubito.core.generation import Alternative, Token
+from dubito import ComparedTexts, Samples, Token, Tokens, Unavailable
 
 
 def sequence_nll(tokens: Tokens) -> float:
+    """The negative log likelihood (NLL) of the whole answer."""
     return -sum(token.logprob for token in tokens.items)
 
 
 def mean_nll(tokens: Tokens) -> float:
+    """The NLL for each token, or the log of the perplexity."""
     return -mean_logprob(tokens.items)
 
 
@@ -21,55 +21,37 @@ def max_token_nll(tokens: Tokens) -> float:
     return -min(token.logprob for token in tokens.items)
 
 
-def key_nll(claims: ClaimTokens) -> float:
-    """The NLL of the names and numbers in the claim where it is highest."""
-    if not claims.items:
-        raise Unavailable("no_claims", "the answer has no claims")
-    if None in claims.items:
-        raise Unavailable("partial_logprobs", "some of the answer's key words have no logprobs")
-    return max(key_words.nll for key_words in claims.items if key_words)
-
-
-def key_doubt(claims: ClaimTokens, gists: ComparedTexts | None) -> float:
-    """One minus the probability of those words. It is bounded, so odd wording cannot outweigh the samples."""
-    if gists and gists.conclusion:
-        raise Unavailable("worked_reasoning", "steps can be put in many ways, and only their result counts")
-    return -math.expm1(-key_nll(claims))
-
-
 def token_entropy(tokens: Tokens) -> float:
     """The mean over positions. All mass beyond the listed alternatives counts as one: a lower bound."""
     listed = [token.alternatives for token in tokens.items if token.alternatives]
     if not listed:
         raise Unavailable("unsupported", "the upstream returned no top logprobs")
-    return sum(map(_entropy, listed)) / len(listed)
+    return sum(_entropy(one.logprob for one in top) for top in listed) / len(listed)
 
 
 def position_entropies(tokens: Tokens) -> list[float]:
-    """Lower bounds too. A token without alternatives is weighed against all others as one."""
-    return [_entropy(token.alternatives or (Alternative("", token.logprob),)) for token in tokens.items]
+    """Return a lower bound for each token. One without alternatives is weighed against all others as one."""
+    return [_entropy(one.logprob for one in token.alternatives or (token,)) for token in tokens.items]
 
 
 def mean_logprob(tokens: Sequence[Token]) -> float:
     return sum(token.logprob for token in tokens) / len(tokens)
 
 
-def sample_tokens(samples: Samples, gists: ComparedTexts) -> list[tuple[Token, ...]]:
-    """The tokens of each sample that has a gist, for the estimators that weigh samples by likelihood."""
-    found = []
-    for sample in (sample for at, sample in enumerate(samples.items) if at not in gists.left_out):
-        if isinstance(sample.tokens, Skipped):
-            raise Unavailable(sample.tokens.code, f"for a sample, {sample.tokens.message}")
-        found.append(sample.tokens)
-    return found
+def sample_tokens(samples: Samples, texts: ComparedTexts) -> list[tuple[Token, ...]]:
+    """Return the tokens of each compared sample, for the estimators that weigh samples by likelihood."""
+    try:
+        return [one.trusted_tokens() for at, one in enumerate(samples.items) if at not in texts.left_out]
+    except Unavailable as error:
+        raise Unavailable(error.skipped.code, f"for a sample, {error}") from None
 
 
-def _entropy(alternatives: Sequence[Alternative]) -> float:
+def _entropy(logprobs: Iterable[float]) -> float:
     entropy, rest = 0.0, 1.0
-    for alternative in alternatives:
-        if alternative.logprob < 0:
-            probability = math.exp(alternative.logprob)
-            entropy -= probability * alternative.logprob
+    for logprob in logprobs:
+        if logprob < 0:
+            probability = math.exp(logprob)
+            entropy -= probability * logprob
             rest -= probability
         else:
             rest = 0.0

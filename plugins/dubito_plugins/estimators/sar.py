@@ -6,7 +6,7 @@ Duan et al., "Shifting Attention to Relevance" (2023). The judge stands in for t
 import math
 from statistics import fmean
 
-from dubito.core.evidence import ComparedTexts, Relations, Samples, Tokens
+from dubito import ComparedTexts, Relations, Samples, Tokens
 from dubito_plugins.estimators.graph import among_samples
 from dubito_plugins.estimators.likelihood import sample_tokens
 from dubito_plugins.evidence.token_meaning import TokenRelevance
@@ -20,10 +20,10 @@ def token_sar(tokens: Tokens, relevance: TokenRelevance) -> float:
     return -fmean([token.logprob for token in tokens.items], weights)
 
 
-def sentence_sar(relations: Relations, samples: Samples, gists: ComparedTexts) -> float:
+def sentence_sar(relations: Relations, samples: Samples, texts: ComparedTexts) -> float:
     """The mean NLL of the samples, each credited with the probability of those like it. Often negative."""
     rows = among_samples(relations)
-    logprobs = [sum(token.logprob for token in tokens) for tokens in sample_tokens(samples, gists)]
+    logprobs = [sum(token.logprob for token in tokens) for tokens in sample_tokens(samples, texts)]
 
     def credited(own: int) -> float:
         terms = [logprobs[own]]

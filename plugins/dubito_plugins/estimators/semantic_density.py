@@ -6,14 +6,14 @@ Qiu and Miikkulainen, "Semantic Density" (2024). The signal is one minus the den
 import math
 from statistics import fmean
 
-from dubito.core.evidence import Agreement, ComparedTexts, Samples
+from dubito import Agreement, ComparedTexts, Samples
 from dubito_plugins.estimators.likelihood import mean_logprob, sample_tokens
 
 
-def semantic_density(agreement: Agreement, samples: Samples, gists: ComparedTexts) -> float:
-    likelihoods = map(mean_logprob, sample_tokens(samples, gists))
+def semantic_density(agreement: Agreement, samples: Samples, texts: ComparedTexts) -> float:
+    likelihoods = map(mean_logprob, sample_tokens(samples, texts))
     # A sample's weight is its likelihood, so to count its repeats too would count it twice.
-    distinct = dict(zip(gists.samples, zip(likelihoods, agreement.on_answer, strict=True), strict=True))
+    distinct = dict(zip(texts.samples, zip(likelihoods, agreement.on_answer, strict=True), strict=True))
     best = max(likelihood for likelihood, _ in distinct.values())
     return fmean(
         [relation.contradiction + relation.neutral / 2 for _, relation in distinct.values()],

@@ -8,8 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from dubito.core.errors import Unavailable
-from dubito.core.evidence import ComparedTexts, Meanings, Samples
+from dubito import ComparedTexts, Meanings, Samples, Unavailable, entropy
 from dubito_plugins.estimators.likelihood import mean_logprob, sample_tokens
 
 
@@ -18,9 +17,9 @@ def semantic_entropy(meanings: Meanings) -> float:
     return _entropy(meanings, [1.0] * len(meanings.of_samples))
 
 
-def weighted_semantic_entropy(meanings: Meanings, samples: Samples, gists: ComparedTexts) -> float:
+def weighted_semantic_entropy(meanings: Meanings, samples: Samples, texts: ComparedTexts) -> float:
     """Every sample counts by its length-normalised likelihood."""
-    likelihoods = [mean_logprob(tokens) for tokens in sample_tokens(samples, gists)]
+    likelihoods = [mean_logprob(tokens) for tokens in sample_tokens(samples, texts)]
     best = max(likelihoods)
     return _entropy(meanings, [math.exp(likelihood - best) for likelihood in likelihoods])
 
@@ -31,5 +30,4 @@ def _entropy(meanings: Meanings, weights: Sequence[float]) -> float:
     masses: dict[int, float] = defaultdict(float)
     for meaning, weight in zip(meanings.of_samples, weights, strict=True):
         masses[meaning] += weight
-    total = sum(masses.values())
-    return -sum(mass / total * math.log(mass / total) for mass in masses.values() if mass)
+    return entropy(masses.values())

@@ -5,11 +5,19 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from dubito.core.errors import Unavailable
-from dubito.core.evidence import Claims, Tokens
-from dubito.core.generation import Generation, Prompt, Span, Token
-from dubito.core.judging import Judge, Pair, Relation
-from dubito.text.terms import terms
+from dubito import (
+    Claims,
+    ContentWords,
+    Generation,
+    Judge,
+    Pair,
+    Prompt,
+    Relation,
+    Span,
+    Token,
+    Tokens,
+    Unavailable,
+)
 
 # Every token costs a model at least one pair, and this many take a CPU some seconds.
 _MOST_TOKENS = 256
@@ -22,7 +30,7 @@ class TokenRelevance(Struct, frozen=True):
     items: tuple[float, ...]
 
 
-class Rival(Struct, frozen=True):
+class OtherToken(Struct, frozen=True):
     """A token that might have come instead, judged against the chosen one after the claim so far."""
 
     probability: float
@@ -30,18 +38,21 @@ class Rival(Struct, frozen=True):
     backward: Relation
 
 
-class Choice(Struct, frozen=True):
+class TokenChoice(Struct, frozen=True):
+    """The probability of a token that was chosen, and the others that might have come instead."""
+
     probability: float
-    rivals: tuple[Rival, ...]
+    rivals: tuple[OtherToken, ...]
 
 
 class TokenChoices(Struct, frozen=True):
     """For each claim, the choices that made its content words."""
 
-    of_claims: tuple[tuple[Choice, ...], ...]
+    of_claims: tuple[tuple[TokenChoice, ...], ...]
 
 
 async def token_relevance(prompt: Prompt, answer: Generation, tokens: Tokens, judge: Judge) -> TokenRelevance:
+    """Judge the answer against itself without each token."""
     _check_length(tokens)
     text, question = answer.text, prompt.question
     pairs = [Pair(question, text[: token.start] + text[token.end :], text) for token in tokens.items]
@@ -49,15 +60,16 @@ async def token_relevance(prompt: Prompt, answer: Generation, tokens: Tokens, ju
 
 
 async def token_choices(
-    prompt: Prompt, answer: Generation, claims: Claims, tokens: Tokens, judge: Judge
+    prompt: Prompt, answer: Generation, claims: Claims, words: ContentWords, tokens: Tokens, judge: Judge
 ) -> TokenChoices:
+    """Judge each content token against its likeliest alternatives."""
     _check_length(tokens)
     if not any(token.alternatives for token in tokens.items):
         raise Unavailable("unsupported", "the upstream returned no top logprobs")
     text, question = answer.text, prompt.question
     forks = [
-        [(token, list(_forks(text, claim, token))) for token in _content_tokens(text, claim, tokens.items)]
-        for claim in claims.spans
+        [(token, list(_forks(text, claim, token))) for token in _spelling(own, tokens.items)]
+        for claim, own in zip(claims.spans, words.of_claims, strict=True)
     ]
     pairs = [
         pair
@@ -68,9 +80,9 @@ async def token_choices(
     ]
     judged = iter(await judge.compare(pairs) if pairs else ())
 
-    def choice(token: Token, rivals: list[tuple[float, str, str]]) -> Choice:
-        return Choice(
-            math.exp(token.logprob), tuple(Rival(p, next(judged), next(judged)) for p, *_ in rivals)
+    def choice(token: Token, rivals: list[tuple[float, str, str]]) -> TokenChoice:
+        return TokenChoice(
+            math.exp(token.logprob), tuple(OtherToken(p, next(judged), next(judged)) for p, *_ in rivals)
         )
 
     return TokenChoices(tuple(tuple(choice(*fork) for fork in claim) for claim in forks))
@@ -81,9 +93,8 @@ def _check_length(tokens: Tokens) -> None:
         raise Unavailable("too_long", f"it judges every token, and so takes at most {_MOST_TOKENS}")
 
 
-def _content_tokens(text: str, claim: Span, tokens: Sequence[Token]) -> list[Token]:
-    words = [(claim.start + term.start, claim.start + term.end) for term in terms(claim.of(text))]
-    return [token for token in tokens if any(token.start < end and start < token.end for start, end in words)]
+def _spelling(words: Sequence[Span], tokens: Sequence[Token]) -> list[Token]:
+    return [token for token in tokens if any(token.start < w.end and w.start < token.end for w in words)]
 
 
 def _forks(text: str, claim: Span, token: Token) -> Iterator[tuple[float, str, str]]:

@@ -1,38 +1,36 @@
-"""An engine for each judge that the settings name."""
+"""An engine for each scorer and judge that the settings name."""
 
 import logging
+from functools import cache
 
-from dubito.calibration.fusion import Fusion
 from dubito.core.errors import SetupError
 from dubito.core.store import Cache
 from dubito.judge.lexical import LexicalJudge
 from dubito.judge.llm import LlmJudge
 from dubito.judge.nli import DEFAULT_MODEL, NliJudge, RemoteJudge
-from dubito.scoring.judging import Judges
-from dubito.scoring.parts import Engine
+from dubito.scoring.engine import Engine, Judges
 from dubito.scoring.registry import Registry
+from dubito.scoring.scorers import SCORERS
 from dubito.workers.process import installed
 
 log = logging.getLogger(__name__)
 
 
 class EnginePool:
-    """Policies share a model, and it stays loaded across reloads."""
+    """The engines of all policies. They share a judge's model, which stays loaded across reloads."""
 
     def __init__(self, pairs: Cache) -> None:
-        self.registry = Registry.installed()
-        self._fusion = Fusion.shipped()
         self._lexical = LexicalJudge()
         self._pairs = pairs
-        self._engines: dict[tuple[str, str | None, str | None], Engine] = {}
+        self._registry = cache(lambda version: Registry.installed(SCORERS[version]))
+        self._judges = cache(self._make_judges)
         self._models: dict[str, NliJudge] = {}
         self._remotes: list[RemoteJudge] = []
         self._started: set[NliJudge] = set()
 
-    def engine(self, judge: str, model: str | None, key: str | None) -> Engine:
-        if (judge, model, key) not in self._engines:
-            self._engines[judge, model, key] = self._engine(judge, model, key)
-        return self._engines[judge, model, key]
+    def engine(self, scorer: int, judge: str, model: str | None, key: str | None) -> Engine:
+        """Return the engine for a scorer's version and a judge, with that judge's model and key."""
+        return Engine(SCORERS[scorer], self._registry(scorer), self._judges(judge, model, key), self._pairs)
 
     async def start(self, engines: list[Engine]) -> None:
         for judges in (engine.judges for engine in engines):
@@ -54,7 +52,7 @@ class EnginePool:
         for judge in judges:
             await judge.close()
 
-    def _engine(self, judge: str, model: str | None, key: str | None) -> Engine:
+    def _make_judges(self, judge: str, model: str | None, key: str | None) -> Judges:
         judges = Judges(self._lexical, is_model_optional=judge == "auto")
         if judge == "nli" or (judge == "auto" and installed("sentence_transformers")):
             model = model or DEFAULT_MODEL
@@ -64,6 +62,5 @@ class EnginePool:
             judges.model = remote = RemoteJudge(judge, model, key)
             judges.is_model_optional = True
             self._remotes.append(remote)
-        return Engine(
-            self.registry, self._fusion, judges, LlmJudge if judge == "llm" else None, model, self._pairs
-        )
+        judges.from_auxiliary, judges.model_name = LlmJudge if judge == "llm" else None, model
+        return judges

@@ -16,7 +16,7 @@ from pydantic_settings import EnvSettingsSource, SettingsError
 from dubito.app.settings import KeySettings, Settings, UpstreamSettings
 from dubito.core.errors import SetupError
 from dubito.policy.options import suggest
-from dubito.policy.policy import FILES, Misfit, Policy
+from dubito.policy.policy import FILES, ConflictingSetting, Policy
 from dubito.server.hosting import is_loopback
 from dubito.upstream.upstream import matches
 
@@ -200,7 +200,7 @@ def _describe(error: ErrorDetails, sources: dict[str, Values]) -> str:
     """Never with the value, which may be a key."""
     path = [str(part) for part in error["loc"] if part != "[key]"]
     problem = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
-    if isinstance(cause := error.get("ctx", {}).get("error"), Misfit):
+    if isinstance(cause := error.get("ctx", {}).get("error"), ConflictingSetting):
         path += cause.path
     elif error["type"] == "extra_forbidden":
         known: dict[str, type[BaseModel]] = {

@@ -12,9 +12,10 @@ from dubito.calibration.file import decode, decode_fitted
 from dubito.calibration.prompt_chain import PromptChain
 from dubito.core.errors import SetupError
 from dubito.policy.options import suggest
-from dubito.policy.planner import Fitted, Planner
+from dubito.policy.planner import FittedFiles, Planner
 from dubito.policy.policy import Policy
-from dubito.scoring.observing import method_of
+from dubito.scoring.calibrated import method_of
+from dubito.scoring.scorers import NEWEST, SCORERS
 from dubito.server.gate import Authenticator, Tenant
 from dubito.server.rules import CompiledPolicy, PolicySet
 
@@ -58,16 +59,16 @@ def gate_of(settings: Settings, rulebooks: dict[str, PolicySet]) -> Authenticato
 
 
 def _rule(settings: Settings, engines: EnginePool, name: str, policy: Policy, place: str) -> CompiledPolicy:
-    known = engines.registry.estimators
+    key = settings.judge_key.get_secret_value() if settings.judge_key else None
+    fitted = _fitted(policy, place)
+    engine = engines.engine(_scorer(policy, fitted, place), *settings.judge_of(policy), key)
+    known = engine.registry.estimators
     for signal in policy.signals:
         if signal not in known:
             raise SetupError(f"{place}.signals names the unknown signal '{signal}'. {suggest(signal, known)}")
-    key = settings.judge_key.get_secret_value() if settings.judge_key else None
-    engine = engines.engine(*settings.judge_of(policy), key)
-    fitted = _fitted(policy, place)
     rule = CompiledPolicy(name, policy, Planner(policy, settings.max_samples, known, fitted), engine)
     if (calibration := fitted.calibration) and (
-        why := calibration.unlike(method_of(rule.plan, calibration.method.model, engine.rules))
+        why := calibration.unlike(method_of(rule.plan, calibration.method.model, engine.scorer))
     ):
         problem = f"{policy.calibration} does not apply to {place} as it stands: {why}"
         if policy.enforces:  # Every answer would count as unscored.
@@ -76,7 +77,17 @@ def _rule(settings: Settings, engines: EnginePool, name: str, policy: Policy, pl
     return rule
 
 
-def _fitted(policy: Policy, place: str) -> Fitted:
+def _scorer(policy: Policy, fitted: FittedFiles, place: str) -> int:
+    """The policy's own, else its calibration's, else the newest."""
+    known = " and ".join(map(str, SCORERS))
+    if policy.scorer is not None and policy.scorer not in SCORERS:
+        raise SetupError(f"{place}.scorer is {policy.scorer}, and this Dubito has the scorers {known}")
+    if fitted.calibration and (version := fitted.calibration.method.scorer) not in SCORERS:
+        raise SetupError(f"{policy.calibration} is for scorer {version}, which this Dubito lacks. Upgrade it")
+    return policy.scorer or (fitted.calibration.method.scorer if fitted.calibration else NEWEST.version)
+
+
+def _fitted(policy: Policy, place: str) -> FittedFiles:
     def read(setting: str, decode: Callable[[bytes, str], T]) -> T | None:
         path = getattr(policy, setting)
         try:
@@ -84,7 +95,7 @@ def _fitted(policy: Policy, place: str) -> Fitted:
         except OSError as error:
             raise SetupError(f"The {setting} {path} of {place} cannot be read: {error.strerror}") from None
 
-    return Fitted(
+    return FittedFiles(
         read("calibration", decode),
         read("feature_gaps", partial(decode_fitted, kind=FeatureGaps, command="dubito fit feature-gaps")),
         read("prompts", partial(decode_fitted, kind=PromptChain, command="dubito fit textual-bayes")),

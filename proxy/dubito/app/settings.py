@@ -11,7 +11,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from dubito.core.errors import SetupError
 from dubito.core.limits import MAX_GIVEN_SAMPLES
 from dubito.policy.options import suggest
-from dubito.policy.policy import JudgeName, Misfit, Policy
+from dubito.policy.policy import ConflictingSetting, JudgeName, Policy
 from dubito.upstream.throttle import MAX_CALLS, MAX_TOKENS
 
 LOCAL, LITELLM = "local:", "litellm:"
@@ -165,7 +165,9 @@ class Settings(BaseSettings):
     def _samples_fit(self) -> Self:
         for path, policy in self.each_policy():
             if (policy.samples or 0) > self.max_samples:
-                raise Misfit(f"is over max_samples ({self.max_samples}). Raise that", *path, "samples")
+                raise ConflictingSetting(
+                    f"is over max_samples ({self.max_samples}). Raise that", *path, "samples"
+                )
         return self
 
     @model_validator(mode="after")
@@ -173,14 +175,14 @@ class Settings(BaseSettings):
         holders = {self.admin_key: "admin_key"}
         for name, given in self.keys.items():
             if name == "admin":
-                raise Misfit("has the name that admin_key goes by. Choose another", "keys", name)
+                raise ConflictingSetting("has the name that admin_key goes by. Choose another", "keys", name)
             if given.policy != DEFAULT and given.policy not in self.policies:
                 choices = suggest(given.policy, {DEFAULT, *self.policies})
-                raise Misfit(f"names no policy. {choices}", "keys", name, "policy")
+                raise ConflictingSetting(f"names no policy. {choices}", "keys", name, "policy")
             if other := holders.get(given.key):
-                raise Misfit(f"is the same as {other}. Give each its own", "keys", name, "key")
+                raise ConflictingSetting(f"is the same as {other}. Give each its own", "keys", name, "key")
             holders[given.key] = f"keys.{name}.key"
         if not self.keys and DEFAULT not in self.policies and self.policies:
             problem = f"would never be used. Name it '{DEFAULT}', or give it to a key under `keys`"
-            raise Misfit(problem, "policies", next(iter(self.policies)))
+            raise ConflictingSetting(problem, "policies", next(iter(self.policies)))
         return self

@@ -13,7 +13,7 @@ from dubito.app.stores import open_store
 from dubito.app.upstreams import UpstreamPool
 from dubito.core.errors import SetupError
 from dubito.policy.planner import Planner
-from dubito.scoring.parts import PAIR_CACHE_BYTES, Engine
+from dubito.scoring.engine import PAIR_CACHE_BYTES, Engine
 from dubito.server.hosting import is_loopback
 from dubito.server.load import Load
 from dubito.server.routes import create_router
@@ -73,7 +73,7 @@ class Dubito:
     @property
     def judge_name(self) -> str:
         judges = self.engine.judges
-        return "llm" if self.engine.consulting_judge else (judges.model or judges.lexical).name
+        return "llm" if judges.from_auxiliary else (judges.model or judges.lexical).name
 
     async def __aenter__(self) -> Self:
         await self.store.start()

@@ -104,6 +104,10 @@ class Calibration(Struct, frozen=True, kw_only=True):
             return self.claims.threshold
         return None if seen.is_one_claim and self.regressions else usual
 
+    def part_scores(self, seen: Observation) -> list[float]:
+        """Return the score of each of `seen.parts`."""
+        return [part.score for part in seen.parts]
+
     def has_flagged_part(self, seen: Observation) -> bool:
         threshold = self.part_threshold(seen)
         return threshold is not None and any(part.score >= threshold for part in seen.parts)

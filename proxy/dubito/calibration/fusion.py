@@ -1,21 +1,18 @@
 """One score from whichever signals there are: a small logistic model for each set of them."""
 
 from collections.abc import Mapping
-from importlib.resources import files
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
 from dubito.calibration.calibration import logistic
-
-Target = Literal["answer", "claim", "field"]
-
-_SHIPPED = ("answer_weights.json", "claim_weights.json", "field_weights.json")
+from dubito.core.signals import Level
 
 
-class Model(Struct, frozen=True, omit_defaults=True):
-    target: Target
+class LogisticModel(Struct, frozen=True, omit_defaults=True):
+    """The weights for one set of signals."""
+
+    level: Level
     bias: float
     weights: dict[str, float]
     judge: str | None = None
@@ -25,20 +22,16 @@ class Model(Struct, frozen=True, omit_defaults=True):
 
 
 class Fusion(Struct, frozen=True):
+    """A scorer's models, best informed first."""
+
     version: Literal[1]
-    models: tuple[Model, ...]
-    """Best informed first."""
+    models: tuple[LogisticModel, ...]
 
-    @classmethod
-    def shipped(cls) -> "Fusion":
-        texts = (files(__package__).joinpath(name).read_bytes() for name in _SHIPPED)
-        return cls(1, tuple(model for text in texts for model in msgspec.json.decode(text, type=cls).models))
-
-    def score(self, target: Target, signals: Mapping[str, float], judge: str, samples: int) -> float | None:
-        """By the first model that has all it needs. A missing signal is never filled in."""
+    def score(self, level: Level, signals: Mapping[str, float], judge: str, samples: int) -> float | None:
+        """Return the score of the first model that has all it needs. A missing signal is never filled in."""
         for model in self.models:
             if (
-                model.target == target
+                model.level == level
                 and model.min_samples <= samples
                 and model.judge in (None, judge)
                 and model.weights.keys() <= signals.keys()

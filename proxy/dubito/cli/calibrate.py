@@ -26,6 +26,7 @@ from dubito.cli.common import (
 from dubito.cli.offline import ProxyResources, one_line_errors, print_lines
 from dubito.core.errors import SetupError
 from dubito.policy.options import Options
+from dubito.scoring.scorers import SCORERS
 
 if TYPE_CHECKING:
     from dubito.offline.calibrate.examples import FeedbackFilter, LabelledData
@@ -95,7 +96,7 @@ def calibrate(
 
     with one_line_errors(out):
         served = settings.policy.profile if config_file(config) else profile
-        wanted = FeedbackFilter(policy, model, served, judge, Dubito(settings).engine.rules)
+        wanted = FeedbackFilter(policy, model, served, judge, {scorer.rules for scorer in SCORERS.values()})
         if file is None:
             source = from_feedback("the store", run(stored_feedback(load_settings(flags, config))), wanted)
         else:

@@ -9,7 +9,7 @@ from rich.text import Text
 from dubito.cli.ask import ask_proxy, only_model
 from dubito.cli.common import printable
 from dubito.core.errors import SetupError
-from dubito.core.explanation import Split
+from dubito.core.explanation import EntropySplit
 from dubito.core.report import Report
 from dubito.policy.options import VARIATIONS
 from dubito.text.excerpts import shortened
@@ -71,7 +71,7 @@ def _why(report: Report) -> list[Text]:
     ]
 
 
-def _drawn(name: str, split: Split, full: float) -> list[Text]:
+def _drawn(name: str, split: EntropySplit, full: float) -> list[Text]:
     between, total = (round(_BAR_CELLS * nats / full) for nats in (split.between, split.total))
     bar = Text.assemble(
         ("█" * between, "magenta"), ("░" * (total - between), "cyan"), " " * (_BAR_CELLS - total)

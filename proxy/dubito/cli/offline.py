@@ -15,6 +15,7 @@ from dubito.cli.common import key_headers, printable
 from dubito.core.errors import SetupError
 from dubito.policy.plan import LABEL_SIGNALS
 from dubito.scoring.registry import Registry
+from dubito.scoring.scorers import NEWEST
 from dubito.upstream.caller import Caller
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ class ProxyResources:
 
         judge = self._settings.judge if needs_judge else "lexical"
         settings = self._settings.model_copy(update={"judge": judge})
-        probes = not Registry.installed().probing.isdisjoint(set(signals) - set(LABEL_SIGNALS))
+        probes = not Registry.installed(NEWEST).probing.isdisjoint(set(signals) - set(LABEL_SIGNALS))
         if judge == "llm" and not settings.upstreams:
             raise SetupError("The llm judge needs an upstream. Give --upstream URL or a --config file")
         if judge != "llm" and not probes:  # An embedded model need not load.

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 
 class Backend(Struct, frozen=True, kw_only=True):
-    """What is known beforehand. Whatever is not stated here is learned from the server's refusals."""
+    """What is known of a kind of server beforehand. All else is learned from its replies and refusals."""
 
     name: str
 

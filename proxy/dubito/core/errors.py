@@ -4,11 +4,11 @@ from msgspec import Struct
 
 
 class SetupError(Exception):
-    """For the operator: shown as one line in the terminal, never as a traceback."""
+    """An error for the operator: shown as one line in the terminal, never as a traceback."""
 
 
 class ApiError(Exception):
-    """For the caller: sent in OpenAI's error shape."""
+    """An error for the caller: sent in the error shape of its protocol."""
 
     def __init__(
         self,
@@ -34,10 +34,11 @@ class Skipped(Struct, frozen=True):
 
 
 LATE = Skipped("deadline", "the deadline passed")
+SHED = Skipped("overloaded", "Dubito is overloaded, so this was shed")
 
 
 class Unavailable(Exception):
-    """For the report: evidence could not be had, so what depends on it is skipped."""
+    """Evidence could not be had. What depends on it is skipped, and the report gives the reason."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)

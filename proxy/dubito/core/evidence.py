@@ -1,13 +1,32 @@
-"""The pieces of evidence that plugins share. A plugin asks for one by naming its type.
+"""The pieces of evidence that providers give and estimators read. Each is asked for by its type."""
 
-`Prompt`, `Generation` (the served answer), `Samples`, `Context`, `Judge` and `Probe` are given, and providers
-make the rest. A plugin that can do without a piece annotates it as `Piece | None`.
-"""
+from typing import TypeVar, cast
 
 from msgspec import Struct
 
+from dubito.core.errors import Skipped
 from dubito.core.generation import Generation, Kind, Span, Token
-from dubito.core.judging import Relation
+from dubito.core.judging import Relation, Vector
+
+T = TypeVar("T")
+
+_NOT_GATHERED = Skipped("not_requested", "the profile does not gather it")
+
+
+class Evidence(dict[type, object]):
+    """All that is known of one answer: each piece under its type, or the `Skipped` for why it is absent."""
+
+    def find(self, kind: type[T]) -> T | None:
+        """Return the piece of this type, if it could be had."""
+        found = self.get(kind)
+        return None if isinstance(found, Skipped) else cast("T | None", found)
+
+    def why_absent(self, *kinds: type) -> Skipped | None:
+        """Return the reason for the first of these pieces that is absent, if any is."""
+        for kind in kinds:
+            if isinstance(found := self.get(kind, _NOT_GATHERED), Skipped):
+                return found
+        return None
 
 
 class Samples(Struct, frozen=True):
@@ -22,13 +41,31 @@ class Context(Struct, frozen=True):
     passages: tuple[str, ...]
 
 
+class Deadline(Struct, frozen=True):
+    """When scoring must end, in the event loop's time."""
+
+    at: float
+
+
 class Claims(Struct, frozen=True):
-    """What kind of answer was served, and the sentences of it that assert something."""
+    """What kind of answer was served, and the parts of it that assert something."""
 
     kind: Kind
     spans: tuple[Span, ...]
     statements: dict[Span, str] = {}
     """For each span that is only part of a sentence, what it says as a sentence of its own."""
+
+
+class ContentWords(Struct, frozen=True):
+    """For each claim, where its names, numbers and other content words stand in the answer."""
+
+    of_claims: tuple[tuple[Span, ...], ...]
+
+
+class AnswerWithLogprobs(Struct, frozen=True):
+    """The served answer, with logprobs by teacher forcing if it came with none to trust."""
+
+    answer: Generation
 
 
 class Tokens(Struct, frozen=True):
@@ -37,14 +74,20 @@ class Tokens(Struct, frozen=True):
     items: tuple[Token, ...]
 
 
+class UnpromptedLogprobs(Struct, frozen=True):
+    """For each of `Tokens.items`, its logprob when the model was asked nothing."""
+
+    items: tuple[float, ...]
+
+
 class KeyWords(Struct, frozen=True):
-    """How unlikely the words were that carry one claim's information."""
+    """How unlikely the words were that carry one claim's information, and the least likely of them."""
 
     nll: float
     weakest: Span
 
 
-class ClaimTokens(Struct, frozen=True):
+class ClaimKeyWords(Struct, frozen=True):
     """For each claim, its key words, or None where logprobs are missing."""
 
     items: tuple[KeyWords | None, ...]
@@ -58,39 +101,54 @@ class ComparedTexts(Struct, frozen=True):
     are_exact: bool = False
     """They are data, equal or not, and no judge is asked."""
     conclusion: Span | None = None
-    """Where the final answer of worked reasoning stands, if the gists are such final answers."""
+    """Where the final answer of worked reasoning stands, if the texts are such final answers."""
     left_out: frozenset[int] = frozenset()
-    """The positions in `Samples` of those that have no gist, as they were cut off before their conclusion."""
+    """The positions in `Samples` of those that were cut off before their conclusion, and are not compared."""
 
 
 class Overlaps(Struct, frozen=True):
-    """`rows[i][j]` is how gist i bears on gist j by their words alone. Gist 0 is the served answer's."""
+    """`rows[i][j]` is how compared text i bears on text j by their words alone. Text 0 is the answer's."""
 
     rows: tuple[tuple[Relation, ...], ...]
 
 
 class Relations(Struct, frozen=True):
-    """The same table as the judge fills it in. A model's work grows with the square of the samples."""
+    """`rows[i][j]` is how compared text i bears on text j, by the judge. Text 0 is the answer's."""
 
     rows: tuple[tuple[Relation, ...], ...]
 
 
 class Agreement(Struct, frozen=True):
-    """For each sample, how it bears on the served answer."""
+    """For each compared sample, how it bears on the served answer."""
 
     on_answer: tuple[Relation, ...]
 
 
 class ReverseEntailment(Struct, frozen=True):
-    """For each sample, how the served answer bears on it."""
+    """For each compared sample, how the served answer bears on it."""
 
     on_sample: tuple[Relation, ...]
 
 
 class Meanings(Struct, frozen=True):
-    """For each sample, the number of its meaning. The served answer's meaning is 0."""
+    """For each compared sample, the number of its meaning. The served answer's meaning is 0."""
 
     of_samples: tuple[int, ...]
+
+
+class Embeddings(Struct, frozen=True):
+    """The compared texts as vectors of length 1."""
+
+    answer: Vector
+    samples: tuple[Vector, ...]
+
+
+class ClaimRelations(Struct, frozen=True):
+    """For each claim, how each sample that got that far bears on it. By words, nothing is neutral."""
+
+    of_claims: tuple[tuple[Relation, ...], ...]
+    of_samples: tuple[tuple[tuple[Relation, ...], ...], ...] = ()
+    """The same for each sample's own claims, against the answer and the other samples. Only for `luq`."""
 
 
 class LabelChances(Struct, frozen=True):
@@ -101,3 +159,38 @@ class LabelChances(Struct, frozen=True):
     """The position of the label that the answer gives, if it gives one."""
     are_exact: bool = False
     """No label was taken for impossible because the server did not list it."""
+
+
+class FieldEvidence(Struct, frozen=True):
+    """One value of JSON output or of a tool call, and what is known of it."""
+
+    path: str
+    """A JSON Pointer into the output or the arguments. For a call, the empty one is the choice of tool."""
+    tool_call_id: str | None
+    agreement: tuple[float, ...] = ()
+    """For each sample, how far it has the same value there, from 0 to 1."""
+    nll: float | None = None
+    """The negative log likelihood of the value's own tokens."""
+    is_grounded: bool | None = None
+    """Whether the context has the value, if that can be told."""
+    is_broken: bool = False
+    """The output or the arguments are not valid JSON."""
+    value: object = None
+    """The string, number, boolean or null. For the choice of tool, the tool's name."""
+
+
+class Fields(Struct, frozen=True):
+    """The values of JSON output or of tool calls. Prose has none."""
+
+    items: tuple[FieldEvidence, ...]
+
+
+class States(Struct, frozen=True):
+    """What went on inside the model while it read one text."""
+
+    fingerprint: str
+    """A digest of the model's weights."""
+    entropies: tuple[float, ...]
+    """For each token, the entropy over the whole vocabulary."""
+    means: tuple[Vector, ...]
+    """For each layer that was asked for and exists, the mean state of the positions that predict the text."""

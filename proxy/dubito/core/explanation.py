@@ -25,6 +25,8 @@ REMEDIES: dict[Cause, str] = {
 
 
 class Variant(Struct, frozen=True):
+    """One variant of the request, and the answer that it gets most often."""
+
     text: str | None
     """The reading of the question, the examples' outputs in order, or the prompt's number."""
     answer: str | None
@@ -32,7 +34,7 @@ class Variant(Struct, frozen=True):
     share: float
 
 
-class Split(Struct, frozen=True):
+class EntropySplit(Struct, frozen=True):
     """The entropy of the answers under one kind of variation, in nats."""
 
     total: float
@@ -45,15 +47,19 @@ class Split(Struct, frozen=True):
 
 
 class Explanation(Struct, frozen=True, kw_only=True):
+    """The cause of the model's doubt, with the evidence for it."""
+
     cause: Cause
     summary: str
     question: str | UnsetType | None = UNSET
-    decomposition: dict[Variation, Split]
+    decomposition: dict[Variation, EntropySplit]
 
     def without_answers(self) -> "Explanation":
+        """Return it without what the model said under the variants."""
         return self._with_variants(answer=None)
 
     def without_text(self) -> "Explanation":
+        """Return it with its figures only."""
         question = UNSET if self.question is UNSET else None
         return replace(self._with_variants(text=None, answer=None), question=question)
 

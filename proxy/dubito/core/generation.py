@@ -11,6 +11,13 @@ from dubito.core.errors import Skipped, Unavailable
 
 Kind = Literal["factual", "structured", "tool_call", "refusal", "creative", "no_claims"]
 
+ASSERT_NOTHING = {
+    "refusal": Skipped("asserts_nothing", "the model declined to answer"),
+    "creative": Skipped("asserts_nothing", "the answer is creative writing, which is meant to vary"),
+    "no_claims": Skipped("asserts_nothing", "the answer makes no claim that could be checked"),
+}
+"""The kinds of answer that cannot be wrong, each with the reason why it has no score."""
+
 QUESTION_CHARACTERS = 2000
 
 
@@ -25,6 +32,8 @@ class Span(Struct, frozen=True, order=True, gc=False):
 
 
 class Turn(Struct, frozen=True):
+    """One message of the client's request, as text."""
+
     role: str
     text: str
 
@@ -47,6 +56,8 @@ def last_user_turn(turns: Sequence[Turn] | Messages) -> int | None:
 
 
 class Prompt(Struct, frozen=True):
+    """What a model was asked."""
+
     model: str
     turns: tuple[Turn, ...]
     wants_json: bool = False
@@ -60,16 +71,17 @@ class Prompt(Struct, frozen=True):
 
     @property
     def messages(self) -> Messages:
+        """The turns, in the form in which Dubito sends them again."""
         return tuple(Message(turn.role, turn.text, at) for at, turn in enumerate(self.turns))
 
     @property
     def request(self) -> str:
-        """The last user turn."""
-        return next((turn.text for turn in reversed(self.turns) if turn.role == "user"), "")
+        """The text of the last user turn."""
+        return "" if (last := last_user_turn(self.turns)) is None else self.turns[last].text
 
     @property
     def sources(self) -> tuple[str, ...]:
-        """What an answer may rest on: never the model's own earlier words."""
+        """The texts that an answer may rest on: never the model's own earlier words."""
         return tuple(turn.text for turn in self.turns if turn.role != "assistant" and turn.text)
 
     @property
@@ -82,7 +94,7 @@ class Prompt(Struct, frozen=True):
 
     @property
     def digest(self) -> str:
-        """Equal for repeats of a request."""
+        """A digest that is equal for repeats of a request."""
         return hashlib.sha256(msgspec.json.encode(self.turns) + self.attached.encode()).hexdigest()[:24]
 
 
@@ -103,6 +115,8 @@ class Token(Struct, frozen=True, gc=False):
 
 
 class ToolCall(Struct, frozen=True):
+    """A call that the model asks the app to make. `arguments` is JSON, as the model wrote it."""
+
     id: str
     name: str
     arguments: str
@@ -120,8 +134,11 @@ class Generation(Struct, frozen=True):
     tool_calls: tuple[ToolCall, ...] = ()
     refused: bool = False
     truncated: bool = False
+    model: str = ""
+    """For a sample, the model that it was drawn from."""
 
     def trusted_tokens(self) -> tuple[Token, ...]:
+        """Return the tokens, or raise `Unavailable` with the reason why there are none to trust."""
         if isinstance(self.tokens, Skipped):
             raise Unavailable(self.tokens.code, self.tokens.message)
         return self.tokens

@@ -38,11 +38,13 @@ class Relation(Struct, frozen=True):
 
 
 class Judge(Protocol):
+    """Says whether one text entails or contradicts another: by word rules, or by a model."""
+
     @property
     def name(self) -> str: ...
 
     async def compare(self, pairs: Sequence[Pair]) -> list[Relation]:
-        """One relation for each pair, in order. Raises `Unavailable` when it cannot judge."""
+        """Return one relation for each pair, in order, or raise `Unavailable`."""
 
 
 @runtime_checkable
@@ -50,10 +52,11 @@ class Embedder(Protocol):
     """A judge that also has an embedding model."""
 
     async def embed(self, texts: Sequence[str]) -> list[Vector]:
-        """A vector of length 1 for each text, in order. Raises `Unavailable` when it cannot."""
+        """Return a vector of length 1 for each text, in order, or raise `Unavailable`."""
 
 
 def embedder_of(judge: Judge) -> Embedder:
+    """Return the judge as an embedder, or raise `Unavailable` if it is none."""
     if not isinstance(judge, Embedder):
         raise Unavailable("unsupported", f"embeddings come with the nli judge, and {judge.name} is in use")
     return judge

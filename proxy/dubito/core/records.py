@@ -1,4 +1,7 @@
-"""What a calibration reads of one scored answer. It holds no text, and is stored with feedback."""
+"""What is stored of a scored answer: its entry, what a calibration reads of it, and labels on it.
+
+Field names are part of the stored formats.
+"""
 
 from typing import Literal
 
@@ -20,8 +23,9 @@ class Method(Struct, frozen=True, kw_only=True):
     stopping_threshold: float
     has_context: bool
     splits_sentences: bool
+    scorer: int = 1
     rules: str
-    """A digest of the shipped weights and stopping bands."""
+    """A digest of that scorer's weights and stopping bands."""
     prompts: str | None = None
     """A digest of the system prompts that the samples are drawn across."""
 
@@ -41,7 +45,7 @@ class Case(Struct, frozen=True, kw_only=True):
 
 
 class ScoredPart(Struct, frozen=True, array_like=True, gc=False):
-    """A claim, or a field, which has no offsets."""
+    """The score of a claim, or of a field, which has no offsets."""
 
     score: float
     start: int = 0
@@ -49,7 +53,7 @@ class ScoredPart(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Observation(Struct, frozen=True, kw_only=True):
-    """There is one only if all evidence came as planned."""
+    """What a calibration reads of one answer, with no text. It exists only if all went as planned."""
 
     method: Method
     case: Case
@@ -57,6 +61,8 @@ class Observation(Struct, frozen=True, kw_only=True):
     """Before calibration."""
     signals: dict[str, float]
     parts: tuple[ScoredPart, ...] = ()
+    claim_signals: tuple[dict[str, float], ...] = ()
+    """For each of `parts`, its values of the claim-level signals that the plan names. Or else empty."""
     options: tuple[float, ...] = ()
     """The probability of each label, or else the share of each meaning."""
 
@@ -76,6 +82,8 @@ class Transcript(Struct, frozen=True):
 
 
 class Entry(Struct, frozen=True, kw_only=True):
+    """A report as it is stored."""
+
     caller: str
     """Whose it is: the name of a configured key, or a digest of the caller's own."""
     report: Report
@@ -96,13 +104,15 @@ class Entry(Struct, frozen=True, kw_only=True):
 
 
 class ClaimLabel(Struct, frozen=True, forbid_unknown_fields=True):
+    """Whether one claim is true, by its offsets."""
+
     start: int
     end: int
     correct: bool
 
 
 class Feedback(Struct, frozen=True, kw_only=True):
-    """One line of `dubito feedback`. It holds no text."""
+    """A label on an answer, with all that a calibration needs once its report has expired, and no text."""
 
     feedback_version: Literal[1] = 1
     id: str
@@ -117,5 +127,6 @@ class Feedback(Struct, frozen=True, kw_only=True):
     """A digest, equal for repeats of a request."""
     score: float | None
     """As it was served."""
+    scorer: int = 1
     signals: dict[str, float]
     seen: Observation | None

@@ -19,6 +19,8 @@ DEFAULT_THRESHOLD = 0.5
 
 
 class Claim(Struct, frozen=True):
+    """A sentence of the answer, or part of one, that asserts something."""
+
     text: str | None
     start: int
     end: int
@@ -33,22 +35,25 @@ class Claim(Struct, frozen=True):
     statement: str | UnsetType | None = UNSET
     """What was checked, if `text` is only part of a sentence."""
     signals: dict[str, float] | UnsetType = UNSET
-    """White-box signals that have a value for each claim."""
+    """Those of the report's signals that have a value for each claim."""
 
     def without_text(self) -> "Claim":
-        """The reason goes too, because it quotes the samples and the context."""
+        """Return its scores and offsets. The reason goes too, as it quotes the samples and the context."""
         evidence = UNSET if self.evidence is UNSET else None
         statement = UNSET if self.statement is UNSET else None
         return replace(self, text=None, reason=None, evidence=evidence, statement=statement)
 
 
 class Field(Struct, frozen=True, omit_defaults=True):
+    """One value of JSON output or of a tool call, by its JSON Pointer."""
+
     path: str
     score: float | None
     flagged: bool
     tool_call_id: str | None = None
     reason: str | None = None
     """Why it is flagged. It quotes nothing."""
+    signals: dict[str, float] | None = None
 
 
 class CompetingAnswer(Struct, frozen=True):
@@ -60,6 +65,8 @@ class CompetingAnswer(Struct, frozen=True):
 
 
 class PredictionSet(Struct, frozen=True):
+    """The options among which the truth is, for `coverage` of requests."""
+
     labels: tuple[str, ...] | None
     """Likeliest first. For a free-form answer they are the texts of meanings."""
     coverage: float
@@ -75,12 +82,16 @@ class Usage(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True, kw_only=True):
+    """How likely an answer is to be wrong, and what that rests on. Of several choices, it is the first's."""
+
     id: str
     status: Status
     score: float | None = None
     calibrated: bool = False
     verdict: Verdict = "unscored"
     threshold: float
+    scorer: int = 1
+    """The version of the rules and weights that served. Release 1 did not store it."""
     action: str = "annotate"
     """What was done with the answer."""
     kind: Kind | None = None
@@ -95,16 +106,21 @@ class Report(Struct, frozen=True, kw_only=True):
     explanation: Explanation | UnsetType = UNSET
     choices: tuple["Report", ...] | UnsetType = UNSET
 
+    def skipping(self, **skipped: Skipped) -> "Report":
+        """Return it with more reasons under `skipped`."""
+        return replace(self, skipped=self.skipped | skipped)
+
     def each_choice(self) -> tuple["Report", ...]:
+        """Return the report of each choice."""
         return self.choices or (self,)
 
     def worst(self) -> "Report":
-        """The choice to worry about most. One that was not checked is worse than one that passed."""
+        """Return the choice to worry about most. One that was not checked is worse than one that passed."""
         order = {"pass": 0, "unscored": 1, "flag": 2, "block": 3}
         return max(self.each_choice(), key=lambda report: (order[report.verdict], report.score or 0))
 
     def without_text(self) -> "Report":
-        """Scores and offsets only."""
+        """Return it with scores and offsets only."""
         return replace(
             self,
             claims=tuple(claim.without_text() for claim in self.claims),

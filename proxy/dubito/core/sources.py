@@ -1,4 +1,4 @@
-"""Where samples come from: a live upstream, or a recording."""
+"""The interfaces through which scoring calls models: for samples, for help, and for white-box readings."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -6,19 +6,24 @@ from typing import Protocol
 from msgspec import Struct
 
 from dubito.core.errors import Unavailable
+from dubito.core.evidence import States
 from dubito.core.generation import Generation, Messages, Token
 from dubito.core.judging import Vector
 from dubito.core.report import Usage
 
+Shots = Sequence[tuple[object, object]]
+"""Few-shot examples: data, each with the reply that it should get."""
+
+# With fewer for each variant, next to no difference could be told from chance.
+LEAST_SAMPLES = 4
+
 
 class Sampler(Protocol):
-    @property
-    def samples(self) -> Sequence[Generation]:
-        """Those that have arrived. They stay when a draw is cancelled or falls short."""
+    """Where a request's samples come from: a live upstream, or a recording."""
 
     @property
-    def usage(self) -> Usage:
-        """The calls and tokens that they took."""
+    def samples(self) -> Sequence[Generation]:
+        """The samples that have arrived. They stay when a draw is cancelled or falls short."""
 
     @property
     def is_round_costly(self) -> bool:
@@ -30,8 +35,6 @@ class Sampler(Protocol):
 
 class GivenSamples:
     """Samples that exist already, handed out as if they were drawn."""
-
-    usage = Usage()
 
     def __init__(self, given: Sequence[Generation] = (), is_round_costly: bool = False) -> None:
         self._given = given
@@ -45,17 +48,6 @@ class GivenSamples:
             raise Unavailable("too_few_samples", f"only {len(self._given)} samples were given")
 
 
-class States(Struct, frozen=True):
-    """What went on inside the model while it read one text."""
-
-    fingerprint: str
-    """Of the model's weights."""
-    entropies: tuple[float, ...]
-    """Over the whole vocabulary, for each token."""
-    means: tuple[Vector, ...]
-    """For each layer that was asked for and exists, the mean state of the positions that predict the text."""
-
-
 class Draws(Struct, frozen=True):
     """For each draw of a Bayesian adapter's weights, the probability of each label."""
 
@@ -63,14 +55,15 @@ class Draws(Struct, frozen=True):
 
 
 class Probe(Protocol):
-    """Each method raises `Unavailable` with what the server lacks. An equal call is made only once."""
+    """The served model as a white box. An equal call is made only once, and may raise `Unavailable`."""
 
     @property
     def is_white_box(self) -> bool:
         """Whether the server is known to show more than its replies."""
 
     @property
-    def can_force(self) -> bool: ...
+    def can_force(self) -> bool:
+        """Whether the server is known to score given text, by teacher forcing."""
 
     @property
     def is_busy(self) -> bool:
@@ -80,52 +73,32 @@ class Probe(Protocol):
         """Whether the answers may follow from text that cannot be given back to the model."""
 
     async def force(self, messages: Messages, text: str) -> tuple[Token, ...]:
-        """The tokens of `text`, with the logprobs that they would have as the answer to `messages`."""
+        """Return the tokens of `text`, with the logprobs that they would have as the answer to `messages`."""
 
     async def first_token(self, messages: Messages) -> Token:
-        """Of the greedy answer, with its alternatives."""
+        """Return the first token of the greedy answer, with its alternatives."""
 
-    async def states(self, messages: Messages, text: str, layers: Sequence[int]) -> States: ...
+    async def states(self, messages: Messages, text: str, layers: Sequence[int]) -> States:
+        """Return the model's states at these layers while it reads `text` as its answer."""
 
     async def last_states(self, messages: Messages, texts: Sequence[str]) -> tuple[Vector, ...]:
-        """For each text, the hidden state at its end."""
+        """Return the hidden state at the end of each text."""
 
-    async def draws(self, messages: Messages) -> Draws: ...
-
-
-class ClaimContrasts(Struct, frozen=True):
-    """How much likelier the tokens are without the context than with it, as a mean logprob."""
-
-    of_answer: float
-    of_claims: tuple[float | None, ...]
-
-
-class ClaimVerdicts(Struct, frozen=True):
-    """For each claim, the probability with which the model calls it false."""
-
-    items: tuple[float, ...]
-
-
-Shots = Sequence[tuple[object, object]]
-"""Examples of data, each with the reply that it should get."""
-
-# With fewer for each variant, next to no difference could be told from chance.
-LEAST_SAMPLES = 4
+    async def draws(self, messages: Messages) -> Draws:
+        """Return a C-LoRA classifier's draws."""
 
 
 class AuxiliaryModel(Protocol):
-    @property
-    def usage(self) -> Usage:
-        """Of all the request's extra calls, which share one budget."""
+    """A chat model that helps with scoring: it judges, splits claims or writes clarifications."""
 
     async def consult(
         self, instructions: str, data: object, shots: Shots = (), max_tokens: int | None = None
     ) -> str:
-        """`data` goes as JSON in a message of its own, so that no text in it can pass for an instruction."""
+        """Return its reply. `data` goes as JSON in a message of its own, so that it passes for no order."""
 
 
 class AnswerLength(Struct, frozen=True):
-    """How much room the answers need."""
+    """How much room the answers to a request's variants need."""
 
     served: Generation
     is_shortened: bool
@@ -136,25 +109,35 @@ class VariantSampler(Protocol):
     """Sends the client's request again, with other messages. All variants get as many answers."""
 
     async def check(self) -> None:
-        """Raises `Unavailable` if the request cannot be varied at all, or not twice within its budget."""
+        """Raise `Unavailable` if the request cannot be varied at all, or not twice within its budget."""
 
     async def samples(
         self, variants: Sequence[Messages], count: int, temperatures: Sequence[float], length: AnswerLength
     ) -> list[list[Generation]]:
-        """Up to `count` for each, shared among the temperatures."""
+        """Return up to `count` samples for each variant, shared among the temperatures."""
 
     async def beams(
         self, variants: Sequence[Messages], count: int, length: AnswerLength
-    ) -> list[list[Generation]]: ...
+    ) -> list[list[Generation]]:
+        """Return up to `count` answers for each variant, by beam search."""
 
 
-class Access(Struct, frozen=True):
-    """The calls that scoring may make, beside those for its samples."""
+class ModelAccess(Protocol):
+    """The models that scoring may call beside the sampler. Each is built when it is first asked for."""
 
-    consultant: AuxiliaryModel | None = None
-    probe: Probe | None = None
-    varier: VariantSampler | None = None
-    clarifier: AuxiliaryModel | None = None
+    @property
+    def usage(self) -> Usage:
+        """The calls and tokens of all the request's extra calls, which share one budget."""
 
+    @property
+    def auxiliary(self) -> AuxiliaryModel: ...
 
-NO_ACCESS = Access()
+    @property
+    def clarifier(self) -> AuxiliaryModel: ...
+
+    @property
+    def probe(self) -> Probe | None:
+        """None, like `variants`, if no upstream serves the model that answered."""
+
+    @property
+    def variants(self) -> VariantSampler | None: ...

@@ -17,7 +17,7 @@ class Quota(Struct, frozen=True):
 
 
 class Counters(Protocol):
-    """Neither method fails: a store that is down counts alone until it is back."""
+    """Counts for rate limits and budgets. Neither method fails: a store that is down counts alone."""
 
     async def take(self, quota: Quota, wanted: int) -> int:
         """Atomically count as much of `wanted` as the limit leaves, and return that."""
@@ -27,7 +27,7 @@ class Counters(Protocol):
 
 
 class Cache(Protocol):
-    """Neither method fails: what cannot be had is a miss."""
+    """Bytes by key, for a time. Neither method fails: what cannot be had is a miss."""
 
     async def get(self, keys: Sequence[bytes]) -> list[bytes | None]: ...
 
@@ -35,7 +35,7 @@ class Cache(Protocol):
 
 
 class Store(Protocol):
-    """Where a `caller` is None, the operator asks, who sees every caller's entries.
+    """Where reports, labels, counts and caches are kept. A `caller` of None is the operator, who sees all.
 
     What cannot be read or durably written raises `ApiError`, except in `put`.
     """

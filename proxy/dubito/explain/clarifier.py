@@ -5,15 +5,16 @@ Hou et al., "Decomposing Uncertainty for Large Language Models through Input Cla
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from dubito.core.errors import Unavailable
-from dubito.core.generation import Prompt
+from dubito.core.generation import Prompt, last_user_turn
 from dubito.core.sources import AuxiliaryModel
+from dubito.text.excerpts import both_ends
 from dubito.text.follow_up import is_follow_up
+from dubito.text.json_data import array_in
 from dubito.text.terms import normalised, terms
 
 MAX_READINGS = 5
@@ -63,19 +64,25 @@ _LINK = re.compile(r"://|www\.|[<\[`]")
 
 
 class FollowUp(Struct, frozen=True):
+    """A question for the user, and what they would reply under each reading."""
+
     question: str
     replies: tuple[str, ...]
     """One for each reading."""
 
 
 async def readings_of(prompt: Prompt, clarifier: AuxiliaryModel) -> list[str]:
-    """None if it finds only one."""
+    """Return the things that the request could mean, or nothing if it has only one."""
     reply = await clarifier.consult(FOR_READINGS, _as_data(prompt), _READING_SHOTS, _REPLY_TOKENS)
-    listed = _array_in(reply)
+    listed = array_in(reply)
     if listed is None:  # It may have been cut off in the middle of an item.
-        listed = _array_in(reply[: reply.rfind('",') + 1] + "]")
+        listed = array_in(reply[: reply.rfind('",') + 1] + "]")
     proposed = _LISTED.findall(reply) if listed is None else listed
-    asked = {term.key for turn in prompt.turns[-_SHOWN_TURNS:] for term in terms(_cut(turn.text))}
+    asked = {
+        term.key
+        for turn in prompt.turns[-_SHOWN_TURNS:]
+        for term in terms(both_ends(turn.text, _SHOWN_CHARACTERS))
+    }
     sound = [text.strip() for text in proposed if isinstance(text, str) and _is_a_reading(text, asked)]
     if len(sound) < min(2, len(proposed)) or (listed is None and not sound):
         raise Unavailable(
@@ -89,11 +96,11 @@ async def readings_of(prompt: Prompt, clarifier: AuxiliaryModel) -> list[str]:
 async def follow_ups_for(
     prompt: Prompt, readings: Sequence[str], clarifier: AuxiliaryModel
 ) -> list[FollowUp]:
-    """They may be put to the user as they are, so anything but one plain question is dropped."""
+    """Return questions that tell the readings apart. The user may see them, so only plain ones are kept."""
     data = _as_data(prompt) | {"readings": readings}
     reply = await clarifier.consult(FOR_FOLLOW_UPS, data, _FOLLOW_UP_SHOTS, _REPLY_TOKENS)
     try:
-        proposed = msgspec.convert(_array_in(reply), list[FollowUp])
+        proposed = msgspec.convert(array_in(reply), list[FollowUp])
     except msgspec.ValidationError:
         return []
     return [
@@ -107,23 +114,15 @@ async def follow_ups_for(
 
 def _as_data(prompt: Prompt) -> dict[str, object]:
     """Earlier turns may have settled what the request leaves open."""
-    last = max((at for at, turn in enumerate(prompt.turns) if turn.role == "user"), default=0)
-    before = prompt.turns[:last]
+    before = prompt.turns[: last_user_turn(prompt.turns) or 0]
     shown = (*before[:1], *before[1:][1 - _SHOWN_TURNS :])
-    earlier = [{"role": turn.role, "text": _cut(turn.text)} for turn in shown if turn.text]
-    return {**({"earlier": earlier} if earlier else {}), "request": _cut(prompt.request)}
-
-
-def _cut(text: str) -> str:
-    half = _SHOWN_CHARACTERS // 2
-    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:half]} … {text[-half:]}"
-
-
-def _array_in(reply: str) -> list[Any] | None:
-    try:
-        return msgspec.json.decode(reply[reply.find("[") : reply.rfind("]") + 1], type=list[Any])
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return None
+    earlier = [
+        {"role": turn.role, "text": both_ends(turn.text, _SHOWN_CHARACTERS)} for turn in shown if turn.text
+    ]
+    return {
+        **({"earlier": earlier} if earlier else {}),
+        "request": both_ends(prompt.request, _SHOWN_CHARACTERS),
+    }
 
 
 def _is_a_reading(text: str, asked: set[str]) -> bool:

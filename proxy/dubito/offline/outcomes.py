@@ -14,21 +14,20 @@ from dubito.core.errors import Skipped
 from dubito.core.generation import Generation, Span
 from dubito.core.records import ClaimLabel, Observation
 from dubito.core.report import CompetingAnswer
-from dubito.core.sources import Access, GivenSamples
+from dubito.core.sources import GivenSamples
 from dubito.offline.journal import Journal
 from dubito.offline.records import Record, digest
 from dubito.offline.terminal import progress
 from dubito.policy.plan import Plan
-from dubito.scoring import assessment
-from dubito.scoring.parts import Engine
-from dubito.scoring.scoring import Scoring
+from dubito.scoring.engine import Engine
+from dubito.scoring.pipeline import Scoring
+from dubito.scoring.report import FAULTS as SCORING_FAULTS
+from dubito.upstream.access import UpstreamAccess
 from dubito.upstream.budget import Budget, has_long_prompt
 from dubito.upstream.caller import Caller
-from dubito.upstream.consultant import UpstreamAuxiliaryModel
-from dubito.upstream.probe import UpstreamProbe
 from dubito.upstream.upstream import find
 
-FAULTS = assessment.FAULTS | {"internal_error", "rate_limited", "overloaded"}
+FAULTS = SCORING_FAULTS | {"internal_error", "rate_limited", "overloaded"}
 """Why a signal may be missing from one run and not from the next."""
 
 
@@ -68,6 +67,13 @@ class RecordScorer(Struct, frozen=True):
     probes: bool = False
     """The upstream serves the model that answered, and is asked for white-box signals."""
 
+    def access(self, record: Record, plan: Plan) -> UpstreamAccess:
+        """Return the models that scoring one record may call."""
+        model, budget = self.judge_model or record.model, Budget(plan.max_extra_tokens)
+        is_served = self.probes and find(self.caller.upstreams, record.model)
+        exchange = self.caller.exchange(record.request, budget) if is_served else None
+        return UpstreamAccess(self.caller, budget, exchange, model, model)
+
 
 def scores_journal(folder: Path) -> Journal[Outcome]:
     """The outcomes that earlier runs left in `folder`."""
@@ -99,13 +105,11 @@ async def score(record: Record, scorer: RecordScorer, plan: Plan, key: str = "")
     request, plan = record.request, plan.with_labels(record.labels) if record.labels else plan
     # As in the proxy, or a calibration would not match: samples across prompts are never drawn in one round.
     sampler = GivenSamples(record.samples, has_long_prompt(request) and not plan.prompts)
-    model, budget = scorer.judge_model or record.model, Budget(plan.max_extra_tokens)
-    auxiliary = UpstreamAuxiliaryModel(scorer.caller, model, budget)
-    probe = _probe(record, scorer.caller, budget) if scorer.probes else None
+    access = scorer.access(record, plan)
     started = time.perf_counter()
-    with Scoring(scorer.engine, request.prompt, plan, sampler, Access(auxiliary, probe)) as scoring:
-        report = await scoring.report([record.answer or Generation("")])
-    seconds = time.perf_counter() - started
+    with Scoring(scorer.engine, request.prompt, plan, sampler, access) as scoring:
+        assessment = await scoring.score([record.answer or Generation("")])
+    report, seconds = assessment.report, time.perf_counter() - started
     claims = tuple(ScoredClaim(Span(claim.start, claim.end), claim.score) for claim in report.claims)
     return Outcome(
         key,
@@ -116,16 +120,10 @@ async def score(record: Record, scorer: RecordScorer, plan: Plan, key: str = "")
         report.judge,
         report.usage.samples,
         seconds,
-        scoring.seen,
+        assessment.seen,
         plan.labels or request.prompt.labels,
         report.alternatives,
     )
-
-
-def _probe(record: Record, caller: Caller, budget: Budget) -> UpstreamProbe | None:
-    if find(caller.upstreams, record.model) is None:
-        return None
-    return UpstreamProbe(caller.exchange(record.request, budget))
 
 
 def code_version() -> str:

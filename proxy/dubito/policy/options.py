@@ -20,6 +20,8 @@ _Text = Annotated[str, Meta(pattern=r"\S")]
 
 
 class Demonstrations(Struct, frozen=True, forbid_unknown_fields=True):
+    """How the prompt's few-shot examples are varied for an explanation."""
+
     pool: Annotated[tuple[Example, ...], Meta(max_length=MAX_POOL)] = ()
     """Without one, the prompt's own examples are varied."""
     sets: Annotated[int, Meta(ge=2, le=MAX_VARIANTS)] = 4
@@ -29,6 +31,8 @@ class Demonstrations(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Options(Struct, frozen=True):
+    """A request's `uncertainty` object. None leaves a choice to the policy."""
+
     profile: Profile | None = None
     samples: Annotated[int, Meta(ge=0)] | None = None
     signals: tuple[str, ...] | None = None
@@ -44,7 +48,7 @@ class Options(Struct, frozen=True):
 
 
 def read_options(data: Raw | None, profile_header: str) -> Options:
-    """The body's profile beats the header's."""
+    """Read a request's options, or raise `ApiError`. The body's profile beats the header's."""
     try:
         given = msgspec.json.decode(data or b"null", type=dict[str, object] | None) or {}
     except (msgspec.DecodeError, UnicodeError):
@@ -69,6 +73,7 @@ def read_options(data: Raw | None, profile_header: str) -> Options:
 
 
 def flaw_in_labels(labels: Sequence[str]) -> str | None:
+    """Say what is wrong with a set of labels, if anything."""
     if len(labels) == 1 or len(labels) > MAX_LABELS:
         return f"must have from 2 to {MAX_LABELS:,} items"
     if not all(label.strip() for label in labels):
@@ -77,6 +82,7 @@ def flaw_in_labels(labels: Sequence[str]) -> str | None:
 
 
 def invalid_option(name: str, problem: str) -> ApiError:
+    """Return the 400 that names an option and its problem."""
     param = f"uncertainty.{name[:100]}".rstrip(".")
     return ApiError(
         400, "invalid_option", f"'{param}' {problem}" + ("" if problem.endswith("?") else "."), param
@@ -84,6 +90,7 @@ def invalid_option(name: str, problem: str) -> ApiError:
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the closest known name, or else all of them."""
     known = sorted(known)
     close = difflib.get_close_matches(name[:100], known, n=1)
     return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(known)}"

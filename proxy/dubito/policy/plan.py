@@ -30,7 +30,9 @@ CHEAP_WHITE_BOX = (
 WHITE_BOX_SIGNALS = (*CHEAP_WHITE_BOX, "claim_p_true", "full_token_entropy", "eigenscore")
 
 
-class Explaining(Struct, frozen=True):
+class ExplanationPlan(Struct, frozen=True):
+    """Which variations of the request to try, in order to explain the model's doubt."""
+
     named: tuple[Variation, ...]
     """These always run. With none named, those that apply do, if there is doubt."""
     clarifications: tuple[str, ...]
@@ -40,6 +42,8 @@ class Explaining(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True):
+    """The evidence to gather for one request, its limits, and the threshold that flags."""
+
     profile: Profile
     signals: tuple[str, ...]
     first_samples: int
@@ -58,37 +62,43 @@ class Plan(Struct, frozen=True):
     """A model is asked to split them into atomic claims."""
     labels: tuple[str, ...] = ()
     calibration: Calibration | None = None
-    names_threshold: bool = False
-    """The policy does, so its threshold beats the calibration's."""
+    has_own_threshold: bool = False
+    """Whether the policy sets its own threshold, which overrides the calibration's."""
     makes_extra_calls: bool = True
     white_box: tuple[str, ...] = ()
     """Signals that nobody named, and that run where the server allows."""
     feature_gaps: FeatureGaps | None = None
     prompts: PromptChain | None = None
-    explaining: Explaining | None = None
+    explaining: ExplanationPlan | None = None
 
     @property
     def all_signals(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.signals, *self.white_box))) if self.white_box else self.signals
 
     @property
+    def judges_every_sentence(self) -> bool:
+        """Whether a signal is named that is about every sentence and sample, even where the score is not."""
+        return "selfcheck_nli" in self.signals or "luq" in self.signals
+
+    @property
     def rescores(self) -> bool:
-        """Like `forces_labels`, it must not give a calibration other evidence than it was made with."""
+        """Whether teacher forcing may stand in for missing logprobs: not if the calibration saw none."""
         cases = self.calibration.cases if self.calibration else None
         return bool(self.white_box) and (cases is None or any(case.has_logprobs for case in cases))
 
     @property
     def forces_labels(self) -> bool:
+        """Whether teacher forcing may give exact label probabilities: not if the calibration saw none."""
         cases = self.calibration.cases if self.calibration else None
         return bool(self.white_box) and (cases is None or any(case.has_exact_labels for case in cases))
 
     @property
     def stopping_threshold(self) -> float:
-        """Sampling must stop where it did for the calibration, whichever threshold flags."""
+        """The threshold that stops sampling. It must be the calibration's, whichever one flags."""
         return self.calibration.method.stopping_threshold if self.calibration else self.threshold
 
     def without_extra_calls(self) -> "Plan":
-        """For a request that `sample_rate` leaves out. A calibration made with samples is not for it."""
+        """Return the plan for a request that `sample_rate` leaves out. It has no samples to calibrate."""
         return replace(
             self,
             profile="fast",
@@ -102,15 +112,12 @@ class Plan(Struct, frozen=True):
             explaining=None,
         )
 
-    def bare(self) -> "Plan":
-        """Enough to tell what kind of answer it is, and where its claims are."""
-        return replace(self, signals=(), max_samples=0, context=False)
-
     def with_labels(self, labels: tuple[str, ...]) -> "Plan":
+        """Return the plan for a choice among these labels."""
         return replace(self, labels=labels, signals=tuple(dict.fromkeys((*self.signals, *LABEL_SIGNALS))))
 
     def with_samples(self, count: int) -> "Plan":
-        """For samples that exist already. All are used, as they cost nothing, unless fewer are certified."""
+        """Return the plan for samples that exist already. It uses all, unless fewer are certified."""
         if (method := self.calibration and self.calibration.method) and (
             (method.profile, method.max_samples) == (self.profile, self.max_samples)
             and self.max_samples <= count

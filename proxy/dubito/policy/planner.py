@@ -23,7 +23,7 @@ from dubito.policy.plan import (
     LOGPROB_SIGNALS,
     SAMPLE_SIGNALS,
     WHITE_BOX_SIGNALS,
-    Explaining,
+    ExplanationPlan,
     Plan,
 )
 from dubito.policy.policy import Policy
@@ -44,7 +44,7 @@ _PROFILES: dict[Profile, _Defaults] = {
 }
 
 
-class Fitted(Struct, frozen=True):
+class FittedFiles(Struct, frozen=True):
     """What the files that a policy names hold."""
 
     calibration: Calibration | None = None
@@ -53,15 +53,17 @@ class Fitted(Struct, frozen=True):
 
 
 class Planner:
+    """Makes the plans of one policy."""
+
     def __init__(
         self,
         policy: Policy,
         sample_cap: int,
         known_signals: Collection[str],
-        fitted: Fitted | None = None,
+        fitted: FittedFiles | None = None,
     ) -> None:
         self._policy = policy
-        self._fitted = fitted or Fitted()
+        self._fitted = fitted or FittedFiles()
         self._sample_cap = sample_cap
         self._known_signals = known_signals
         inputs = self._fitted.calibration.inputs if self._fitted.calibration else ()
@@ -69,6 +71,7 @@ class Planner:
         self._calibrated_on = [name for name in inputs if name in known_signals and name not in usual]
 
     def plan(self, options: Options) -> Plan:
+        """Return the plan for a caller's options, or raise `ApiError` if they are invalid."""
         policy = self._policy
         self._check(options)
         profile = options.profile or policy.profile
@@ -107,7 +110,7 @@ class Planner:
             policy.threshold,
             splits_sentences=policy.claims == "atomic" and profile == "thorough",
             calibration=self._fitted.calibration,
-            names_threshold="threshold" in policy.model_fields_set,
+            has_own_threshold="threshold" in policy.model_fields_set,
             white_box=defaults.white_box if policy.white_box else (),
             feature_gaps=self._fitted.feature_gaps,
             prompts=self._fitted.prompts,
@@ -117,7 +120,7 @@ class Planner:
         return plan.with_labels(labels) if labels else plan
 
     def tightened(self, options: Options) -> Plan | None:
-        """The plan for those of a caller's options that ask for more than the policy, if any do."""
+        """Return the plan for those of a caller's options that ask for more than the policy, if any do."""
         self._check(options)
         own = self.plan(Options())
         is_higher = options.profile and PROFILES.index(options.profile) > PROFILES.index(own.profile)
@@ -135,7 +138,7 @@ class Planner:
             return None
         return self.plan(more) if more.asks_why else replace(self.plan(more), explaining=None)
 
-    def _explaining(self, options: Options) -> Explaining | None:
+    def _explaining(self, options: Options) -> ExplanationPlan | None:
         """To bring readings or examples is to ask for their variation."""
         policy = self._policy
         brought = tuple(name for name in VARIATIONS if getattr(options, name, None))
@@ -144,7 +147,7 @@ class Planner:
             wanted = brought or policy.explain or policy.action == "clarify"
         if not wanted:
             return None
-        return Explaining(
+        return ExplanationPlan(
             () if wanted is True else tuple(dict.fromkeys(wanted)),
             options.clarifications or (),
             options.demonstrations or policy.demonstrations,

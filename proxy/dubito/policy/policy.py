@@ -28,7 +28,7 @@ FILES = ("calibration", "feature_gaps", "prompts")
 """The settings that name a fitted file, each of which was fitted for one model."""
 
 
-class Misfit(ValueError):
+class ConflictingSetting(ValueError):
     """A setting that does not go with the others. `path` leads to it from the object that objects."""
 
     def __init__(self, problem: str, *path: str) -> None:
@@ -61,8 +61,11 @@ def _demonstrations(given: object) -> Demonstrations:
 
 
 class Policy(BaseModel):
+    """How a key's requests are scored, and what is done with a flagged answer: see docs/policies.md."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    scorer: int | None = None
     profile: Profile = "balanced"
     samples: int | None = Field(default=None, ge=0)
     signals: tuple[str, ...] = ()
@@ -98,6 +101,7 @@ class Policy(BaseModel):
 
     @property
     def enforces(self) -> bool:
+        """Whether it may withhold an answer."""
         return self.action not in ("observe", "annotate")
 
     @property
@@ -105,7 +109,7 @@ class Policy(BaseModel):
         return [path for name in FILES if (path := getattr(self, name))]
 
     def for_model(self, model: str) -> "Policy":
-        """The first pattern that matches wins. Case is ignored, as many servers ignore it."""
+        """Return the policy for a model: that of the first pattern to match it, in any letter case."""
         found = (own for pattern, own in self.models.items() if fnmatchcase(model.lower(), pattern.lower()))
         return next(found, self)
 
@@ -139,26 +143,34 @@ class Policy(BaseModel):
     def _is_whole(self) -> Self:
         if self.enforces and self.on_unscored is None:
             fix = "Say what happens to an answer that cannot be checked: allow or block"
-            raise Misfit(f"is required with the action {self.action}. {fix}", "on_unscored")
+            raise ConflictingSetting(f"is required with the action {self.action}. {fix}", "on_unscored")
         if self.enforces and self.profile == "off":
             fix = "Choose another profile, or the action annotate"
-            raise Misfit(f"is off, which gives the action {self.action} no score. {fix}", "profile")
+            raise ConflictingSetting(
+                f"is off, which gives the action {self.action} no score. {fix}", "profile"
+            )
         if self.enforces and self.calibration and self.sample_rate < 1:
-            raise Misfit("would serve answers that the calibration does not cover. Remove it", "sample_rate")
+            raise ConflictingSetting(
+                "would serve answers that the calibration does not cover. Remove it", "sample_rate"
+            )
         if self.action == "escalate" and not self.escalate_to:
-            raise Misfit("is required with the action escalate. Name the stronger model", "escalate_to")
+            raise ConflictingSetting(
+                "is required with the action escalate. Name the stronger model", "escalate_to"
+            )
         named = None if isinstance(self.explain, bool) else self.explain
         if named and "prompts" in named and not self.prompts:
-            raise Misfit(
+            raise ConflictingSetting(
                 "is required to explain by prompts. Make it with dubito fit textual-bayes", "prompts"
             )
         if self.action == "clarify" and named is not None and "clarifications" not in named:
-            raise Misfit(
+            raise ConflictingSetting(
                 "must list clarifications, from which the action clarify has its question", "explain"
             )
         for pattern, variant in self.models.items():
             if variant.models:
-                raise Misfit("cannot be nested. List all patterns at one level", "models", pattern, "models")
+                raise ConflictingSetting(
+                    "cannot be nested. List all patterns at one level", "models", pattern, "models"
+                )
         return self
 
 

@@ -1,1 +1,1 @@
-"""From an answer to its report: plan, gather evidence under a deadline, score."""
+"""From an answer to its report. `pipeline.Scoring` is the way in."""

@@ -1,4 +1,4 @@
-"""Find plugins by entry point, and work out from their type annotations what each needs."""
+"""A scorer's providers and estimators with those of plugins, and what each needs by its type annotations."""
 
 import graphlib
 import inspect
@@ -11,17 +11,29 @@ from typing import Any
 
 from msgspec import Struct
 
+from dubito.answers.logprobs import TeacherForcing
+from dubito.calibration.fusion import Fusion
+from dubito.claims.reference import Reference
 from dubito.core.errors import SetupError
-from dubito.core.evidence import Context, Samples
+from dubito.core.evidence import Context, Deadline, Samples
 from dubito.core.generation import Generation, Prompt
 from dubito.core.judging import Judge
-from dubito.core.sources import Probe
+from dubito.core.sources import AuxiliaryModel, Probe
 from dubito.policy.plan import Plan
+from dubito.scoring.scorers import Scorer
 
-GIVEN: frozenset[type] = frozenset({Prompt, Generation, Samples, Context, Judge, Probe, Plan})
+Functions = Mapping[str, Callable[..., Any]]
+
+GIVEN: frozenset[type] = frozenset(
+    {Prompt, Generation, Samples, Context, Reference, Plan, Fusion, Deadline}
+    | {Judge, Probe, TeacherForcing, AuxiliaryModel}
+)
+"""The evidence that the pipeline gives. Providers make the rest from it."""
 
 
-class Plugin(Struct, frozen=True):
+class Node(Struct, frozen=True):
+    """A provider or an estimator: a function, with the evidence that it takes and gives."""
+
     name: str
     function: Callable[..., Any]
     needs: tuple[type, ...]
@@ -29,16 +41,19 @@ class Plugin(Struct, frozen=True):
     """The needs that are not annotated `| None`."""
     gives: type
     is_async: bool
+    is_plugin: bool
 
     @classmethod
-    def of(cls, name: str, function: Callable[..., Any]) -> "Plugin":
+    def of(cls, name: str, function: Callable[..., Any], is_plugin: bool = False) -> "Node":
+        """Read a function's annotations."""
         hints = typing.get_type_hints(function)
         parameters = inspect.signature(function).parameters
         if missing := [parameter for parameter in (*parameters, "return") if parameter not in hints]:
             raise SetupError(f"The plugin '{name}' needs a type annotation for: {', '.join(missing)}")
         needs = tuple(_without_none(hints[parameter]) for parameter in parameters)
         required = tuple(need for need, name in zip(needs, parameters, strict=True) if need == hints[name])
-        return cls(name, function, needs, required, hints["return"], inspect.iscoroutinefunction(function))
+        is_async = inspect.iscoroutinefunction(function)
+        return cls(name, function, needs, required, hints["return"], is_async, is_plugin)
 
 
 def _without_none(hint: Any) -> Any:
@@ -47,32 +62,68 @@ def _without_none(hint: Any) -> Any:
 
 
 class Registry:
-    def __init__(
-        self, providers: Mapping[str, Callable[..., Any]], estimators: Mapping[str, Callable[..., Any]]
-    ) -> None:
-        self.estimators = {name: Plugin.of(name, function) for name, function in estimators.items()}
-        self._providers: dict[type, Plugin] = {}
-        for name, function in providers.items():
-            provider = Plugin.of(name, function)
-            if (
-                provider.gives in GIVEN
-                or self._providers.setdefault(provider.gives, provider) is not provider
-            ):
-                raise SetupError(f"The plugin '{name}' gives {provider.gives.__name__}, which exists already")
+    """The providers and estimators that serve with one scorer. Building it checks that they fit together."""
+
+    def __init__(self, scorer: Scorer, providers: Functions, estimators: Functions) -> None:
+        """`providers` and `estimators` are the plugins', by name."""
+        self.estimators = {
+            function.__name__: Node.of(function.__name__, function) for function in scorer.signals
+        }
+        """Those that a request can name."""
+        weighed = {name for model in scorer.fusion.models for name in model.weights}
+        self.score_inputs = (
+            *(node for name, node in self.estimators.items() if name in weighed),
+            *(Node.of(name, function) for name, function in scorer.part_signals.items()),
+        )
+        """The estimators that the scorer's weights read."""
+        self.score_needs = tuple(dict.fromkeys(need for node in self.score_inputs for need in node.needs))
+        for name, function in estimators.items():
+            if name in self.estimators or name in scorer.part_signals:
+                raise SetupError(f"The plugin '{name}' has the name of one of Dubito's own signals")
+            self.estimators[name] = Node.of(name, function, is_plugin=True)
+        own = (Node.of(function.__name__, function) for function in scorer.providers)
+        self._providers: dict[type, Node] = {}
+        for node in (*own, *(Node.of(*named, is_plugin=True) for named in providers.items())):
+            if node.gives in GIVEN or self._providers.setdefault(node.gives, node) is not node:
+                raise SetupError(
+                    f"The plugin '{node.name}' gives {node.gives.__name__}, which exists already"
+                )
         self._check()
-        self.providers_for = lru_cache(maxsize=256)(self._providers_for)
+        self.providers_for = lru_cache(maxsize=512)(self._providers_for)
+        self.estimators_for = lru_cache(maxsize=256)(self._estimators_for)
+        self.needs_of = lru_cache(maxsize=256)(self._needs_of)
+        self.dependants = {
+            given: frozenset(
+                kind
+                for kind in self._providers
+                if any(given in p.needs for p in self._providers_for((kind,)))
+            )
+            for given in GIVEN
+        }
+        """For each given piece of evidence, all that is made from it, directly or not."""
         self.probing = frozenset(
-            name for name in estimators if any(Probe in p.needs for p in self._providers_for((name,), ()))
+            name for name, node in self.estimators.items() if self.dependants[Probe].intersection(node.needs)
         )
         """The signals that may call the served model."""
 
     @classmethod
-    def installed(cls) -> "Registry":
-        return cls(load_entry_points("dubito.evidence"), load_entry_points("dubito.estimators"))
+    def installed(cls, scorer: Scorer) -> "Registry":
+        """Build one with the plugins that are installed."""
+        return cls(scorer, load_entry_points("dubito.evidence"), load_entry_points("dubito.estimators"))
 
-    def _providers_for(self, signals: tuple[str, ...], wanted: tuple[type, ...]) -> tuple[Plugin, ...]:
-        """Those that the signals and the wanted evidence depend on, each after what it needs."""
-        order: dict[type, Plugin] = {}
+    def _estimators_for(self, signals: tuple[str, ...]) -> tuple[Node, ...]:
+        """Return the estimators of the score and of these signals. A profile's may not be installed."""
+        named = (self.estimators[name] for name in signals if name in self.estimators)
+        return tuple({node.name: node for node in (*self.score_inputs, *named)}.values())
+
+    def _needs_of(self, signals: tuple[str, ...]) -> tuple[type, ...]:
+        """Return the evidence that these signals read."""
+        known = (self.estimators[name] for name in signals if name in self.estimators)
+        return tuple(dict.fromkeys(need for node in known for need in node.needs))
+
+    def _providers_for(self, wanted: tuple[type, ...]) -> tuple[Node, ...]:
+        """Return the providers that the wanted evidence depends on, each after those that it needs."""
+        order: dict[type, Node] = {}
 
         def add(needs: Iterable[type]) -> None:
             for need in needs:
@@ -81,16 +132,14 @@ class Registry:
                     order[need] = self._providers[need]
 
         add(wanted)
-        for signal in signals:
-            add(self.estimators[signal].needs)
         return tuple(order.values())
 
     def _check(self) -> None:
-        for plugin in (*self._providers.values(), *self.estimators.values()):
-            for need in plugin.needs:
+        for node in (*self._providers.values(), *self.estimators.values(), *self.score_inputs):
+            for need in node.needs:
                 if need not in GIVEN and need not in self._providers:
                     name = getattr(need, "__name__", need)
-                    raise SetupError(f"The plugin '{plugin.name}' needs {name}, which no provider gives")
+                    raise SetupError(f"The plugin '{node.name}' needs {name}, which no provider gives")
         for estimator in self.estimators.values():
             if estimator.is_async:
                 raise SetupError(f"The estimator '{estimator.name}' is async. Move its I/O into a provider")
@@ -102,6 +151,7 @@ class Registry:
 
 
 def load_entry_points(group: str) -> dict[str, Any]:
+    """Import what the installed packages register in `group`, by name."""
     loaded = {}
     for entry in entry_points(group=group):
         if entry.name in loaded:

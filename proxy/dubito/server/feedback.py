@@ -58,6 +58,7 @@ async def store_label(store: Store, entry: Entry, report: Report, label: Label) 
         is_drawn=entry.is_drawn,
         question=entry.question,
         score=report.score,
+        scorer=report.scorer,
         signals=report.signals,
         seen=entry.seen,
     )

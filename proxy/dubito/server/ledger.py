@@ -3,10 +3,13 @@
 import time
 from collections.abc import Awaitable
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
 from dubito.core.generation import Generation, Turn
 from dubito.core.records import Entry, Transcript
 from dubito.core.report import Report
-from dubito.scoring.scoring import Scoring
+from dubito.scoring.pipeline import Assessment, Scoring
 from dubito.server.visit import RequestContext
 from dubito.telemetry.event import ReportEvent
 from dubito.upstream.transport import header
@@ -20,6 +23,7 @@ def enter(
     visit: RequestContext,
     policy: str,
     scoring: Scoring,
+    assessment: Assessment | None,
     report: Report,
     *,
     is_withheld: bool = False,
@@ -35,9 +39,9 @@ def enter(
         policy=policy,
         model=scoring.prompt.model[:200],
         question=scoring.prompt.digest if is_final else "",
-        seen=scoring.seen,
+        seen=assessment.seen if assessment else None,
         is_withheld=is_withheld,
-        transcript=_transcript(scoring) if services.stores_text else None,
+        transcript=_transcript(scoring, assessment) if services.stores_text and assessment else None,
     )
     if is_final:
         traceparent = header(visit.client.headers, b"traceparent").decode("latin-1")
@@ -45,10 +49,10 @@ def enter(
     return services.store.put(entry)
 
 
-def _transcript(scoring: Scoring) -> Transcript | None:
-    if scoring.first is None:
+def _transcript(scoring: Scoring, assessment: Assessment) -> Transcript | None:
+    if assessment.answer is None:
         return None
-    answer, report = scoring.first
+    answer, report = assessment.answer, replace(assessment.report, choices=UNSET)
     turns = scoring.prompt.turns
     kept = (*turns[:1], *turns[1:][1 - _KEPT_TURNS :])
     return Transcript(tuple(Turn(turn.role, _cut(turn.text)) for turn in kept), _written_out(answer), report)

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from dubito.core.errors import ApiError, Skipped
 from dubito.core.records import Entry
 from dubito.core.sources import GivenSamples, Sampler
+from dubito.explain.explainer import explained
 from dubito.policy.withholding import without_samples
-from dubito.scoring.scoring import Scoring
+from dubito.scoring.pipeline import Assessment, Scoring
 from dubito.server.client import JSON, Client
 from dubito.server.ledger import enter
 from dubito.server.report_headers import report_headers
@@ -72,12 +73,14 @@ async def score_given(visit: RequestContext) -> None:
             Scoring(rule.engine, request.prompt, plan, sampler, access, shed, caller.id) as scoring,
         ):
             if plan.profile == "off":
-                report = scoring.unscored("skipped", _OFF)
+                assessment = Assessment(scoring.unscored("skipped", _OFF))
             else:
-                report = await unless_disconnected(client.receive, scoring.report([given.answer]))
+                assessment = await unless_disconnected(client.receive, scoring.score([given.answer]))
+                assessment = await unless_disconnected(client.receive, explained(scoring, assessment))
+        report = assessment.report
         if rule.policy.enforces and given.samples is None:
             report = without_samples(report)
-        await enter(visit, rule.name, scoring, report, waited_seconds=time.time() - visit.began)
+        await enter(visit, rule.name, scoring, assessment, report, waited_seconds=time.time() - visit.began)
         await client.reply(200, [JSON, *report_headers(report)], encode(report))
 
 

@@ -5,18 +5,15 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from dubito.core.errors import ApiError
-from dubito.core.sources import Access
 from dubito.policy.options import Options
 from dubito.policy.plan import Plan
 from dubito.policy.planner import Planner
 from dubito.policy.policy import Policy
-from dubito.scoring.parts import Engine
+from dubito.scoring.engine import Engine
+from dubito.upstream.access import UpstreamAccess
 from dubito.upstream.budget import Budget
 from dubito.upstream.caller import Caller
-from dubito.upstream.consultant import UpstreamAuxiliaryModel
 from dubito.upstream.exchange import Exchange
-from dubito.upstream.probe import UpstreamProbe
-from dubito.upstream.varier import UpstreamVariantSampler
 
 
 class CompiledPolicy:
@@ -37,15 +34,11 @@ class CompiledPolicy:
         is_insisted_on = options.profile or options.samples is not None or options.asks_why
         return plan if is_insisted_on else self._at_sample_rate(plan), None
 
-    def access(self, caller: Caller, model: str, budget: Budget, exchange: Exchange | None) -> Access:
+    def access(self, caller: Caller, model: str, budget: Budget, exchange: Exchange | None) -> UpstreamAccess:
         """`exchange` is the client's own call, if an upstream serves its model."""
-        judging = (self.engine.judge_model if self.engine.consulting_judge else None) or model
-        return Access(
-            UpstreamAuxiliaryModel(caller, judging, budget, exchange),
-            UpstreamProbe(exchange) if exchange else None,
-            UpstreamVariantSampler(exchange) if exchange else None,
-            UpstreamAuxiliaryModel(caller, self.policy.clarifier_model or model, budget, exchange),
-        )
+        judges = self.engine.judges
+        judging = (judges.model_name if judges.from_auxiliary else None) or model
+        return UpstreamAccess(caller, budget, exchange, judging, self.policy.clarifier_model or model)
 
     def _at_sample_rate(self, plan: Plan) -> Plan:
         is_left_out = plan.profile != "off" and random.random() >= self.policy.sample_rate

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from dubito.core.errors import Skipped
 from dubito.core.generation import Generation
 from dubito.core.report import Report
-from dubito.core.sources import NO_ACCESS
+from dubito.explain.explainer import explained
 from dubito.policy.enforcement import Scored
 from dubito.policy.plan import Plan
-from dubito.scoring.scoring import Scoring
+from dubito.scoring.pipeline import Assessment, Scoring
 from dubito.server.ledger import enter
 from dubito.server.rules import CompiledPolicy
 from dubito.server.visit import RequestContext
@@ -42,6 +42,7 @@ class ScoredRequest:
         self.shed = shed
         self.plan, self.asked_plan = plans
         self.answered_at: float | None = None
+        self.assessment: Assessment | None = None
         self._pool = SamplePool(exchange, self.plan, visit.services.samples)
         self._access = rule.access(visit.caller, exchange.request.prompt.model, exchange.budget, exchange)
         self._under_way = contextlib.ExitStack()
@@ -60,7 +61,8 @@ class ScoredRequest:
     async def score(self, output: Output) -> Scored:
         self.answered_at = self.answered_at or time.monotonic()
         answers = self.exchange.conclude(output)
-        own = await self.scoring.report(answers)
+        self.assessment = await explained(self.scoring, await self.scoring.score(answers))
+        own = self.assessment.report
         if not self.plan.makes_extra_calls:
             own = replace(own, skipped={"samples": _LEFT_OUT} | own.skipped)
         scored = Scored(self.scoring.prompt, answers, own)
@@ -70,18 +72,26 @@ class ScoredRequest:
         has_waited = self.answered_at is not None and self.rule.policy.action != "observe"
         seconds = time.monotonic() - (self.answered_at or 0) if has_waited else 0
         name = self.rule.name
-        return enter(self.visit, name, self.scoring, report, is_withheld=is_withheld, waited_seconds=seconds)
+        return enter(
+            self.visit,
+            name,
+            self.scoring,
+            self.assessment,
+            report,
+            is_withheld=is_withheld,
+            waited_seconds=seconds,
+        )
 
     async def _with_asked(self, scored: Scored, plan: Plan, answers: Sequence[Generation]) -> Scored:
         """After the policy's own scoring, so that what a caller asks for cannot use up its budget or time."""
         with self._scoring(plan) as scoring:
-            asked = await scoring.report(answers)
+            asked = (await explained(scoring, await scoring.score(answers))).report
         usage = replace(asked.usage, samples=max(asked.usage.samples, scored.own.usage.samples))
         return replace(scored, own=replace(scored.own, usage=usage), asked=asked)
 
     def _scoring(self, plan: Plan) -> Scoring:
         prompt, sampler = self.exchange.request.prompt, PooledSampler(self._pool)
-        access = self._access if plan.makes_extra_calls else NO_ACCESS
+        access = self._access if plan.makes_extra_calls else None
         scoring = Scoring(self.rule.engine, prompt, plan, sampler, access, self.shed, self.visit.caller.id)
         if plan is not self.plan:
             scoring.id = self.scoring.id

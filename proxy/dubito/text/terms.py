@@ -96,6 +96,11 @@ def _is_in_name(text: str, tokens: Tokens, words: Sequence[Word], at: int) -> bo
     return text[start].isupper() and beside_name and "?" not in text[end : end + 200]
 
 
+def keys_of(text: str) -> set[str]:
+    """Return the keys of a text's terms."""
+    return {term.key for term in terms(text)}
+
+
 def opens_sentence(text: str, start: int) -> bool:
     return bool(_SENTENCE_START.search(text, max(0, start - 6), start))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from dubito.core.errors import SetupError
-from dubito.core.evidence import Context, Meanings, Samples
+from dubito.core.evidence import Evidence, Meanings, Samples
 from dubito.core.generation import Generation, Prompt
 from dubito.core.judging import Judge
 from dubito.offline.benchmark.choosing import ChoiceAsker, ChoiceReply
@@ -32,11 +32,8 @@ from dubito.offline.records import Record, digest, matches
 from dubito.offline.rows import quoted
 from dubito.offline.terminal import progress
 from dubito.policy.plan import Plan
-from dubito.scoring.examining import NO_CONTEXT
-from dubito.scoring.gather import Evidence, gather
+from dubito.scoring.graph import gather
 from dubito.text.folding import normalised
-from dubito.upstream.budget import Budget
-from dubito.upstream.consultant import UpstreamAuxiliaryModel
 
 
 class BenchmarkJob(Struct, frozen=True):
@@ -117,7 +114,8 @@ async def group_samples(
     questions, failures = [], []
     with progress(f"Grouping the samples of {quoted(model)}", len(records)) as advance:
         for record in records:
-            samples, judge = record.samples[: plan.max_samples], _judge(record, scorer, plan)
+            samples = record.samples[: plan.max_samples]
+            judge, _ = scorer.engine.judge_of(record.request.prompt, record.text, scorer.access(record, plan))
             key = digest(version, judge.name, scorer.judge_model, record.body, record.answer, samples)
             if known := journal.get(key):
                 meanings = known.meanings
@@ -140,28 +138,17 @@ async def group_samples(
     return FreeFormOutputs(model, questions), notes
 
 
-def _judge(record: Record, scorer: RecordScorer, plan: Plan) -> Judge:
-    model, budget = scorer.judge_model or record.model, Budget(plan.max_extra_tokens)
-    auxiliary = UpstreamAuxiliaryModel(scorer.caller, model, budget)
-    return scorer.engine.judge_of(record.request.prompt, record.text, auxiliary)[0]
-
-
 async def _gather(
     record: Record, samples: tuple[Generation, ...], scorer: RecordScorer, judge: Judge, plan: Plan
 ) -> Evidence:
-    given = Evidence(
-        {
-            Prompt: record.request.prompt,
-            Generation: record.answer,
-            Samples: Samples(samples),
-            Context: NO_CONTEXT,
-            Judge: judge,
-            Plan: plan,
-        }
-    )
+    given = {
+        Prompt: record.request.prompt,
+        Generation: record.answer,
+        Samples: Samples(samples),
+        Judge: judge,
+    }
     deadline = asyncio.get_running_loop().time() + plan.deadline_seconds
-    providers = scorer.engine.registry.providers_for((), (Meanings,))
-    return await gather(providers, given, deadline, sum(sample.size for sample in samples))
+    return await gather(scorer.engine.registry, given, (Meanings,), deadline)
 
 
 def _right(meanings: Sequence[int], samples: Sequence[Generation], gold: Sequence[str]) -> list[int]:

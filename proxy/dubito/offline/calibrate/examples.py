@@ -81,7 +81,7 @@ class FeedbackFilter(Struct, frozen=True):
     model: str | None
     profile: str | None
     judge: str | None
-    rules: str
+    rules: set[str]
 
     def fits(self, seen: Observation) -> bool:
         judge = seen.case.judge and seen.case.judge.partition(":")[0]
@@ -123,7 +123,7 @@ def from_feedback(name: str, labels: Sequence[Feedback], wanted: FeedbackFilter)
         raise SetupError(f"{name} has no feedback. {_HOW_TO_DRAW}")
     own = [label for label in labels if wanted.policy in (None, label.policy)]
     usable = [_example(label, label.seen) for label in own if label.seen and wanted.fits(label.seen)]
-    current = [example for example in usable if example.seen.method.rules == wanted.rules]
+    current = [example for example in usable if example.seen.method.rules in wanted.rules]
     methods = Counter(example.seen.method for example in current if example.is_drawn)
     if not methods:
         raise SetupError(

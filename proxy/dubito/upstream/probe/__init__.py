@@ -9,9 +9,10 @@ from typing import TypeVar, cast
 from msgspec.json import Decoder
 
 from dubito.core.errors import LATE, Skipped, Unavailable
+from dubito.core.evidence import States
 from dubito.core.generation import Generation, Message, Messages, Token
 from dubito.core.judging import Vector
-from dubito.core.sources import Draws, States
+from dubito.core.sources import Draws
 from dubito.upstream.caller import target_beside
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.lessons import LESSON_SECONDS

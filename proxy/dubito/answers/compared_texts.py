@@ -1,0 +1,60 @@
+"""What stands for the answer and for each sample when they are compared as wholes."""
+
+from dubito.core.evidence import Claims, ComparedTexts, Samples
+from dubito.core.generation import Generation, Prompt
+from dubito.text.claims import claim_spans
+from dubito.text.conclusion import conclusion, is_worked, value_of
+from dubito.text.json_data import canonical
+from dubito.text.markdown import has_fence
+from dubito.text.terms import keys_of
+
+_REQUEST_CHARACTERS = 300
+# Any shorter text is as good as one sentence, and is not worth splitting.
+_SHORT = 40
+_MOST_CANDIDATES = 16
+
+
+def compared_texts(prompt: Prompt, answer: Generation, claims: Claims, samples: Samples) -> ComparedTexts:
+    """Return the texts to compare: data in canonical form, conclusions of reasoning, or else the answers."""
+    if claims.kind in ("structured", "tool_call"):
+        return ComparedTexts(canonical(answer), tuple(map(canonical, samples.items)), are_exact=True)
+    if found := _conclusions(prompt.request, answer, samples):
+        return found
+    text = answer.text.strip()
+    texts = [sample.text.strip() or canonical(sample) for sample in samples.items]
+    if len(claims.spans) == 1:
+        topic = keys_of(f"{prompt.request[-_REQUEST_CHARACTERS:]}\n{text}")
+        texts = [sample if sample == text else _to_the_point(sample, topic) for sample in texts]
+    return ComparedTexts(text, tuple(texts))
+
+
+def _conclusions(request: str, answer: Generation, samples: Samples) -> ComparedTexts | None:
+    """Worked reasoning may take any path, so only where it ends is compared."""
+    span = None if answer.truncated else conclusion(answer.text)
+    if span is None or not is_worked(request, answer.text):
+        return None
+    # What looks like the result of a sample that was cut off is only a step on its way.
+    left_out = frozenset(at for at, sample in enumerate(samples.items) if sample.truncated)
+    ends = [_end_of(sample.text) for sample in samples.items if not sample.truncated]
+    if not ends:
+        return None
+    result = span.of(answer.text)
+    if (value := value_of(result, request)) is None:
+        return ComparedTexts(result, tuple(ends), conclusion=span, left_out=left_out)
+    values = tuple(value_of(end, request) or end for end in ends)
+    return ComparedTexts(value, values, are_exact=True, conclusion=span, left_out=left_out)
+
+
+def _end_of(text: str) -> str:
+    """A sample that labels no result has it in its last claim."""
+    spans = [found] if (found := conclusion(text)) else claim_spans(text)
+    return spans[-1].of(text) if spans else text.strip()
+
+
+def _to_the_point(sample: str, topic: set[str]) -> str:
+    """A sample that goes on for longer than a one-claim answer does not disagree with it by that."""
+    if len(sample) <= _SHORT or has_fence(sample) or len(spans := claim_spans(sample)) < 2:
+        return sample
+    if found := conclusion(sample):
+        return found.of(sample)
+    return max((span.of(sample) for span in spans[:_MOST_CANDIDATES]), key=lambda s: len(keys_of(s) & topic))

@@ -1,0 +1,130 @@
+"""Each claim, tested against the sentence of each sample that bears most on it."""
+
+from collections.abc import Callable, Sequence, Set
+from functools import cache
+from itertools import islice
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dubito.claims.conflicts import ConflictingValue
+from dubito.claims.entailment import with_verdicts
+from dubito.claims.matching import ClaimMatch, ClaimMatches, Lookup, SearchableText, compare
+from dubito.claims.statement import read_statement
+from dubito.core.evidence import ClaimRelations, Claims, ComparedTexts, Samples
+from dubito.core.generation import Generation, Prompt, Span
+from dubito.core.judging import Judge, Relation
+from dubito.policy.plan import Plan
+from dubito.text.claims import claim_spans
+from dubito.text.question import read_question
+from dubito.text.terms import terms
+
+# Names are left out. Samples that list other films or colleagues do not deny the claim's.
+_EXCLUSIVE = ("year", "month", "number")
+# One sample must put the rival in a sentence that shares this much with the claim.
+_RELATED = 0.4
+_SURENESS = 0.85
+_LEAST_SAMPLES = 2
+
+
+class SampleMatches(Struct, frozen=True):
+    """What the samples' words show of each claim, before a model is asked."""
+
+    items: ClaimMatches
+    of_samples: tuple[ClaimMatches, ...] = ()
+    """Each sample's own claims, tested against the answer and the other samples, if a signal needs that."""
+
+
+class ClaimSupport(Struct, frozen=True):
+    """The same, with the model's verdicts on the claims that it was asked about."""
+
+    items: ClaimMatches
+    of_samples: tuple[ClaimMatches, ...] = ()
+
+
+def sample_matches(
+    prompt: Prompt, answer: Generation, claims: Claims, samples: Samples, texts: ComparedTexts, plan: Plan
+) -> SampleMatches:
+    """Look each claim up in each sample."""
+    if texts.conclusion and not plan.judges_every_sentence:
+        return SampleMatches(tuple(() for _ in claims.spans))
+    question, source_of = prompt.question, cache(SearchableText)
+    asked = read_question(question).given
+
+    def look_up(text: str, found: Claims, others: Sequence[Generation]) -> ClaimMatches:
+        own = cache(lambda: frozenset(term.key for term in terms(text)))
+        lookups: list[list[Lookup]] = []
+        for span in found.spans:
+            claim = read_statement(text, span, asked, found.statements.get(span))
+            sources = [source_of(other.text) for other in others if _reaches(other, span)]
+            lookups.append([(claim, source, source.reply_to(claim)) for source in sources])
+        matches = iter(compare(question, [lookup for row in lookups for lookup in row]))
+        return tuple(
+            _with_consensus(tuple(islice(matches, len(row))), [source for _, source, _ in row], own)
+            for row in lookups
+        )
+
+    drawn = samples.items
+    of_samples = (
+        look_up(sample.text, _claims_of(sample), (answer, *drawn[:at], *drawn[at + 1 :]))
+        for at, sample in enumerate(drawn if claims.spans and "luq" in plan.signals else ())
+    )
+    return SampleMatches(look_up(answer.text, claims, drawn), tuple(of_samples))
+
+
+async def claim_support(by_words: SampleMatches, judge: Judge, plan: Plan) -> ClaimSupport:
+    """Add the judge's verdicts to the matches."""
+    if len(by_words.items) == 1 and not plan.judges_every_sentence:
+        return ClaimSupport(by_words.items)  # A lone claim is judged as the whole answer.
+    items = await with_verdicts(by_words.items, judge, plan, every_sample=plan.judges_every_sentence)
+    # The samples' claims have a budget of their own, so that asking for a signal does not move the score.
+    others = iter(await with_verdicts(sum(by_words.of_samples, ()), judge, plan, every_sample=True))
+    return ClaimSupport(items, tuple(tuple(islice(others, len(found))) for found in by_words.of_samples))
+
+
+def claim_relations(support: ClaimSupport) -> ClaimRelations:
+    """Reduce the matches to what a plugin reads of them."""
+
+    def relation(match: ClaimMatch) -> Relation:
+        found = match.relation
+        return Relation(found.entailment, 1 - found.entailment) if found is match.by_words else found
+
+    def relations(claims: ClaimMatches) -> tuple[tuple[Relation, ...], ...]:
+        return tuple(tuple(map(relation, matches)) for matches in claims)
+
+    return ClaimRelations(relations(support.items), tuple(map(relations, support.of_samples)))
+
+
+def _claims_of(sample: Generation) -> Claims:
+    return Claims("factual", tuple(claim_spans(sample.text)))
+
+
+def _reaches(sample: Generation, claim: Span) -> bool:
+    """A sample that the length cap cut off earlier has had no chance to make the claim."""
+    return not sample.truncated or len(sample.text) > claim.start
+
+
+def _with_consensus(
+    matches: tuple[ClaimMatch, ...], sources: Sequence[SearchableText], said: Callable[[], Set[str]]
+) -> tuple[ClaimMatch, ...]:
+    """Have samples that agree on another date or number dispute a claim, however they word the rest.
+
+    `said` gives the keys of the whole answer. A value that it has elsewhere is about something else.
+    """
+    best: tuple[list[bool], ConflictingValue] | None = None
+    rivals = (f.rival for f in matches if f.rival and f.rival.sort in _EXCLUSIVE and f.conflict >= _RELATED)
+    for rival in dict.fromkeys(rivals):
+        keys = {term.key for term in terms(rival.text)}
+        agreeing = [
+            keys <= source.index.keys and any(rival.of.start <= m.start < rival.of.end for m in match.missing)
+            for match, source in zip(matches, sources, strict=True)
+        ]
+        is_shared = sum(agreeing) >= max(_LEAST_SAMPLES, len(matches) / 2)
+        if is_shared and not keys <= said() and (best is None or sum(agreeing) > sum(best[0])):
+            best = agreeing, rival
+    if best is None:
+        return matches
+    return tuple(
+        replace(match, conflict=max(match.conflict, _SURENESS), rival=best[1]) if agrees else match
+        for match, agrees in zip(matches, best[0], strict=True)
+    )

@@ -1,0 +1,51 @@
+"""The signals of each field of JSON output and of tool calls, and its score."""
+
+from statistics import fmean
+
+from dubito.calibration.fusion import Fusion
+from dubito.core.evidence import FieldEvidence, Fields
+from dubito.core.report import Field
+from dubito.core.signals import FieldSignal, Signals, SignalTable
+
+
+def disagreement(fields: Fields) -> FieldSignal:
+    """How far the samples have another value there."""
+    return FieldSignal([1 - fmean(field.agreement) if field.agreement else None for field in fields.items])
+
+
+def ungrounded(fields: Fields) -> FieldSignal:
+    """1 where the context lacks the value, and 0 where it has it."""
+    return FieldSignal([None if f.is_grounded is None else float(not f.is_grounded) for f in fields.items])
+
+
+def nll(fields: Fields) -> FieldSignal:
+    """The negative log likelihood of the value's tokens."""
+    return FieldSignal([field.nll for field in fields.items])
+
+
+ESTIMATORS = {f"field.{estimator.__name__}": estimator for estimator in (disagreement, ungrounded, nll)}
+
+
+def score_fields(fields: Fields, table: SignalTable, fusion: Fusion, threshold: float) -> tuple[Field, ...]:
+    """Score and flag each field."""
+    return tuple(_scored(*row, fusion, threshold) for row in zip(fields.items, table.fields, strict=True))
+
+
+def _scored(field: FieldEvidence, signals: Signals, fusion: Fusion, threshold: float) -> Field:
+    score = 1.0 if field.is_broken else fusion.score("field", signals, "lexical", len(field.agreement))
+    if score is not None and (score := round(score, 4)) >= threshold:
+        return Field(field.path, score, True, field.tool_call_id, _reason(field))
+    # Under a grammar, logprobs look surer than the model is. They may flag a field, but alone never pass one.
+    is_checked = bool(field.agreement) or field.is_grounded is not None
+    return Field(field.path, score if is_checked else None, False, field.tool_call_id)
+
+
+def _reason(field: FieldEvidence) -> str:
+    if field.is_broken:
+        return "the JSON is invalid or cut off"
+    if field.is_grounded is False:
+        return "the context does not have this value"
+    if against := sum(share <= 0.5 for share in field.agreement):
+        is_call = field.tool_call_id is not None and not field.path
+        return f"{against} of {len(field.agreement)} samples lack this {'call' if is_call else 'value'}"
+    return "the model was unsure of this value"

@@ -1,0 +1,166 @@
+"""Run providers into evidence, and estimators into signals. One that fails takes only its dependants."""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+
+from dubito.core.errors import Skipped, Unavailable
+from dubito.core.evidence import Claims, Context, Deadline, Evidence, Fields, Samples
+from dubito.core.generation import Generation
+from dubito.core.signals import ClaimSignal, FieldSignal, Signals, SignalTable
+from dubito.core.sources import Probe
+from dubito.scoring.registry import Node, Registry
+from dubito.workers.failures import log_failure
+from dubito.workers.offload import INLINE_CHARACTERS, offload
+
+# Samples may use up the deadline. What has come by then is still worth this much of Dubito's own work.
+_GRACE_SECONDS = 1.0
+
+
+class EvidenceGraph:
+    """The evidence on one answer, gathered on demand. Close it to cancel what is still under way.
+
+    A provider runs as soon as its needs are there, beside any others, and only once unless they change.
+    """
+
+    def __init__(self, registry: Registry, given: Mapping[type, object], deadline: float) -> None:
+        """`deadline` is in the event loop's time."""
+        self.evidence = Evidence({**given, Deadline: Deadline(deadline)})
+        self._registry = registry
+        self._deadline = deadline
+        self._grace = min(_GRACE_SECONDS, max(0, deadline - asyncio.get_running_loop().time()))
+        self._running: dict[type, asyncio.Task[None]] = {}
+
+    @property
+    def characters(self) -> int:
+        """How much text there is to work on."""
+        find = self.evidence.find
+        answer, samples, context = find(Generation), find(Samples), find(Context)
+        sizes = (one.size for one in (answer, *(samples.items if samples else ())) if one)
+        return sum(sizes) + sum(map(len, context.passages if context else ()))
+
+    def give(self, given: Mapping[type, object]) -> None:
+        """Set given evidence, and forget what was made from any that has changed."""
+        for kind, value in given.items():
+            if self.evidence.get(kind) != value:
+                self.evidence[kind] = value
+                for stale in self._registry.dependants[kind]:
+                    self.evidence.pop(stale, None)
+                    if task := self._running.pop(stale, None):
+                        task.cancel()
+
+    def withdraw(self, kind: type, why: Skipped) -> None:
+        """Keep given evidence from the providers that are yet to run. What was made from it stays."""
+        self.evidence[kind] = why
+
+    def start(self, wanted: tuple[type, ...], without: Iterable[type] = ()) -> None:
+        """Start the providers of `wanted`, except those that depend on the given evidence in `without`."""
+        evidence, running, characters = self.evidence, self._running, self.characters
+        held_back = {made for kind in without for made in self._registry.dependants[kind]}
+        for provider in self._registry.providers_for(wanted):
+            if (kind := provider.gives) in evidence or kind in running or kind in held_back:
+                continue
+            inputs = [running[need] for need in provider.needs if need in running]
+            if not inputs and (absent := evidence.why_absent(*provider.required)):
+                evidence[kind] = absent
+            elif inputs or provider.is_async or characters >= INLINE_CHARACTERS:
+                running[kind] = asyncio.create_task(self._run(provider, inputs, characters))
+            else:
+                evidence[kind] = _call(provider, tuple(map(evidence.find, provider.needs)))
+
+    async def gather(self, wanted: tuple[type, ...]) -> Evidence:
+        """Return the evidence once each piece of `wanted` is there, or is known to be absent."""
+        self.start(wanted)
+        if tasks := [self._running[kind] for kind in wanted if kind in self._running]:
+            await asyncio.wait(tasks)
+        return self.evidence
+
+    def close(self) -> None:
+        for task in self._running.values():
+            task.cancel()
+
+    async def _run(self, provider: Node, inputs: Sequence[asyncio.Task[None]], characters: int) -> None:
+        if inputs:
+            await asyncio.wait(inputs)
+        found = self.evidence.why_absent(*provider.required) or await self._await(provider, characters)
+        # A provider that swallows its cancellation must not put stale evidence back.
+        if self._running.get(provider.gives) is asyncio.current_task():
+            self.evidence[provider.gives] = found
+            del self._running[provider.gives]
+
+    async def _await(self, provider: Node, characters: int) -> object:
+        arguments = tuple(map(self.evidence.find, provider.needs))
+        may_call_out = provider.is_plugin or Probe in provider.needs
+        try:
+            async with asyncio.timeout_at(self._deadline + (0 if may_call_out else self._grace)):
+                if provider.is_async:
+                    return await provider.function(*arguments)
+                return await offload(characters, partial(_call, provider, arguments))
+        except TimeoutError:
+            return Skipped("deadline", f"the deadline passed before the provider '{provider.name}' was done")
+        except Exception as error:  # noqa: BLE001 - a plugin may raise anything, and the answer must still go out
+            return _why(provider, error)
+
+
+async def gather(
+    registry: Registry, given: Mapping[type, object], wanted: tuple[type, ...], deadline: float
+) -> Evidence:
+    """Gather evidence once, from what is given and will not change."""
+    with contextlib.closing(EvidenceGraph(registry, given, deadline)) as graph:
+        return await graph.gather(wanted)
+
+
+def estimate(estimators: Iterable[Node], evidence: Evidence) -> SignalTable:
+    """Run estimators on the evidence that is there. An estimator's return type says its level."""
+    claims, fields = evidence.find(Claims), evidence.find(Fields)
+    table = SignalTable(
+        {}, [{} for _ in (claims.spans if claims else ())], [{} for _ in (fields.items if fields else ())], {}
+    )
+    for estimator in estimators:
+        if absent := evidence.why_absent(*estimator.required):
+            table.skipped[estimator.name] = absent
+            continue
+        try:
+            value = estimator.function(*map(evidence.find, estimator.needs))
+            if isinstance(value, FieldSignal):
+                value = _enter(estimator.name, value, table.fields, "fields")
+            elif isinstance(value, ClaimSignal):
+                value = _enter(estimator.name, value, table.claims, "claims")
+            table.answer[estimator.name] = _finite(value)
+        except Exception as error:  # noqa: BLE001 - as above
+            table.skipped[estimator.name] = _why(estimator, error)
+    return table
+
+
+def _enter(name: str, signal: ClaimSignal, rows: Sequence[Signals], parts: str) -> float:
+    """Write a column of the table, and return its value for the whole answer."""
+    known = [
+        (row, _finite(value)) for row, value in zip(rows, signal.values, strict=True) if value is not None
+    ]
+    for row, value in known:
+        row[name] = value
+    if signal.of_answer is None and not known:
+        raise Unavailable(f"no_{parts}", f"the answer has no {parts}" + " that it applies to" * bool(rows))
+    return max(value for _, value in known) if signal.of_answer is None else signal.of_answer
+
+
+def _finite(value: float) -> float:
+    if not math.isfinite(value := float(value)):
+        raise Unavailable("undefined", "it has no finite value for this answer")
+    return value + 0.0  # Never -0.0.
+
+
+def _call(provider: Node, arguments: Sequence[object]) -> object:
+    try:
+        return provider.function(*arguments)
+    except Exception as error:  # noqa: BLE001 - as above
+        return _why(provider, error)
+
+
+def _why(node: Node, error: Exception) -> Skipped:
+    if isinstance(error, Unavailable):
+        return error.skipped
+    log_failure(f"The plugin '{node.name}'", error)
+    return Skipped("plugin_failed", f"the plugin '{node.name}' failed with {type(error).__name__}")

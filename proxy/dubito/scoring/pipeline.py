@@ -1,0 +1,287 @@
+"""Score one request: draw samples beside the client's call, then gather evidence under the deadline."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from functools import partial
+from typing import Self
+
+from msgspec import UNSET, Struct
+from msgspec.structs import replace
+
+from dubito.answers.logprobs import TeacherForcing
+from dubito.calibration.fusion import Fusion
+from dubito.claims.reference import Reference
+from dubito.claims.splitting import Sentences
+from dubito.core.errors import SHED, Skipped
+from dubito.core.evidence import AnswerWithLogprobs, Context, Evidence, Samples
+from dubito.core.generation import ASSERT_NOTHING, Generation, Prompt
+from dubito.core.judging import Judge
+from dubito.core.records import Observation
+from dubito.core.report import Report, Status, Usage, new_report_id
+from dubito.core.sources import AuxiliaryModel, ModelAccess, Probe, Sampler
+from dubito.policy.plan import Plan
+from dubito.scoring.calibrated import calibrated, observe
+from dubito.scoring.engine import Engine, WatchedJudge
+from dubito.scoring.graph import EvidenceGraph, estimate
+from dubito.scoring.report import REPORT_NEEDS, build_report, score_answer
+from dubito.scoring.sampling import Sampling
+from dubito.workers.failures import log_failure
+from dubito.workers.offload import offload
+
+NO_CALLS = Skipped("not_requested", "no call to the upstream is made for this answer")
+_NO_CONTEXT = Skipped("not_requested", "no context was given")
+_NO_ANSWER = Skipped("no_answer", "the upstream's reply holds no answer")
+_NOTHING_TO_PROBE = Skipped("asserts_nothing", "the answer has no text that asserts anything")
+_BUSY = Skipped("overloaded", "max_forced_calls are under way, so signals that nobody named were shed")
+
+
+class Assessment(Struct, frozen=True):
+    """A request's report, with what the store and the explanation need of its first answer."""
+
+    report: Report
+    seen: Observation | None = None
+    """What a calibration reads of that answer."""
+    answer: Generation | None = None
+    evidence: Evidence | None = None
+
+
+class Scoring:
+    """One request being scored. Entering starts its first samples, and leaving cancels unfinished calls."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        prompt: Prompt,
+        plan: Plan,
+        sampler: Sampler,
+        access: ModelAccess | None = None,
+        shed: frozenset[str] = frozenset(),
+        caller: str = "",
+        report_id: str | None = None,
+    ) -> None:
+        """Without `access`, no call is made but the sampler's. `shed` may name `judge` and `samples`."""
+        self.id = report_id or new_report_id()
+        self.engine = engine
+        self.prompt = prompt
+        self.plan = plan.with_labels(prompt.labels) if prompt.labels and not plan.labels else plan
+        self.sampling = Sampling(sampler, plan, engine.scorer.stopping, "samples" in shed)
+        self.access: ModelAccess | Skipped = SHED if "samples" in shed else access or NO_CALLS
+        """The models for every extra call but the judge's, or why none is made."""
+        self._access = access
+        self._is_judge_shed = "judge" in shed
+        self._caller = caller
+
+    def __enter__(self) -> Self:
+        self.sampling.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.sampling.cancel()
+
+    @property
+    def usage(self) -> Usage:
+        """What the request's extra calls have cost so far."""
+        return replace(self._access.usage if self._access else Usage(), samples=self.sampling.drawn)
+
+    async def score(self, answers: Sequence[Generation]) -> Assessment:
+        """Score the choices of the client's own call. It never fails: the answer must go out regardless."""
+        if not answers:
+            return Assessment(self.unscored("skipped", _NO_ANSWER))
+        deadline = asyncio.get_running_loop().time() + self.plan.deadline_seconds
+        try:
+            with contextlib.ExitStack() as stack:
+                given = self._given()
+                choices = [_Choice(self, answer, answers, given, deadline) for answer in answers]
+                for choice in choices:
+                    stack.callback(choice.graph.close)
+                await self._sample(choices, deadline)
+                first, *others = [await choice.assess() for choice in choices]
+        except Exception as error:  # noqa: BLE001 - a fault in scoring must not cost the client its answer
+            log_failure("Scoring", error)
+            failed = Skipped("internal_error", "scoring failed: see Dubito's log")
+            return Assessment(self.unscored("failed", failed))
+        reports = (first.report, *(other.report for other in others)) if others else UNSET
+        return replace(first, report=replace(first.report, usage=self.usage, choices=reports))
+
+    def unscored(self, status: Status, why: Skipped | None = None) -> Report:
+        """Return a report with no score."""
+        return Report(
+            id=self.id,
+            status=status,
+            threshold=self.plan.threshold,
+            scorer=self.engine.scorer.version,
+            skipped={"score": why} if why else {},
+            usage=self.usage,
+        )
+
+    def judge_of(self, answer: Generation) -> tuple[Judge, Skipped | None]:
+        """Return the judge for an answer, and the reason if it is a lesser one than the policy asks for."""
+        lexical = self.engine.judges.lexical
+        judge, why = self.engine.judge_of(self.prompt, answer.text, self._access, self._caller)
+        return (lexical, SHED) if self._is_judge_shed and judge is not lexical else (judge, why)
+
+    def _given(self) -> dict[type, object]:
+        """The evidence that all choices share, so that a context is indexed once."""
+        prompt, plan = self.prompt, self.plan
+        passages = prompt.sources if plan.context is True else plan.context or ()
+        return {
+            Prompt: prompt,
+            Plan: plan,
+            Fusion: self.engine.scorer.fusion,
+            Judge: self.engine.judges.lexical,
+            Context: _NO_CONTEXT if plan.context is False else Context(passages),
+            Reference: _NO_CONTEXT if plan.context is False else Reference(passages, prompt),
+        }
+
+    async def _sample(self, choices: Sequence["_Choice"], deadline: float) -> None:
+        sampling = self.sampling
+        if not self.plan.max_samples:
+            return
+        for choice in choices:
+            choice.start_early()
+        if not (asserting := [choice for choice in choices if await choice.asserts_anything()]):
+            sampling.cancel()  # There is no point in waiting, or paying, for samples of a refusal or a poem.
+            return
+        await sampling.finish_first_round(deadline)
+        while sampling.may_go_on and any([await choice.wants_samples() for choice in asserting]):
+            await sampling.draw(sampling.next_round, deadline)
+
+
+class _Choice:
+    """One answer of the request, and the evidence on it."""
+
+    def __init__(
+        self,
+        scoring: Scoring,
+        answer: Generation,
+        answers: Sequence[Generation],
+        given: dict[type, object],
+        deadline: float,
+    ) -> None:
+        self.graph = EvidenceGraph(scoring.engine.registry, {**given, Generation: answer}, deadline)
+        self._scoring = scoring
+        self._answer = answer
+        self._answers = answers
+        self._deadline = deadline
+        self._registry = registry = scoring.engine.registry
+        self._score_needs = (*REPORT_NEEDS, *registry.score_needs)
+
+    def start_early(self) -> None:
+        """Start the providers that need nothing that is yet to come, so that they run beside the samples."""
+        plan = self._scoring.plan
+        self._refresh()
+        to_come = (Samples, Judge, Probe, *((AuxiliaryModel,) if plan.splits_sentences else ()))
+        self.graph.start((*self._score_needs, *self._registry.needs_of(plan.signals)), without=to_come)
+
+    async def asserts_anything(self) -> bool:
+        sentences = (await self.graph.gather((Sentences,))).find(Sentences)
+        return sentences is None or sentences.kind not in ASSERT_NOTHING
+
+    async def wants_samples(self) -> bool:
+        """Whether a provisional score, from the word rules and no model's verdict, leaves it in doubt."""
+        plan, sampling = self._scoring.plan, self._scoring.sampling
+        self._refresh()
+        evidence = await self.graph.gather(self._score_needs)
+        logprobs = evidence.find(AnswerWithLogprobs)
+        lacks_logprobs = logprobs is None or isinstance(logprobs.answer.tokens, Skipped)
+        if sampling.drawn and plan.explaining and not plan.calibration and lacks_logprobs:
+            return True  # Three tosses of a coin agree too often to rule out doubt.
+
+        def provisional_score() -> float | None:
+            table = estimate(self._registry.score_inputs, evidence)
+            score = score_answer(evidence, table, self._scoring.engine.scorer, plan.threshold).score
+            return None if score is None else round(score, 4)
+
+        return not sampling.is_settled(await offload(self.graph.characters, provisional_score))
+
+    async def assess(self) -> Assessment:
+        """Gather all that the plan asks for, and report on it."""
+        scoring, plan, access = self._scoring, self._scoring.plan, self._scoring.access
+        self._refresh()
+        if plan.splits_sentences:
+            self.graph.give({AuxiliaryModel: access if isinstance(access, Skipped) else access.auxiliary})
+        judge_failure = await self._gather_with_judge()
+        plan = await self._gather_with_probe()
+        lacking = {"samples": scoring.sampling.shortfall, "judge": judge_failure}
+        shortfalls = {name: why for name, why in lacking.items() if why}
+        return await offload(self.graph.characters, partial(self._assessment, plan, shortfalls))
+
+    def _refresh(self) -> None:
+        """Give the graph the samples so far. They may also have been the first to show which server it is."""
+        given: dict[type, object] = {Samples: self._scoring.sampling.samples}
+        if isinstance(self._answer.tokens, Skipped) and self._scoring.plan.rescores:
+            probe = self._probe()
+            # Without its hidden reasoning, any answer would look unlikely.
+            if (
+                not isinstance(probe, Skipped)
+                and probe.can_force
+                and not probe.hides_reasoning(self._answers)
+            ):
+                given[TeacherForcing] = TeacherForcing(probe)
+        self.graph.give(given)
+
+    def _probe(self) -> Probe | Skipped:
+        access = self._scoring.access
+        return access if isinstance(access, Skipped) else access.probe or NO_CALLS
+
+    async def _gather_with_judge(self) -> Skipped | None:
+        """Gather what needs no probe. Return why the word rules judged in place of a model, if they did."""
+        scoring, lexical = self._scoring, self._scoring.engine.judges.lexical
+        is_compared = scoring.sampling.drawn or scoring.plan.context is not False
+        judge, failure = scoring.judge_of(self._answer) if is_compared else (lexical, None)
+        if judge is not lexical:
+            await self._gather(watched := WatchedJudge(judge, self._deadline))
+            if not (failure := watched.failure):
+                return None
+        await self._gather(lexical)
+        return failure
+
+    async def _gather(self, judge: Judge) -> None:
+        registry, graph = self._registry, self.graph
+        named = registry.needs_of(tuple(n for n in self._scoring.plan.signals if n not in registry.probing))
+        graph.give({Judge: judge})
+        graph.start(self._score_needs)
+        # The judge's time and budget go to the score first, so that naming a signal does not move it.
+        graph.start(named, without=(Judge,))
+        await graph.gather(self._score_needs)
+        await graph.gather(named)
+
+    async def _gather_with_probe(self) -> Plan:
+        """Call the served model, last, so as to take no budget or time from the rest.
+
+        It returns the plan without the white-box signals that nobody named, if the server has none.
+        """
+        plan, registry, graph = self._scoring.plan, self._registry, self.graph
+        if registry.probing.isdisjoint(plan.all_signals):
+            return plan
+        probe = self._probe()
+        if isinstance(probe, Skipped) or not probe.is_white_box:
+            plan = replace(plan, white_box=())
+        sentences = graph.evidence.find(Sentences)
+        if not (
+            self._answer.text.strip() and sentences and (plan.labels or sentences.kind not in ASSERT_NOTHING)
+        ):
+            probe = _NOTHING_TO_PROBE
+        graph.give({Probe: probe})
+        # No reply should stand in a queue for signals that nobody asked for.
+        if not isinstance(probe, Skipped) and probe.is_busy and plan.profile != "thorough":
+            await graph.gather(registry.needs_of(plan.signals))
+            graph.withdraw(Probe, _BUSY)
+        await graph.gather(registry.needs_of(plan.all_signals))
+        return plan
+
+    def _assessment(self, plan: Plan, shortfalls: dict[str, Skipped]) -> Assessment:
+        scoring, registry, evidence = self._scoring, self._registry, self.graph.evidence
+        engine = scoring.engine
+        table = estimate(registry.estimators_for(plan.all_signals), evidence)
+        report = build_report(scoring.id, evidence, table, engine.scorer, plan, shortfalls)
+        seen = observe(
+            report, evidence, table, engine, scoring.prompt, scoring.plan, scoring.sampling.in_one_round
+        )
+        all_flagged = partial(
+            build_report, scoring.id, evidence, table, engine.scorer, replace(plan, threshold=0), {}
+        )
+        return Assessment(
+            calibrated(report, seen, plan, lambda: all_flagged().claims), seen, self._answer, evidence
+        )

@@ -1,0 +1,195 @@
+"""From evidence and signals to the scores and the report of one answer. All of it is pure."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import cast
+
+from msgspec import UNSET, Struct
+from msgspec.structs import replace
+
+from dubito.claims.samples import ClaimSupport
+from dubito.claims.splitting import AtomicClaims
+from dubito.claims.verifier import Grounding
+from dubito.core.errors import Skipped
+from dubito.core.evidence import (
+    ClaimKeyWords,
+    Claims,
+    ComparedTexts,
+    Context,
+    Evidence,
+    Fields,
+    Meanings,
+    Samples,
+)
+from dubito.core.generation import ASSERT_NOTHING, Generation
+from dubito.core.judging import Judge
+from dubito.core.report import Claim, CompetingAnswer, Field, Report, Status, Verdict
+from dubito.core.signals import Signals, SignalTable
+from dubito.fields.scores import score_fields
+from dubito.policy.plan import Plan
+from dubito.scoring.scorers import Scorer
+from dubito.text.excerpts import shortened
+from dubito.text.markdown import has_fence
+
+REPORT_NEEDS = (Claims, ClaimKeyWords, Fields, Meanings, ClaimSupport, Grounding)
+"""The evidence that a report is made of, beside the signals."""
+FAULTS = frozenset({"upstream_error", "deadline", "plugin_failed"})
+"""The codes of evidence that was lost, as against evidence that the request or the server cannot give."""
+
+# It may hold anything, so a guardrail must not take it for an answer that asserts nothing.
+_CODE = Skipped("code_only", "all that the answer says is in a code block, which is not checked")
+_BESIDE_THE_POINT = frozenset({"not_requested", "asserts_nothing", "no_claims"})
+_SHOWN_CHARACTERS = 500
+# Longer answers differ from their samples as wholes, even when they are right.
+_BRIEF_CLAIMS = 3
+
+
+class AnswerScore(Struct, frozen=True):
+    """An answer's score before calibration, or the reason why it has none, with its claims or fields."""
+
+    score: float | None
+    why_unscored: Skipped | None
+    claims: tuple[Claim, ...] = ()
+    fields: tuple[Field, ...] = ()
+    has_unchecked_part: bool = False
+
+
+def score_answer(evidence: Evidence, table: SignalTable, scorer: Scorer, threshold: float) -> AnswerScore:
+    """Score an answer by its worst claim or field."""
+    found, samples = evidence.find(Claims), evidence.find(Samples)
+    text, judge = cast("Generation", evidence[Generation]).text, cast("Judge", evidence[Judge]).name
+    if found is None:
+        return AnswerScore(None, evidence.why_absent(Claims))
+    if found.kind in ASSERT_NOTHING:
+        return AnswerScore(
+            None, _CODE if found.kind != "creative" and has_fence(text) else ASSERT_NOTHING[found.kind]
+        )
+    if found.kind != "factual":
+        data = evidence.find(Fields)
+        fields = score_fields(data, table, scorer.fusion, threshold) if data else ()
+        why = evidence.why_absent(Fields) or _lack(evidence, "logprobs alone never pass a field")
+        return AnswerScore(_worst(fields), why, (), fields, any(field.score is None for field in fields))
+    whole = scorer.fusion.score("answer", table.answer, judge, len(samples.items) if samples else 0)
+    claims, decisive = scorer.score_claims(text, evidence, table, scorer.fusion, judge, threshold, whole)
+    score, unchecked = _worst(decisive), sum(claim.score is None for claim in decisive)
+    is_brief = 1 < len(decisive) <= _BRIEF_CLAIMS
+    if score is not None and whole is not None and samples and is_brief and not evidence.find(Context):
+        # Samples may back each claim and still answer otherwise. That ranks an answer, but stays below 0.5.
+        score += max(0, 0.5 - score) * whole
+    why_unchecked = _why_unchecked(unchecked, len(decisive), evidence) if unchecked else None
+    return AnswerScore(score, why_unchecked, claims, (), bool(unchecked))
+
+
+def build_report(
+    report_id: str,
+    evidence: Evidence,
+    table: SignalTable,
+    scorer: Scorer,
+    plan: Plan,
+    shortfalls: dict[str, Skipped],
+) -> Report:
+    """Return the report before calibration. `shortfalls` says what the plan asked for and did not get."""
+    scored, named = score_answer(evidence, table, scorer, plan.threshold), plan.all_signals
+    score = None if scored.score is None else round(scored.score, 4)
+    if (atoms := evidence.find(AtomicClaims)) and atoms.shortfall:
+        shortfalls = shortfalls | {"claims": atoms.shortfall}
+    # Nobody needs telling that a signal which they did not name does not apply.
+    skipped = {
+        name: why
+        for name in named
+        if (why := table.skipped.get(name)) and (name in plan.signals or why.code not in _BESIDE_THE_POINT)
+    } | shortfalls
+    if score is None and scored.why_unscored:
+        skipped["score"] = scored.why_unscored
+    has_gaps = bool(shortfalls) or scored.has_unchecked_part or has_faults(skipped, plan)
+    found, is_compared = evidence.find(Claims), evidence.find(Samples) or evidence.find(Context)
+    return Report(
+        id=report_id,
+        status=_status(score, scored.why_unscored, has_gaps),
+        score=score,
+        verdict=_verdict(score, plan.threshold),
+        threshold=plan.threshold,
+        scorer=scorer.version,
+        kind=found.kind if found else None,
+        judge=cast("Judge", evidence[Judge]).name if is_compared else None,
+        signals=picked(table.answer, named),
+        skipped=skipped,
+        claims=tuple(
+            replace(claim, signals={name.removeprefix("claim_"): value for name, value in own.items()})
+            if (own := picked(row, named))
+            else claim
+            for claim, row in zip(scored.claims, table.claims, strict=False)
+        ),
+        fields=tuple(
+            replace(field, signals=own) if (own := picked(row, named)) else field
+            for field, row in zip(scored.fields, table.fields, strict=False)
+        )
+        or UNSET,
+        alternatives=_alternatives(evidence),
+    )
+
+
+def picked(row: Signals, names: Sequence[str]) -> Signals:
+    """Return the named signals of a row, rounded as they are reported."""
+    return {name: round(row[name], 6) for name in names if name in row}
+
+
+def has_faults(skipped: dict[str, Skipped], plan: Plan) -> bool:
+    """Whether evidence was lost. A white-box signal that nobody named is a bonus, and does not count."""
+    return any(
+        why.code in FAULTS and (name in plan.signals or name not in plan.white_box)
+        for name, why in skipped.items()
+    )
+
+
+def _worst(parts: Sequence[Claim | Field]) -> float | None:
+    """One flagged part flags the answer, but only parts that were all checked can pass it."""
+    scores = [part.score for part in parts if part.score is not None]
+    is_decided = len(scores) == len(parts) or any(part.flagged for part in parts)
+    return max(scores) if scores and is_decided else None
+
+
+def _why_unchecked(count: int, claims: int, evidence: Evidence) -> Skipped | None:
+    if evidence.find(Context):
+        return evidence.why_absent(Grounding)
+    absent = evidence.why_absent(ClaimKeyWords)
+    return _lack(evidence, absent.message if absent else f"{count} of {claims} claims lack logprobs")
+
+
+def _lack(evidence: Evidence, first: str) -> Skipped:
+    absent = evidence.why_absent(Samples, Meanings, ClaimSupport)
+    second = absent.message if absent else "the samples end too early"
+    return Skipped(
+        absent.code if absent and absent.code in FAULTS else "no_evidence", f"{first}, and {second}"
+    )
+
+
+def _status(score: float | None, why_unscored: Skipped | None, has_gaps: bool) -> Status:
+    if score is not None:
+        return "partial" if has_gaps else "complete"
+    if why_unscored and why_unscored.code == "deadline":
+        return "partial"
+    return "failed" if why_unscored and why_unscored.code in FAULTS else "skipped"
+
+
+def _verdict(score: float | None, threshold: float) -> Verdict:
+    if score is None:
+        return "unscored"
+    return "flag" if score >= threshold else "pass"
+
+
+def _alternatives(evidence: Evidence) -> tuple[CompetingAnswer, ...]:
+    texts, meanings = evidence.find(ComparedTexts), evidence.find(Meanings)
+    if texts is None or meanings is None:
+        return ()
+    numbers = meanings.of_samples
+    counts = Counter({0: 0})
+    counts.update(numbers)
+    return tuple(
+        CompetingAnswer(
+            shortened(texts.samples[numbers.index(meaning)] if meaning else texts.answer, _SHOWN_CHARACTERS),
+            round(count / len(numbers), 4),
+            served=meaning == 0,
+        )
+        for meaning, count in counts.most_common()
+    )
