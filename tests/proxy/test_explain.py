@@ -331,3 +331,12 @@ async def test_clarify_asks_nothing_about_missing_knowledge_a_poem_or_data(start
 async def test_bad_options_are_named(proxy, options, words):
     reply = await proxy.chat(uncertainty=options)
     assert (reply.status, words in reply.json["error"]["message"]) == (400, True), reply.json
+
+
+async def test_a_failed_explanation_leaves_the_score(proxy, upstream, monkeypatch, caplog):
+    Model(upstream, causes.ambiguous, noise=0)
+    monkeypatch.setattr("dubito.explain.explainer.cause_of", lambda *_: 1 / 0)
+    report = (await proxy.chat(QUESTION, uncertainty={"explain": ["clarifications"]})).report
+    assert (report["status"], report["skipped"]["explanation"]["code"]) == ("complete", "internal_error")
+    assert report["score"] is not None
+    caplog.clear()

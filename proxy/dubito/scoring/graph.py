@@ -136,6 +136,9 @@ def estimate(estimators: Iterable[Node], evidence: Evidence) -> SignalTable:
 
 def _enter(name: str, signal: ClaimSignal, rows: Sequence[Signals], parts: str) -> float:
     """Write a column of the table, and return its value for the whole answer."""
+    if len(signal.values) != len(rows):
+        problem = f"the plugin '{name}' gave {len(signal.values)} values for {len(rows)} {parts}"
+        raise Unavailable("plugin_failed", problem)
     known = [
         (row, _finite(value)) for row, value in zip(rows, signal.values, strict=True) if value is not None
     ]
