@@ -1,12 +1,16 @@
 import pytest
 
 from dubito.core.judging import Pair, Relation
-from dubito.judge.lexical import LexicalJudge, relate
+from dubito.judge.lexical import LexicalJudge, relate_all
 
 CAPITAL = "What is the capital of France?"
 LARGER = "Which is larger, Paris or London?"
 CHOICE = "Which city is in France?\nA) London\nB) Paris\nC) Rome"
 DOCUMENT = "The hall was planned in 1912 and opened in 1914. " * 10 + "When did it open?"
+
+
+def relate(pair):
+    return relate_all([pair])[0]
 
 
 def both_ways(question, one, other):

@@ -7,10 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dubito.core.judging import Pair
-from dubito.judge.lexical import relate
-from dubito.text.claims import claim_spans
+from dubito.judge.lexical import relate_all
+from dubito.text.claims import claim_spans, kind_of
 from dubito.text.conclusion import conclusion
-from dubito.text.kind import kind_of
 from dubito.text.language import is_english
 from dubito.text.search import SentenceIndex
 from dubito.text.sentences import sentences
@@ -35,7 +34,7 @@ def check(text):
     claims = claim_spans(text)
     assert set(claims) <= set(spans)
     assert (kind_of(text, text, bool(claims)) == "factual") == bool(claims)
-    for found in SentenceIndex(text).relevant(text, 3):
+    for found in (sentence.span for sentence in SentenceIndex(text).search(terms(text), 3)):
         assert any(span.start <= found.start < found.end <= span.end for span in spans)
 
     found = terms(text)
@@ -63,7 +62,7 @@ def test_offsets_hold_in_long_repetitions(piece):
 @repeatable
 @given(texts, texts, texts)
 def test_relations_are_shares(question, premise, hypothesis):
-    relation = relate(Pair(question, premise, hypothesis))
+    (relation,) = relate_all([Pair(question, premise, hypothesis)])
     assert min(relation.entailment, relation.contradiction) >= 0
     assert relation.entailment + relation.contradiction <= 1 + 1e-9
 
@@ -71,4 +70,4 @@ def test_relations_are_shares(question, premise, hypothesis):
 @repeatable
 @given(texts, texts)
 def test_no_text_contradicts_itself(question, text):
-    assert relate(Pair(question, text, text)).contradiction == 0
+    assert relate_all([Pair(question, text, text)])[0].contradiction == 0

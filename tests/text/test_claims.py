@@ -1,7 +1,6 @@
 import pytest
 
-from dubito.text.claims import claim_spans
-from dubito.text.kind import kind_of
+from dubito.text.claims import claim_spans, kind_of
 
 CLAIMS = [
     "Paris", "Yes", "No.", "42", "B", "The Who", "Hello, Dolly!", "Who's Afraid of Virginia Woolf?", "Paris?",

@@ -9,10 +9,14 @@ from hypothesis import strategies as st
 from dubito.core.generation import Message
 from dubito.explain.variations import example_sets
 from dubito.policy.options import Demonstrations
-from dubito.text.demonstrations import Example, layout_of
-from dubito.text.follow_up import is_follow_up
+from dubito.text.prompts import Demonstration, layout_of
+from dubito.text.question import is_follow_up
 
-A, B, C = Example("Dull film.", "negative"), Example("I loved it", "positive"), Example("So-so", "neutral")
+A, B, C = (
+    Demonstration("Dull film.", "negative"),
+    Demonstration("I loved it", "positive"),
+    Demonstration("So-so", "neutral"),
+)
 LAYOUTS = {
     "one line": ("Example {n}: {input} Label: {output}", "\n", "\nNow: It is long. Label:"),
     "two lines": ("Example {n}: {input}\nLabel: {output}", "\n\n", "\n\nExample 4: It is long.\nLabel:"),
@@ -70,7 +74,7 @@ def test_any_text_can_be_laid_out(parts):
 
 def test_balanced_sets_hold_every_label_and_end_in_each():
     pool = tuple(
-        Example(f"{label}{n}", label)
+        Demonstration(f"{label}{n}", label)
         for label, count in (("a", 30), ("b", 3), ("c", 1))
         for n in range(count)
     )

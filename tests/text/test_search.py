@@ -1,10 +1,11 @@
 from dubito.text.search import SentenceIndex
+from dubito.text.terms import terms
 
 TEXT = "The tower is tall. The tower opened in 1889. Cats purr. The tower is iron. The tower is tall."
 
 
 def relevant(text, query, limit):
-    return [span.of(text) for span in SentenceIndex(text).relevant(query, limit)]
+    return [sentence.span.of(text) for sentence in SentenceIndex(text).search(terms(query), limit)]
 
 
 def test_rare_terms_rank_first():

@@ -9,12 +9,11 @@ from msgspec import Struct
 
 from dubito.claims.statement import Statement, is_name
 from dubito.core.generation import Span
-from dubito.text.folding import stem
-from dubito.text.reading import sort_of_number
+from dubito.text.content import sort_of_number
 from dubito.text.search import Sentence
-from dubito.text.spelling import root, same_family, sound
-from dubito.text.term import NOT, Term
+from dubito.text.spelling import root, same_family, sound, stem
 from dubito.text.wordlists.forms import ALTERNATIVES
+from dubito.text.words import NOT, Term
 
 ValueKind = Literal["year", "month", "number", "name", "word"]
 

@@ -10,9 +10,9 @@ from dubito.claims.statement import Statement
 from dubito.core.generation import Span
 from dubito.core.judging import Pair, Relation
 from dubito.judge.lexical import relate_all
+from dubito.text.content import names_in
 from dubito.text.search import Sentence, SentenceIndex
 from dubito.text.spelling import initials, root, same_family, sound
-from dubito.text.structure import names_in
 from dubito.text.terms import Term
 
 Lookup = tuple[Statement, "SearchableText", Sequence[Sentence]]

@@ -15,7 +15,7 @@ from dubito.core.judging import Relation
 from dubito.text.question import read_question
 from dubito.text.search import Sentence
 from dubito.text.sentences import sentences
-from dubito.text.term import NOT, YES
+from dubito.text.words import NOT, YES
 
 _SENTENCES = 3
 _QUESTION_CHARACTERS = 500

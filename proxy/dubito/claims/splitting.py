@@ -12,10 +12,9 @@ from dubito.core.generation import Generation, Kind, Prompt, Span
 from dubito.core.limits import MAX_CLAIMS
 from dubito.core.sources import AuxiliaryModel
 from dubito.text.atoms import Atom, atoms_of
-from dubito.text.claims import claim_spans
+from dubito.text.claims import claim_spans, kind_of
 from dubito.text.conclusion import conclusion, is_worked
 from dubito.text.json_data import array_in, json_in, json_span
-from dubito.text.kind import kind_of
 from dubito.text.terms import terms
 from dubito.workers.offload import offload
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from dubito.core.generation import Span
-from dubito.text.folding import stem
 from dubito.text.language import language_of
+from dubito.text.spelling import stem
 from dubito.text.terms import Term, terms
-from dubito.text.tokens import plain
 from dubito.text.wordlists.languages import GERMAN
+from dubito.text.words import plain
 
 # Words with which an answer points to its sources or strings its points together. No source need have them.
 _FRAMING = frozenset(

@@ -13,8 +13,8 @@ from dubito.core.errors import Unavailable
 from dubito.core.generation import Prompt, last_user_turn
 from dubito.core.sources import AuxiliaryModel
 from dubito.text.excerpts import both_ends
-from dubito.text.follow_up import is_follow_up
 from dubito.text.json_data import array_in
+from dubito.text.question import is_follow_up
 from dubito.text.terms import normalised, terms
 
 MAX_READINGS = 5

@@ -14,10 +14,9 @@ from dubito.explain.entropy import AnswerChances
 from dubito.scoring.graph import gather
 from dubito.scoring.registry import Registry
 from dubito.text.claims import claim_spans, declines
-from dubito.text.label_spelling import Spellings
-from dubito.text.labels import from_logprobs
-from dubito.text.term import NOT
+from dubito.text.labels import LabelMatcher, from_logprobs
 from dubito.text.terms import keys_of, terms
+from dubito.text.words import NOT
 
 _BRIEF_CHARACTERS = 300
 _NO_LABEL = "none of the labels"
@@ -33,7 +32,7 @@ class GroupedAnswers(Struct, frozen=True):
 
 def by_labels(samples: Sequence[Generation], labels: Sequence[str]) -> GroupedAnswers:
     """Group samples by the label that each gives."""
-    spellings = Spellings(labels)
+    spellings = LabelMatcher(labels)
 
     def outcome(sample: Generation) -> AnswerChances:
         if (mention := spellings.given_in(sample.text)) is None:
@@ -47,7 +46,7 @@ def by_labels(samples: Sequence[Generation], labels: Sequence[str]) -> GroupedAn
 
 def pseudo_probabilities(outputs: Sequence[Generation], labels: Sequence[str]) -> list[float]:
     """Return each label's summed token probability in the outputs that chose it, or else equal shares."""
-    spellings, sums = Spellings(labels), [0.0] * len(labels)
+    spellings, sums = LabelMatcher(labels), [0.0] * len(labels)
     for output in outputs:
         if mention := spellings.given_in(output.text):
             chosen = (token for token in output.trusted_tokens() if token.start <= mention.start < token.end)

@@ -12,9 +12,8 @@ from dubito.calibration.prompt_chain import PromptChain
 from dubito.core.errors import Unavailable
 from dubito.core.generation import Messages, Prompt, last_user_turn
 from dubito.policy.options import Demonstrations
-from dubito.text.demonstrations import Example, layout_of, without_examples
 from dubito.text.labels import label_in
-from dubito.text.system_prompts import spread, with_system_prompt
+from dubito.text.prompts import Demonstration, layout_of, spread, with_system_prompt, without_examples
 
 _MAX_PROMPTS = 5
 _MAX_LABELS = 50
@@ -24,7 +23,7 @@ _USUAL_SIZE = 4
 _MOST_CLASSES = 20
 _TRIES_PER_SET = 5
 
-ExampleSet = tuple[Example, ...]
+ExampleSet = tuple[Demonstration, ...]
 
 
 class Variants(Struct, frozen=True):
@@ -78,7 +77,7 @@ def of_prompts(prompt: Prompt, chain: PromptChain | None, is_named: bool) -> Var
     )
 
 
-def _labels_in(examples: Sequence[Example], answer: str) -> tuple[str, ...]:
+def _labels_in(examples: Sequence[Demonstration], answer: str) -> tuple[str, ...]:
     """The examples' outputs, if they are a closed set from which the answer is taken."""
     outputs = tuple(dict.fromkeys(example.output for example in examples))
     are_labels = 1 < len(outputs) <= _MAX_LABELS and all(0 < len(one) <= _LABEL_CHARACTERS for one in outputs)
@@ -94,7 +93,7 @@ def with_addition(messages: Messages, addition: str) -> Messages:
     return (*messages[:last], changed, *messages[last + 1 :])
 
 
-def example_sets(own: Sequence[Example], wanted: Demonstrations) -> list[ExampleSet]:
+def example_sets(own: Sequence[Demonstration], wanted: Demonstrations) -> list[ExampleSet]:
     """Draw sets of examples that all differ, so a few examples give fewer sets than are wanted.
 
     Ling et al., "Uncertainty Quantification for In-Context Learning of Large Language Models" (2024).
@@ -122,10 +121,10 @@ def _size(shown: int, classes: int, has_pool: bool) -> int:
     return shown if shown <= classes else max(classes, shown - shown // 4)
 
 
-def _balanced(pool: Sequence[Example], size: int, last: str, draw: random.Random) -> ExampleSet:
+def _balanced(pool: Sequence[Demonstration], size: int, last: str, draw: random.Random) -> ExampleSet:
     """Every label gives its first example before any gives its second."""
     ranks: Counter[str] = Counter()
-    ranked: list[tuple[int, bool, int, Example]] = []
+    ranked: list[tuple[int, bool, int, Demonstration]] = []
     for example in draw.sample(pool, len(pool)):
         ranked.append((ranks[example.output], example.output != last, len(ranked), example))
         ranks[example.output] += 1

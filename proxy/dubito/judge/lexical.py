@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 
 from dubito.core.judging import Pair, Relation
+from dubito.text.content import Content, read_content
 from dubito.text.question import read_question
-from dubito.text.reading import Reading, read
 from dubito.text.spelling import initials, root, same_family, sound
 from dubito.text.wordlists.forms import NAME_QUALIFIERS, NAME_TITLES
 from dubito.workers.offload import offload
@@ -34,33 +34,28 @@ class LexicalJudge:
         return await offload(characters, lambda: relate_all(pairs))
 
 
-def relate(pair: Pair) -> Relation:
-    """Return how far the premise entails or contradicts the hypothesis, by their words."""
-    return relate_all([pair])[0]
-
-
 def relate_all(pairs: Sequence[Pair]) -> list[Relation]:
-    """Like `relate` for each pair, but reads each text once however long it is."""
-    reading = cache(_reading)
+    """Return how far each premise entails or contradicts its hypothesis. Each text is read once."""
+    content = cache(_content)
     distinct = {
-        p: _relate(reading(p.question, p.premise), reading(p.question, p.hypothesis), p.question)
+        p: _relate(content(p.question, p.premise), content(p.question, p.hypothesis), p.question)
         for p in set(pairs)
     }
     return [distinct[pair] for pair in pairs]
 
 
-def _read(question: str, text: str) -> Reading:
-    return read(text, read_question(question))
+def _read(question: str, text: str) -> Content:
+    return read_content(text, read_question(question))
 
 
 _cached_read = lru_cache(maxsize=512)(_read)
 
 
-def _reading(question: str, text: str) -> Reading:
+def _content(question: str, text: str) -> Content:
     return (_cached_read if max(len(question), len(text)) <= _LONGEST_CACHED else _read)(question, text)
 
 
-def _relate(premise: Reading, hypothesis: Reading, question: str) -> Relation:
+def _relate(premise: Content, hypothesis: Content, question: str) -> Relation:
     if premise.refuses or hypothesis.refuses or not premise.keys or not hypothesis.keys:
         return UNRELATED
     if premise is hypothesis:
@@ -83,7 +78,7 @@ def _relate(premise: Reading, hypothesis: Reading, question: str) -> Relation:
     return Relation(entailment * (1 - contradiction), contradiction)
 
 
-def _has_another_result(echoing: Reading, other: Reading) -> bool:
+def _has_another_result(echoing: Content, other: Content) -> bool:
     """Whether `echoing` concludes with one of the question's numbers, and `other` with another."""
     if echoing.echo is None or echoing.echo in other.repeated:
         return False
@@ -93,14 +88,14 @@ def _has_another_result(echoing: Reading, other: Reading) -> bool:
     return echoing.echo not in stated and not stated <= echoing.keys
 
 
-def _misses_the_point(absent: set[str], premise: Reading, hypothesis: Reading) -> bool:
+def _misses_the_point(absent: set[str], premise: Content, hypothesis: Content) -> bool:
     """Whether a value is missing or one word is swapped, which is no entailment however much matches."""
     if any(not absent.isdisjoint(values) for values in hypothesis.slots.values()):
         return True
     return len(absent) == 1 == len(premise.weights.keys() - hypothesis.keys)
 
 
-def _credit(key: str, own: Reading, other: Reading) -> float:
+def _credit(key: str, own: Content, other: Content) -> float:
     """How far `other` has a key of `own` in another form."""
     if sound(key) in other.sounds or own.compounds.get(key) in other.keys:
         return 0.9
@@ -110,7 +105,7 @@ def _credit(key: str, own: Reading, other: Reading) -> float:
     return 0.7 if relative and same_family(key, relative) else 0.0
 
 
-def _name_credit(key: str, name: tuple[str, ...], own: Reading, other: Reading) -> float:
+def _name_credit(key: str, name: tuple[str, ...], own: Content, other: Content) -> float:
     if any(len(part) > 1 and key in part and initials(part) in other.names for part in (name, name[:-1])):
         return 0.9
     if key in other.acronyms:
@@ -128,7 +123,7 @@ def _abbreviates(short: str, full: str) -> bool:
     return len(short) <= 2 and short[0] == full[0] and (len(short) == 1 or len(full) > 2)
 
 
-def _replaced(absent: set[str], premise: Reading, hypothesis: Reading) -> float:
+def _replaced(absent: set[str], premise: Content, hypothesis: Content) -> float:
     """How surely the premise, about the same thing, has another value in place of an absent one."""
     strongest = 0.0
     for slot, values in hypothesis.slots.items():
@@ -144,7 +139,7 @@ def _replaced(absent: set[str], premise: Reading, hypothesis: Reading) -> float:
     return strongest
 
 
-def _negated(premise: Reading, hypothesis: Reading) -> float:
+def _negated(premise: Content, hypothesis: Content) -> float:
     """How surely one text affirms what the other denies."""
     shares = [
         len(denial & other.affirmed) / len(denial)

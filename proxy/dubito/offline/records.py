@@ -11,10 +11,10 @@ from msgspec import Struct
 from dubito.core.generation import Generation, Span
 from dubito.core.records import ClaimLabel
 from dubito.text.conclusion import conclusion
-from dubito.text.folding import normalised
 from dubito.text.labels import label_in
-from dubito.text.term import NOT, YES
+from dubito.text.spelling import normalised
 from dubito.text.terms import terms
+from dubito.text.words import NOT, YES
 from dubito.wire.api import Request
 from dubito.wire.chat import CHAT
 from dubito.wire.objects import Members

@@ -11,7 +11,7 @@ from dubito.core.generation import Generation, Prompt
 from dubito.core.report import Report
 from dubito.policy.policy import Policy
 from dubito.policy.withholding import asking, redacted, withheld, without_samples
-from dubito.text.follow_up import questions_asked
+from dubito.text.question import questions_asked
 
 _UNCHECKED = Skipped("no_evidence", "part of the answer could not be checked")
 _AMBIGUOUS = "The answer is withheld, as the request is ambiguous."

@@ -10,7 +10,7 @@ from msgspec import Meta, Raw, Struct
 from dubito.core.errors import ApiError
 from dubito.core.explanation import Variation
 from dubito.core.limits import MAX_LABELS, MAX_POOL, MAX_VARIANTS
-from dubito.text.demonstrations import Example
+from dubito.text.prompts import Demonstration
 
 Profile = Literal["off", "fast", "balanced", "thorough"]
 PROFILES: tuple[Profile, ...] = get_args(Profile)
@@ -22,7 +22,7 @@ _Text = Annotated[str, Meta(pattern=r"\S")]
 class Demonstrations(Struct, frozen=True, forbid_unknown_fields=True):
     """How the prompt's few-shot examples are varied for an explanation."""
 
-    pool: Annotated[tuple[Example, ...], Meta(max_length=MAX_POOL)] = ()
+    pool: Annotated[tuple[Demonstration, ...], Meta(max_length=MAX_POOL)] = ()
     """Without one, the prompt's own examples are varied."""
     sets: Annotated[int, Meta(ge=2, le=MAX_VARIANTS)] = 4
     size: Annotated[int, Meta(ge=1)] | None = None

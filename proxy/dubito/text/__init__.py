@@ -1,1 +1,1 @@
-"""Pure functions over text: sentences, terms, and tokens tied to offsets."""
+"""Pure functions over text: sentences, claims, terms, labels, and tokens tied to offsets."""

@@ -23,7 +23,7 @@ _MAX_LOST = 0.2
 
 
 def align(pieces: Sequence[str], text: str) -> list[Place] | None:
-    """Each piece's slice of `text`, or None for one outside it. None altogether if they don't spell it.
+    """Return each piece's slice of `text` (None for one outside it), or None if they don't spell it.
 
     An empty piece is the start of a character that a later piece completes, and shares that piece's slice.
     """

@@ -5,11 +5,11 @@ import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
-from dubito.text.folding import LONGEST_WORD
 from dubito.text.numbers import asian_value, key_of
-from dubito.text.term import NOT, YES, Term
+from dubito.text.spelling import LONGEST_WORD
 from dubito.text.wordlists import asian
 from dubito.text.wordlists.forms import MONTHS
+from dubito.text.words import NOT, YES, Term
 
 _HAN = "\u3005\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _HANGUL = "\u1100-\u11ff\uac00-\ud7a3"
@@ -24,7 +24,7 @@ _AMOUNT = r"\d{1,20}(?:,\d{3}){0,6}(?:\.\d{1,20})?"
 
 @cache
 def runs() -> re.Pattern[str]:
-    """Finds what `asian_terms` reads. Compiled on first use: ranges this wide take milliseconds."""
+    """Return the pattern of what `asian_terms` reads. Compiled on first use, which takes milliseconds."""
     letters = f"〇{_HAN}{_HANGUL}{_HIRAGANA}{_KATAKANA}{_SOUTHEAST}"
     amount = rf"(?<![\d.,]){_AMOUNT}(?=[{_UNITS}{_KOREAN_UNITS}月월])"
     rest = rf"(?<=[{_UNITS}{_KOREAN_UNITS}]){_AMOUNT}|(?<=[만억조]) (?={_AMOUNT}[십백천만억])"
@@ -44,7 +44,7 @@ def _pieces() -> re.Pattern[str]:
 
 
 def asian_terms(text: str, start: int, end: int) -> Iterator[Term]:
-    """Hiragana is left out: in running Japanese it spells particles and endings."""
+    """Yield the terms of one run. Hiragana is left out: it mostly spells particles and endings."""
     for piece in _pieces().finditer(text, start, end):
         written, (first, last) = piece[0], piece.span()
         match piece.lastgroup:
@@ -97,7 +97,7 @@ def _korean(written: str, start: int, end: int) -> Term | None:
 
 @lru_cache(maxsize=4096)
 def _korean_stem(word: str) -> str:
-    """Endings come off repeatedly, so 제주도 and 제주도에서는 meet at the same key."""
+    """Strip endings repeatedly, so that 제주도 and 제주도에서는 get the same key."""
     if word in asian.KOREAN_FUNCTION_WORDS or len(word) == 1:
         return word
     for size in range(min(5, len(word) - 1), 0, -1):

@@ -1,4 +1,4 @@
-"""Cut a sentence where a model says that its facts part, without trusting the model to keep them all."""
+"""Split a sentence into atomic facts as a model proposes, and check that the proposal keeps them all."""
 
 import re
 from collections.abc import Sequence, Set
@@ -6,8 +6,9 @@ from collections.abc import Sequence, Set
 from msgspec import Struct
 
 from dubito.core.generation import Span
-from dubito.text.term import NOT
+from dubito.text.sentences import end_of_match
 from dubito.text.terms import terms
+from dubito.text.words import NOT
 
 _CLOSING = re.compile(r"[,;:.!?)\]*_\"'”’，、；：。）」]*")
 _SPACE = re.compile(r"\s*")
@@ -16,9 +17,10 @@ _LEAST_TERMS = 2
 
 
 class Atom(Struct, frozen=True):
+    """One fact: its span, and what the span says as a sentence that stands alone."""
+
     span: Span
     statement: str
-    """What the span says, as a sentence that stands alone."""
 
 
 def atoms_of(
@@ -52,17 +54,12 @@ def atoms_of(
 
 
 def _cut(text: str, sentence: Span, quotes: Sequence[str]) -> list[Span] | None:
-    """Words between two quotes go with the second, and words after the last with the last."""
+    """Return a span for each quote. Words between two go with the second, and the rest with the last."""
     spans, start = [], sentence.start
     for quote in map(str.strip, quotes):
         if not quote or (at := text.find(quote, start, sentence.end)) < 0:
             return None
-        end = _past(_CLOSING, text, at + len(quote), sentence.end)
+        end = end_of_match(_CLOSING, text, at + len(quote), sentence.end)
         spans.append(Span(start, end))
-        start = _past(_SPACE, text, end, sentence.end)
+        start = end_of_match(_SPACE, text, end, sentence.end)
     return [*spans[:-1], Span(spans[-1].start, sentence.end)] if spans else None
-
-
-def _past(pattern: re.Pattern[str], text: str, start: int, end: int) -> int:
-    found = pattern.match(text, start, end)
-    return found.end() if found else start

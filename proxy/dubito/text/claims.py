@@ -1,9 +1,9 @@
-"""Which sentences assert something. When in doubt, one does: a missed claim is false comfort."""
+"""Find the sentences that assert something. When in doubt, one does: a missed claim is false comfort."""
 
 import re
 from functools import cache
 
-from dubito.core.generation import Span
+from dubito.core.generation import Kind, Span
 from dubito.text.markdown import Block, blocks
 from dubito.text.sentences import sentences_of
 from dubito.text.wordlists import phrases
@@ -16,6 +16,9 @@ _BOLD_LINE = r"\*\*[^*]+\*\*"
 _LABEL = r"(?:\S{1,20} ){0,3}\S{1,20}[:：]"
 _QUOTED_QUESTION = r'(?<=question) ["“][^"”]*["”]'
 _NUMBERING = r"^(?i:step|part) \d+:"
+
+# A long request holds a document, and the document may say anything.
+_LONGEST_REQUEST = 600
 
 
 @cache
@@ -101,3 +104,20 @@ def _is_heading(sentence: str, block: Block, first: bool) -> bool:
     if block.kind != "heading" and not set_apart:
         return False
     return not _pattern(phrases.STATEMENT).search(_pattern(_NUMBERING).sub("Step", words))
+
+
+def kind_of(request: str, answer: str, has_claims: bool) -> Kind:
+    """Classify an answer to the last user turn. `has_claims` is whether `claim_spans` found any."""
+    if not has_claims and declines(answer):
+        return "refusal"
+    if answer.strip() and _asks_only_for_fiction(request):
+        return "creative"
+    return "factual" if has_claims else "no_claims"
+
+
+def _asks_only_for_fiction(request: str) -> bool:
+    if len(request) > _LONGEST_REQUEST:
+        return False
+    lowered = request.strip().lower()
+    asks_for_fiction = _pattern(phrases.ASKS_FOR_FICTION).search(lowered)
+    return bool(asks_for_fiction) and not _pattern(phrases.ASKS_FOR_FACTS).search(lowered)

@@ -36,7 +36,7 @@ def conclusion(text: str) -> Span | None:
 
 
 def is_worked(request: str, text: str) -> bool:
-    """Do the sentences before the conclusion only lead up to it? Facts that end in "the answer is" do not."""
+    """Whether the text only leads up to its conclusion. Facts that end in "the answer is" do not."""
     tail = text[-_TAIL:]
     if _MARKED.search(tail) or ("=" in tail and _STEP.search(tail)):
         return True

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from dubito.text.folding import fold
+from dubito.text.spelling import fold
 from dubito.text.wordlists.languages import ENGLISH, FOREIGN, LOOKALIKES, Language
 
 _WORD = re.compile(r"[^\W\d_]{1,40}")
@@ -32,7 +32,7 @@ def language_of(words: Iterable[str]) -> Language:
 
 
 def is_english(text: str) -> bool:
-    """May a model that knows only English read this? Not if a fifth of it is in another language."""
+    """Whether an English-only model may read the text: at most a fifth is in another language."""
     english = foreign = 0
     passages = _PASSAGE.findall(text)
     for passage in passages[:: len(passages) // _MOST_PASSAGES + 1]:

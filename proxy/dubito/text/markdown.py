@@ -22,12 +22,15 @@ _WRAPPED_LINE = 40
 
 
 class Block(Struct, gc=False):
+    """A run of prose, by its offsets: a paragraph, list item, heading or table row."""
+
     start: int
     end: int
     kind: BlockKind
 
 
 def blocks(text: str) -> list[Block]:
+    """Return the text's blocks in order, with wrapped lines joined."""
     found: list[Block] = []
     for line in _lines_outside_fences(text):
         content = text[line.start : line.end]

@@ -1,10 +1,11 @@
-"""What a question already says, and which options it offers."""
+"""Read questions: what one already says, which options it offers, and whether it is a follow-up."""
 
 import re
 from functools import lru_cache
 
 from msgspec import Struct
 
+from dubito.core.generation import Prompt
 from dubito.text.sentences import sentences
 from dubito.text.terms import Term, terms
 
@@ -17,8 +18,14 @@ _OR = re.compile(r",? (?:or|oder|ou|o|или|vs\.?|versus|아니면|또는) |还
 _POLAR = re.compile(r"(?i)\W*(?:is|are|was|were|do|does|did|can|could|has|have|had|will|would|should)\b")
 _NOT_AN_OPTION = re.compile(r"(?i)(?:more|less|fewer|not|no|so|false|later|earlier)\b")
 
+_QUOTED = re.compile(r"“[^“”]*”")
+_INNER_DOT = re.compile(r"\.(?=\w)|(?<=\b\w)\.")
+_ONE_QUESTION = re.compile(r"[^.!?\n。！？؟]+[?？؟]")
 
-class Question(Struct, frozen=True):
+
+class ParsedQuestion(Struct, frozen=True):
+    """What the word rules need to know about a question, with the count of its distinct `numbers`."""
+
     given: frozenset[str]
     """Keys that an answer adds nothing by repeating."""
     options: dict[str, int]
@@ -28,12 +35,13 @@ class Question(Struct, frozen=True):
     numbers: int
 
 
-def read_question(question: str) -> Question:
+def read_question(question: str) -> ParsedQuestion:
+    """Parse the end of a request. Results are cached."""
     return _read(question[-_TAIL:])
 
 
 def asked_in(request: str) -> str:
-    """All of a short request. Of one that carries a document, its last question, if it has any."""
+    """Return all of a short request, or the last question, if any, of one that carries a document."""
     if len(request) <= _LONGEST_PLAIN:
         return request
     tail = request[-_TAIL:]
@@ -43,13 +51,13 @@ def asked_in(request: str) -> str:
 
 
 @lru_cache(maxsize=128)
-def _read(question: str) -> Question:
+def _read(question: str) -> ParsedQuestion:
     asking = asked_in(question)
     found = terms(asking)
     options = _distinctive(_listed_options(question) or _alternatives(asking, found))
     given = frozenset(term.key for term in found if term.kind != "negation") - {"yes"}
     numbers = len({term.key for term in found if term.kind == "number"})
-    return Question(given, options, bool(_POLAR.match(asking)) and not options, numbers)
+    return ParsedQuestion(given, options, bool(_POLAR.match(asking)) and not options, numbers)
 
 
 def _distinctive(options: list[set[str]]) -> dict[str, int]:
@@ -90,3 +98,15 @@ def _alternatives(question: str, found: tuple[Term, ...]) -> list[set[str]]:
     ):
         left -= 1
     return [{term.key for term in phrase} for phrase in phrases[left : right + 1]]
+
+
+def is_follow_up(text: str) -> bool:
+    """Whether the text is one question. Dubito knows its own follow-ups by this, and so keeps no state."""
+    return _ONE_QUESTION.fullmatch(_INNER_DOT.sub("", _QUOTED.sub("…", text.strip()))) is not None
+
+
+def questions_asked(prompt: Prompt) -> int:
+    """Count the assistant's follow-up questions, Dubito's or the model's, since the first user turn."""
+    roles = [turn.role for turn in prompt.turns]
+    since = prompt.turns[roles.index("user") :] if "user" in roles else ()
+    return sum(turn.role == "assistant" and is_follow_up(turn.text) for turn in since)

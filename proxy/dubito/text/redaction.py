@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from dubito.core.generation import Span
-from dubito.text.sentences import sentences
+from dubito.text.sentences import end_of_match, sentences
 
 _SPACES = re.compile(r"[^\S\r\n]*")
 _BLANK_LINES = re.compile(r"(?:[^\S\n]*\n)*")
@@ -15,8 +15,9 @@ _MARKUP = re.compile(r"\W*+(?:\d{1,3}[.)]\W*+)?(?:[xX]\]\W*+)?")
 
 
 class Redaction:
+    """A text with `cuts`, which are in order and apart, taken out."""
+
     def __init__(self, text: str, cuts: Sequence[Span]) -> None:
-        """`cuts` are in order, and apart."""
         starts, ends = [0, *(cut.end for cut in cuts)], [*(cut.start for cut in cuts), len(text)]
         self.text = "".join(text[start:end] for start, end in zip(starts, ends, strict=True)).rstrip()
         self._cuts = cuts
@@ -30,9 +31,10 @@ class Redaction:
 
 
 def redact(text: str, spans: Iterable[Span]) -> Redaction:
-    """Whole sentences go, since what is left of one could say something else."""
+    """Remove each sentence that a span touches. All of it goes, since a part could say something else."""
     whole = sentences(text)
-    cuts = _merged(_with_spaces(text, _widened(span, whole)) for span in spans)
+    widened = (_widened(span, whole) for span in spans)
+    cuts = _merged(Span(span.start, end_of_match(_SPACES, text, span.end)) for span in widened)
     return Redaction(text, _merged(_tidied(text, cuts)))
 
 
@@ -42,26 +44,19 @@ def _widened(span: Span, whole: Sequence[Span]) -> Span:
     return Span(min(each.start for each in touched), max(each.end for each in touched))
 
 
-def _with_spaces(text: str, span: Span) -> Span:
-    return Span(span.start, _end_of(_SPACES, text, span.end))
-
-
 def _tidied(text: str, cuts: Sequence[Span]) -> Iterator[Span]:
     for cut in cuts:
         line_start = text.rfind("\n", 0, cut.start) + 1
         line_end = text.find("\n", cut.end) + 1 or len(text)
         if _MARKUP.fullmatch(text, line_start, cut.start) and _MARKUP.fullmatch(text, cut.end, line_end):
             opens_paragraph = line_start == 0 or text.endswith(("\n\n", "\n\r\n"), 0, line_start)
-            yield Span(line_start, _end_of(_BLANK_LINES, text, line_end) if opens_paragraph else line_end)
+            yield Span(
+                line_start, end_of_match(_BLANK_LINES, text, line_end) if opens_paragraph else line_end
+            )
         elif text[cut.end : cut.end + 1] in ("\r", "\n"):
             yield Span(line_start + len(text[line_start : cut.start].rstrip()), cut.end)
         else:
             yield cut
-
-
-def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
-    found = pattern.match(text, start)
-    return found.end() if found else start
 
 
 def _merged(spans: Iterable[Span]) -> list[Span]:

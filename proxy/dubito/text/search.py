@@ -20,6 +20,8 @@ _LONGEST_SENTENCE = 600
 
 
 class Sentence(Struct, frozen=True, gc=False):
+    """A sentence of an indexed text, with its terms."""
+
     span: Span
     text: str
     terms: tuple[Term, ...]
@@ -28,6 +30,8 @@ class Sentence(Struct, frozen=True, gc=False):
 
 
 class SentenceIndex:
+    """An inverted index of a text's distinct sentences, by their terms."""
+
     def __init__(self, text: str) -> None:
         self.sentences: list[Sentence] = []
         self._holders: dict[str, set[int]] = defaultdict(set)
@@ -46,9 +50,6 @@ class SentenceIndex:
     @property
     def keys(self) -> KeysView[str]:
         return self._holders.keys()
-
-    def relevant(self, query: str, limit: int) -> list[Span]:
-        return [sentence.span for sentence in self.search(terms(query), limit)]
 
     def search(self, query: Sequence[Term], limit: int) -> list[Sentence]:
         """Up to `limit` distinct sentences that share terms with the query, best first."""

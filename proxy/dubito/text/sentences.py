@@ -1,6 +1,7 @@
 """Split prose into sentences with exact offsets."""
 
 import re
+import sys
 from collections.abc import Iterator
 
 import sentencex  # type: ignore[import-untyped]
@@ -28,6 +29,7 @@ def sentences(text: str) -> list[Span]:
 
 
 def sentences_of(text: str, block: Block) -> list[Span]:
+    """Return the sentences of one block of `text`."""
     if block.kind not in ("paragraph", "item") or not _INNER_STOP.search(text, block.start, block.end):
         cuts = [block.end]
     else:
@@ -42,6 +44,11 @@ def sentences_of(text: str, block: Block) -> list[Span]:
                 start += decoration.end()
             spans.append(Span(start, end))
     return spans
+
+
+def end_of_match(pattern: re.Pattern[str], text: str, start: int, end: int = sys.maxsize) -> int:
+    """Return where `pattern` ends if it matches at `start`, and otherwise `start`."""
+    return found.end() if (found := pattern.match(text, start, end)) else start
 
 
 def _cuts(text: str, block: Block) -> Iterator[int]:

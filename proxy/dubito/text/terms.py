@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from dubito.text import asian
-from dubito.text.folding import normalised, stem
 from dubito.text.language import language_of
-from dubito.text.quantities import Tokens, quantity
-from dubito.text.term import Term, TermKind
-from dubito.text.tokens import TOKEN, Word, look_up, plain
+from dubito.text.numbers import Tokens, quantity
+from dubito.text.spelling import normalised, stem
 from dubito.text.wordlists.forms import MONTHS, NAMES_LIKE_FUNCTION_WORDS
 from dubito.text.wordlists.languages import ENGLISH, Language
+from dubito.text.words import TOKEN, Term, TermKind, Word, look_up, plain
 
 __all__ = ["Term", "normalised", "opens_sentence", "terms"]
 
@@ -26,7 +25,7 @@ _COMMON_OPENING = re.compile(
 
 
 def terms(text: str) -> tuple[Term, ...]:
-    """In order of position. Function words are left out, unless the text has nothing else."""
+    """Return the text's terms in order. Function words are left out, unless it has nothing else."""
     if text.isascii() or not _BEYOND_INDIC.search(text):
         found = _spaced_terms(text)
     else:
@@ -102,6 +101,7 @@ def keys_of(text: str) -> set[str]:
 
 
 def opens_sentence(text: str, start: int) -> bool:
+    """Whether only punctuation stands between `start` and the text's start or a stop, colon or line break."""
     return bool(_SENTENCE_START.search(text, max(0, start - 6), start))
 
 

@@ -7,7 +7,7 @@ from dubito.core.errors import Unavailable
 from dubito.core.generation import Generation
 from dubito.core.report import Usage
 from dubito.policy.plan import Plan
-from dubito.text.system_prompts import spread, with_system_prompt
+from dubito.text.prompts import spread, with_system_prompt
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.sampler import UpstreamSampler, require_repeatable
 from dubito.upstream.varier import varied_exchange

@@ -33,7 +33,7 @@ from dubito.offline.rows import quoted
 from dubito.offline.terminal import progress
 from dubito.policy.plan import Plan
 from dubito.scoring.graph import gather
-from dubito.text.folding import normalised
+from dubito.text.spelling import normalised
 
 
 class BenchmarkJob(Struct, frozen=True):

@@ -5,14 +5,7 @@ from dubito.text.wordlists.languages import counting, words
 DIGITS = counting("零/〇 一/일 二/两/兩/이 三/삼 四/사 五/오 六/육 七/칠 八/팔 九/구")
 SMALL_UNITS = {"十": 10, "百": 100, "千": 1000, "십": 10, "백": 100, "천": 1000}
 LARGE_UNITS = {
-    "万": 10**4,
-    "萬": 10**4,
-    "만": 10**4,
-    "亿": 10**8,
-    "億": 10**8,
-    "억": 10**8,
-    "兆": 10**12,
-    "조": 10**12,
+    unit: 10**power for unit, power in counting("万/萬/만 亿/億/억 兆/조", start=4, step=4).items()
 }
 
 KOREAN_NUMBERS = counting("하나 둘/두 셋/세 넷 다섯 여섯 일곱 여덟 아홉 열", start=1)

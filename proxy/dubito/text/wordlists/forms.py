@@ -2,20 +2,8 @@
 
 from dubito.text.wordlists.languages import counting, words
 
-MONTHS = (
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-)
+_MONTHS = "january february march april may june july august september october november december"
+MONTHS = tuple(_MONTHS.split())
 
 # These name a month only beside a number: Mars is also a planet, and Jan a name.
 MONTHS_IN_DATES = counting(

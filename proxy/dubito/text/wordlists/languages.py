@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, eq=False)
 class Language:
+    """One language's word lists, and how it writes decimals."""
+
     function_words: frozenset[str]
     negations: frozenset[str]
     numbers: dict[str, int]

@@ -183,6 +183,7 @@ def _joined(deltas: list[ChoiceDelta]) -> ChoiceDelta:
 
 
 def logprob_entry(token: GeneratedToken) -> Json:
+    """Return a token as chat completions list it in `logprobs`."""
     return {"token": _spelling(token), "logprob": token.logprob, "bytes": list(token.data) or None}
 
 

@@ -117,6 +117,7 @@ class PairQueue:
 
 
 def create_app(model: PairModel, embed: Embed | None = None) -> Starlette:
+    """Return the app for `model`. It has `/embed` only if `embed` is given."""
     routes = [route("/compare", list[Pair], "pairs", PairQueue(model).compare)]
     if embed:
         # A thread of its own, so that downloading the embedding model holds up no pairs.

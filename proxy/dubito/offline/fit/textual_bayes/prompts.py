@@ -24,7 +24,7 @@ from dubito.offline.labelling import Resources
 from dubito.offline.reader import read_records
 from dubito.offline.records import digest
 from dubito.offline.terminal import progress
-from dubito.text.system_prompts import with_system_prompt
+from dubito.text.prompts import with_system_prompt
 from dubito.wire.api import estimate_tokens
 from dubito.wire.objects import encode
 

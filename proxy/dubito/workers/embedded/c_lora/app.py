@@ -29,7 +29,7 @@ KEPT_TEXTS = 256
 _FINGERPRINT = "dubito-c-lora"
 
 
-class LabelDraws(Struct, frozen=True):
+class InputDraws(Struct, frozen=True):
     prompt_tokens: int
     logprobs: Tensor
     """By draw and label."""
@@ -40,13 +40,13 @@ class DrawCache:
 
     def __init__(self, classifier: Classifier) -> None:
         self._classifier = classifier
-        self._kept: OrderedDict[tuple[str, str], LabelDraws] = OrderedDict()
+        self._kept: OrderedDict[tuple[str, str], InputDraws] = OrderedDict()
         # Callers queue at the lock, where one that leaves costs nothing and a twin finds its result kept.
         self._turn = asyncio.Lock()
         # A pass outlives a caller who leaves, and two at once would run each other's hooks.
         self._thread = ThreadPoolExecutor(1, "c-lora")
 
-    async def draw(self, text: str, salt: str = "") -> LabelDraws:
+    async def draw(self, text: str, salt: str = "") -> InputDraws:
         """Return the draws for `text`. Different salts share nothing, so none can time another's texts."""
         key = (text, salt)
         if key not in self._kept:
@@ -58,10 +58,10 @@ class DrawCache:
             self._kept.popitem(last=False)
         return self._kept[key]
 
-    def _compute(self, text: str) -> LabelDraws:
+    def _compute(self, text: str) -> InputDraws:
         prompt = self._classifier.prompt(text)
         try:
-            return LabelDraws(len(prompt), self._classifier.draws(prompt))
+            return InputDraws(len(prompt), self._classifier.draws(prompt))
         except RuntimeError:  # Out of memory, most likely.
             log.exception("The embedded model failed")
             raise ApiError(*GENERATION_FAILED) from None

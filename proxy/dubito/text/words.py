@@ -1,4 +1,4 @@
-"""Cut a text into words and numbers, and look each word up."""
+"""Cut a text into words and numbers, and look up each word's key and role."""
 
 import re
 from functools import cache, lru_cache
@@ -6,9 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from dubito.text.folding import LONGEST_WORD, fold, stem
-from dubito.text.numbers import roman_value
-from dubito.text.term import NOT, YES
+from dubito.text.spelling import LONGEST_WORD, fold, stem
 from dubito.text.wordlists.forms import MONTHS, MONTHS_IN_DATES
 from dubito.text.wordlists.languages import (
     AFFIRMATIONS,
@@ -18,6 +16,12 @@ from dubito.text.wordlists.languages import (
     OTHER_NEGATIONS,
     Language,
 )
+
+TermKind = Literal["word", "name", "number", "negation"]
+
+# The keys of every negation and of every "yes", whatever the language.
+NOT = "not"
+YES = "yes"
 
 Role = Literal["function", "word", "name", "negation", "number", "digits", "letter", "fixed_number"]
 
@@ -37,10 +41,23 @@ _WORD = (
 TOKEN = re.compile(f"[¼½¾]|{_WORD}|{_DIGITS}")
 
 _ELISION = re.compile(r"(?:[ldjcsmnt]|qu|dell|nell|all|dall|sull|un)'(?=[aeiouhy].)")
+_ROMAN = re.compile(r"(XC|XL|L?X{0,3})(IX|IV|V?I{0,3})")
+_ROMAN_DIGITS = {"I": 1, "V": 5, "X": 10, "L": 50, "C": 100}
 _CONTRACTION = re.compile(r"'(?:s|re|ve|ll|d|m)$")
 
 
+class Term(Struct, frozen=True, gc=False):
+    """A content word. A date is up to three numbers: the day, the month (keyed "december") and the year."""
+
+    key: str
+    start: int
+    end: int
+    kind: TermKind
+
+
 class Word(Struct, frozen=True, gc=False):
+    """What the word lists say of a token, before its neighbours are considered."""
+
     key: str
     role: Role
     value: int | None = None
@@ -62,7 +79,7 @@ def _plain(written: str) -> str:
 
 @cache
 def _vocabulary(language: Language) -> tuple[frozenset[str], dict[str, int]]:
-    """A bare "drei" or "nein" shows no language, so foreign words count unless they look English."""
+    """Return negations and number words, foreign ones too: a bare "drei" or "nein" shows no language."""
     negations = frozenset().union(*(other.negations for other in FOREIGN)) - LOOKALIKES
     numbers = {w: n for other in FOREIGN for w, n in other.numbers.items() if w not in LOOKALIKES}
     negations |= OTHER_NEGATIONS | ENGLISH.negations | language.negations
@@ -85,16 +102,21 @@ def _look_up(written: str, language: Language) -> Word:
         return Word(YES, "word")
     numeral = re.split("['’]", written)[0]
     if len(numeral) == 1 and numeral.isupper() and len(word) == 1:
-        return Word(word, "letter", roman_value(numeral) if word in "ivx" else None)
-    if (
-        (numeral.isupper() or not numeral.strip("ivx"))
-        and len(numeral) > 1
-        and (n := roman_value(numeral.upper()))
-    ):
+        return Word(word, "letter", _roman_value(numeral) if word in "ivx" else None)
+    may_be_roman = len(numeral) > 1 and (numeral.isupper() or not numeral.strip("ivx"))
+    if may_be_roman and (n := _roman_value(numeral.upper())):
         return Word(str(n), "fixed_number")
     if word in language.function_words and not (word == "us" and written.isupper()):
         return Word(word, "function", month=month)
     return Word(stem(word), "word" if written.lower() == written else "name", month=month)
+
+
+def _roman_value(word: str) -> int | None:
+    """Read a Roman numeral up to XCIX. Beyond that, most are also abbreviations: CD, DC, MIX."""
+    if not word or not _ROMAN.fullmatch(word):
+        return None
+    values = [_ROMAN_DIGITS[letter] for letter in word]
+    return sum(-v if v < following else v for v, following in zip(values, [*values[1:], 0], strict=True))
 
 
 _cached_plain = lru_cache(maxsize=16_384)(_plain)
@@ -107,4 +129,5 @@ def plain(written: str) -> str:
 
 
 def look_up(written: str, language: Language) -> Word:
+    """Return the key and role of a token in `language`."""
     return (_cached_look_up if len(written) <= LONGEST_WORD else _look_up)(written, language)

@@ -1,4 +1,4 @@
-"""Find a prompt's few-shot examples, and write the prompt again with others in their place."""
+"""Rewrite a prompt with other few-shot examples, or under another system prompt."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dubito.core.generation import Message, Messages
+from dubito.core.generation import Message, Messages, last_user_turn
 
 _OUTPUT_NAMES = "label|answer|a|output|sentiment|category|class|emotion|intent|topic|result|response|type"
 _MARK = re.compile(rf"(?i)(?<![^\s|])\**({_OUTPUT_NAMES})\**:\**|(?<=\s)(=>|->|→|//)")
@@ -21,54 +21,57 @@ _PLACEHOLDER = re.compile(r"(?:[<\[{][\w |/,]{1,60}[>\]}]|[_?.…]+)\s*$", re.MU
 _LONGEST_MESSAGE = 100_000
 
 
-class Example(Struct, frozen=True, forbid_unknown_fields=True):
+class Demonstration(Struct, frozen=True, forbid_unknown_fields=True):
+    """A few-shot example."""
+
     input: str
     output: str
 
 
-class Layout(Struct, frozen=True):
-    """How a prompt shows examples."""
+class FewShotLayout(Struct, frozen=True):
+    """A prompt's few-shot examples, and a function that writes the prompt with others in their place."""
 
-    examples: tuple[Example, ...]
-    with_others: Callable[[Sequence[Example]], Messages]
+    examples: tuple[Demonstration, ...]
+    with_others: Callable[[Sequence[Demonstration]], Messages]
     is_open: bool = False
     """The request ends where one more output would begin, which leaves no doubt that they are examples."""
 
 
-def layout_of(messages: Messages) -> Layout:
+def layout_of(messages: Messages) -> FewShotLayout:
+    """Find the few-shot examples, whether they are turns or stand inside one message."""
     inline = (_in_message(messages, at) for at in reversed(range(len(messages))))
     layouts = [_in_turns(messages), *filter(None, inline)]
     return max(layouts, key=lambda layout: (layout.is_open, bool(layout.examples)))
 
 
-def without_examples(messages: Messages) -> Layout:
-    """Others go before the last user turn, as turns of their own."""
+def without_examples(messages: Messages) -> FewShotLayout:
+    """Return a layout with no examples, which puts new ones before the last user turn as turns."""
     return _in_turns(messages, takes_own=False)
 
 
-def _in_turns(messages: Messages, takes_own: bool = True) -> Layout:
-    end = max((at for at, message in enumerate(messages) if message.role == "user"), default=len(messages))
-    start = end
+def _in_turns(messages: Messages, takes_own: bool = True) -> FewShotLayout:
+    last = last_user_turn(messages)
+    start = end = len(messages) if last is None else last
     while start >= 2 and _is_example(*messages[start - 2 : start]):
         start -= 2
     if end - start < 4 or not takes_own:
         start = end
-    examples = tuple(Example(messages[at].text, messages[at + 1].text) for at in range(start, end, 2))
+    examples = tuple(Demonstration(messages[at].text, messages[at + 1].text) for at in range(start, end, 2))
     # Its own turns may hold images.
     own = {example: messages[at : at + 2] for at, example in zip(range(start, end, 2), examples, strict=True)}
 
-    def with_others(others: Sequence[Example]) -> Messages:
+    def with_others(others: Sequence[Demonstration]) -> Messages:
         pairs = (own.get(o) or (Message("user", o.input), Message("assistant", o.output)) for o in others)
         return (*messages[:start], *(message for pair in pairs for message in pair), *messages[end:])
 
-    return Layout(examples, with_others)
+    return FewShotLayout(examples, with_others)
 
 
 def _is_example(asked: Message, said: Message) -> bool:
     return (asked.role, said.role) == ("user", "assistant") and said.text.rstrip()[-1:] not in "?？"
 
 
-def _in_message(messages: Messages, at: int) -> Layout | None:
+def _in_message(messages: Messages, at: int) -> FewShotLayout | None:
     text = messages[at].text
     if messages[at].role not in ("system", "developer", "user") or len(text) > _LONGEST_MESSAGE:
         return None
@@ -92,7 +95,7 @@ def _in_message(messages: Messages, at: int) -> Layout | None:
     head, gap = heads[0], text[ends[0] : starts[1]]
     joint = text[starts[0] + len(head) + len(inputs[0]) : marks[0].end()]
 
-    def with_others(others: Sequence[Example]) -> Messages:
+    def with_others(others: Sequence[Demonstration]) -> Messages:
         written = (
             re.sub(r"\d+", str(number), head, count=1) + other.input + joint + other.output
             for number, other in enumerate(others, 1)
@@ -102,11 +105,11 @@ def _in_message(messages: Messages, at: int) -> Layout | None:
 
     outputs = (text[mark.end() : end].strip() for mark, end in zip(marks, ends, strict=True))
     is_open = messages[-1].text.rstrip().endswith(text[marks[0].start() : marks[0].end()].strip())
-    return Layout(tuple(map(Example, inputs, outputs)), with_others, is_open)
+    return FewShotLayout(tuple(map(Demonstration, inputs, outputs)), with_others, is_open)
 
 
 def _marks(text: str, pattern: re.Pattern[str]) -> list[re.Match[str]]:
-    """The captions before the outputs, each with the space after it, and only the last on a line."""
+    """Find the captions before the outputs, each with the space after it, and only the last on a line."""
     found = list(pattern.finditer(text))
     counts = Counter(mark[0] for mark in found)
     first = {mark[0]: mark.start() for mark in reversed(found)}
@@ -156,3 +159,18 @@ def _line_end(text: str, position: int) -> int:
 def _paragraph_end(text: str, position: int, opener: re.Pattern[str] | None) -> int:
     ends = (pattern.search(text, position) for pattern in (re.compile(r"\n\s*\n"), opener) if pattern)
     return len(text[: min((found.start() for found in ends if found), default=len(text))].rstrip())
+
+
+def spread(prompts: Sequence[str], turn: int) -> str:
+    """Pick sample `turn`'s prompt, 0, 1/2, 1/4, 3/4, ... back from the chain's end: neighbours are alike."""
+    bits = f"{turn:b}"
+    return prompts[-1 - (int(bits[::-1], 2) * len(prompts) >> len(bits))]
+
+
+def with_system_prompt(messages: Messages, prompt: str, usual: str) -> Messages:
+    """Put `prompt` in place of `usual`. Whatever else the system message holds, such as context, stays."""
+    if not messages or messages[0].role not in ("system", "developer"):
+        return (Message("system", prompt), *messages)
+    text = messages[0].text
+    changed = text.replace(usual, prompt, 1) if usual and usual in text else f"{prompt}\n\n{text}"
+    return (replace(messages[0], text=changed), *messages[1:])

@@ -1,20 +1,20 @@
-"""What a reply says beyond its question, in the form in which two replies are compared."""
+"""What a reply says beyond its question, with the little grammar that comparing bags of terms needs."""
 
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
 
 from dubito.text.claims import claim_spans, declines
-from dubito.text.folding import stem
 from dubito.text.markdown import has_fence
-from dubito.text.question import Question
-from dubito.text.spelling import initials, root, sound
-from dubito.text.structure import actions_in, compounds_in, names_in, operators_in, polarity_of, stance_of
-from dubito.text.term import NOT, YES, Term
+from dubito.text.question import ParsedQuestion
+from dubito.text.spelling import fold, initials, root, sound, stem
 from dubito.text.terms import terms
 from dubito.text.wordlists.forms import ALTERNATIVES, MONTHS
+from dubito.text.words import NOT, YES, Term
 
 _WEIGHTS = {"word": 1.0, "negation": 1.0, "name": 2.0, "number": 3.0}
 _DECISIVE = 6.0
@@ -28,8 +28,20 @@ _SENSES = {
     for key in synonyms
 }
 
+_CLAUSE_BREAK = re.compile(
+    r"[,;:!?\n()—。，、；！？]|\.\s|\b(?:but|and|while|although|because|aber|mais|pero)\b"
+)
+_NAME_JOINT = re.compile(r"\.? ?|-| (?:of|de|da|van|von|the) ")
+_STANCE_END = re.compile(r"[*_]*\s*(?:$|[,.!;:—–\-。，、])")
+_OPERATOR = re.compile(r"(?<=[\w)\]])( ?)([-+*/^<>]|[<>=!]=)\1(?=[\w(])")
+# These bound the cost of comparing two texts.
+_LONGEST_NAME = 6
+_MOST_DENIALS = 32
 
-class Reading(Struct, frozen=True):
+
+class Content(Struct, frozen=True):
+    """A reply's terms, in the form in which the lexical judge compares two replies."""
+
     weights: dict[str, float]
     """The keys that the reply adds to the question."""
     keys: frozenset[str]
@@ -54,12 +66,13 @@ class Reading(Struct, frozen=True):
     """The question's own number, if that is the result: "The GCD of 12 and 6 is 6"."""
 
 
-def read(text: str, question: Question) -> Reading:
+def read_content(text: str, question: ParsedQuestion) -> Content:
+    """Return what `text` says as a reply to `question`."""
     text, refuses = _substance(text)
     found = terms(text)
-    stance = stance_of(text, found)
+    stance = _stance_of(text, found)
     content = found[1:] if stance else found
-    denials, affirmed = polarity_of(text, content)
+    denials, affirmed = _polarity_of(text, content)
     pick = next(
         (question.options[t.key] for t in content if t.key in question.options and t.key in affirmed), None
     )
@@ -80,7 +93,7 @@ def read(text: str, question: Question) -> Reading:
     for term in added:
         if term.key in affirmed and (slot := _slot(term)):
             slots.setdefault(slot, set()).add(term.key)
-    if operators := operators_in(text):
+    if operators := _operators_in(text):
         weights |= dict.fromkeys(operators, _WEIGHTS["word"])
         slots["operator"] = operators
     if stance:
@@ -90,8 +103,8 @@ def read(text: str, question: Question) -> Reading:
     keys = frozenset(term.key for term in found).union(weights)
     keys = keys.union(*(_SENSES[key][1] for key in keys & _SENSES.keys()))
     names = list(names_in(text, content))
-    compounds = compounds_in(text, content)
-    return Reading(
+    compounds = _compounds_in(text, content)
+    return Content(
         weights,
         keys,
         {slot: frozenset(members) for slot, members in slots.items()},
@@ -102,7 +115,7 @@ def read(text: str, question: Question) -> Reading:
         {root(term.key): term.key for term in content if term.kind != "number"},
         denials,
         affirmed,
-        actions_in(text, content),
+        _actions_in(text, content),
         refuses,
         repeated,
         content[-1].key if is_echo else None,
@@ -119,6 +132,7 @@ def _substance(text: str) -> tuple[str, bool]:
 
 
 def sort_of_number(term: Term) -> Literal["month", "year", "number"]:
+    """Tell months and years from other numbers, since a value conflicts only with one of its sort."""
     return "month" if term.key in MONTHS else "year" if _YEAR.fullmatch(term.key) else "number"
 
 
@@ -128,3 +142,75 @@ def _slot(term: Term) -> str | None:
     if term.key in _SENSES and (term.kind == "word" or term.start == 0):
         return _SENSES[term.key][0]
     return "name" if term.kind == "name" else None
+
+
+def _operators_in(text: str) -> set[str]:
+    """Return the operators of code and formulas, where "a + b" is not "a - b". Prose has none."""
+    return {operator for _, operator in _OPERATOR.findall(text)} if "=" in text or "`" in text else set()
+
+
+def _actions_in(text: str, found: Sequence[Term]) -> frozenset[tuple[str, str, str]]:
+    """Who does what to whom, where one word stands between two names: "Spain beat Italy"."""
+    return frozenset(
+        (one.key, verb.key, other.key)
+        for one, verb, other in zip(found, found[1:], found[2:], strict=False)
+        if one.kind == other.kind == "name" and verb.kind == "word" and one.key != other.key
+        if text[one.end : verb.start] == text[verb.end : other.start] == " "
+    )
+
+
+def _compounds_in(text: str, found: Sequence[Term]) -> dict[str, str]:
+    return {
+        part.key: stem(fold(text[one.start : one.end]) + other.key)
+        for one, other in pairwise(found)
+        if other.start == one.end + 1 and (text[one.end] == "-" or len(found) == 2)
+        for part in (one, other)
+        if part.kind != "number"
+    }
+
+
+def _stance_of(text: str, found: Sequence[Term]) -> str | None:
+    """The yes or no that a reply opens with."""
+    if found and found[0].key in (YES, NOT) and _STANCE_END.match(text, found[0].end):
+        return found[0].key
+    return None
+
+
+def names_in(text: str, found: Sequence[Term]) -> Iterator[tuple[str, ...]]:
+    """Yield the keys of each name, such as ("vincent", "gogh")."""
+    name: list[Term] = []
+    for term in found:
+        if term.kind != "name":
+            continue
+        if name and (len(name) == _LONGEST_NAME or not _NAME_JOINT.fullmatch(text, name[-1].end, term.start)):
+            yield tuple(part.key for part in name)
+            name = []
+        name.append(term)
+    yield tuple(part.key for part in name)
+
+
+def _polarity_of(text: str, found: Sequence[Term]) -> tuple[tuple[frozenset[str], ...], frozenset[str]]:
+    """The keys under each negation, and the keys of the clauses that have none."""
+    if all(term.kind != "negation" for term in found):
+        return (), frozenset(term.key for term in found)
+    denials: list[frozenset[str]] = []
+    affirmed: set[str] = set()
+    for clause in _clauses(text, found):
+        keys = [term.key for term in clause]
+        if NOT not in keys:
+            affirmed.update(keys)
+            continue
+        # Korean, Japanese and often German negate what came before.
+        at = keys.index(NOT)
+        denials.append(frozenset(keys[at + 1 :] or keys[:at]) - {NOT})
+    scopes = tuple(scope for denial in denials[:_MOST_DENIALS] if (scope := denial - affirmed))
+    return scopes, frozenset(affirmed)
+
+
+def _clauses(text: str, found: Sequence[Term]) -> Iterator[Sequence[Term]]:
+    first = 0
+    for n in range(1, len(found)):
+        if _CLAUSE_BREAK.search(text, found[n - 1].end, found[n].start):
+            yield found[first:n]
+            first = n
+    yield found[first:]
