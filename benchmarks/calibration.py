@@ -73,7 +73,7 @@ def answer_figures(examples, max_error, splits):
 
 def claim_figures(examples, max_error, splits):
     found = [
-        kept_claims(calibrate(known, WantedBounds(claim_error=max_error)).claims.threshold, unseen)
+        kept_claims(calibrate(known, WantedBounds(claim_error=max_error)), unseen)
         for known, unseen in halves(examples, splits)
     ]
     kept, with_false = map(fmean, zip(*found, strict=True))

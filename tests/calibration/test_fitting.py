@@ -129,11 +129,8 @@ def passages(count, random):
 def test_a_false_claim_is_kept_in_as_many_answers_as_was_allowed():
     """Nine answers at 0.2 give exactly 2 in 10. A rank off by one would give 1 or 3."""
     random = np.random.default_rng(3)
-    thresholds = [
-        calibrate(split(passages(9, random)), WantedBounds(claim_error=0.2)).claims.threshold
-        for _ in range(300)
-    ]
-    assert np.mean([kept_claims(t, passages(20, random))[1] for t in thresholds]) == pytest.approx(
+    made = [calibrate(split(passages(9, random)), WantedBounds(claim_error=0.2)) for _ in range(300)]
+    assert np.mean([kept_claims(one, passages(20, random))[1] for one in made]) == pytest.approx(
         0.2, abs=0.03
     )
 
@@ -168,7 +165,7 @@ def test_the_file_reads_back_however_an_editor_saved_it(encoding):
     [
         (b"", "not a file from"),
         (b'{"format_version": 1}', "method"),
-        (b'{"format_version": 2}', "newer Dubito"),
+        (b'{"format_version": 3}', "newer Dubito"),
     ],
 )
 def test_another_file_is_refused_by_name(data, cause):

@@ -122,6 +122,7 @@ async def test_check_says_what_each_upstream_supports_and_why_not(upstream, tmp_
     assert status == 1
     assert re.search(r"gpu: llama\n  failed: .* is unreachable", out)
     assert re.search(r"\n  semantic_entropy +yes\n", out)
+    assert re.search(r"\n  scorer +2\n", out)
     assert re.search(r"\n  mean_nll +no: the upstream returned no logprobs\n", out)
 
 

@@ -6,6 +6,7 @@ import math
 import random
 
 import pytest
+from tests.release1.golden import STORED
 from tests.support.proxy import chat_body
 from tests.support.upstream import Say, error
 from tests.support.white_box import WhiteBox
@@ -308,3 +309,79 @@ async def test_a_config_names_its_calibration_from_its_own_folder(dubito, tmp_pa
 async def test_a_policy_that_would_bypass_its_calibration_is_refused(calibrated, policy, cause):
     with pytest.raises((SetupError, ValueError), match=cause):
         await calibrated(**policy)
+
+
+PLUGIN = """
+from dubito import Claims, ClaimSignal, Generation, Unavailable
+
+def retracted(answer: Generation, claims: Claims) -> ClaimSignal:
+    if "closed" in answer.text:
+        raise Unavailable("offline", "the register is out of reach")
+    return ClaimSignal([float("spa" in span.of(answer.text)) for span in claims.spans])
+"""
+
+
+async def test_a_plugins_claim_signal_flags_what_the_shipped_score_missed(
+    calibrated, start_proxy, upstream, tmp_path, monkeypatch
+):
+    (tmp_path / "register.py").write_text(PLUGIN)
+    (installed := tmp_path / "register-1.0.dist-info").mkdir()
+    (installed / "METADATA").write_text("Name: register\nVersion: 1.0\n")
+    (installed / "entry_points.txt").write_text("[dubito.estimators]\nretracted = register:retracted\n")
+    (tmp_path / "dubito.yaml").write_text("policies: {default: {profile: fast, signals: [retracted]}}")
+    monkeypatch.syspath_prepend(tmp_path)
+    false, true = "It opened in 1912. It has a big spa.", "It opened in 1912. It has a big bar."
+    rows = [
+        {
+            **chat_body(f"Tell me of hotel {n}."),
+            "answer": text,
+            "logprobs": logprobs(text),
+            "claims": [
+                {"start": 0, "end": 18, "correct": True},
+                {"start": 19, "end": 36, "correct": text == true},
+            ],
+        }
+        for n, text in enumerate([false, true] * 40)
+    ]
+    # The served policy does not name the signal: the calibration asks for it.
+    proxy = await calibrated("--claim-error", "0.1", "--config", "dubito.yaml", rows=rows, profile="fast")
+    assert saved(tmp_path)["format_version"] == 2
+
+    async def flags(proxy, text):
+        upstream.answer = text
+        report = (await proxy.chat("Tell me of the hotel.")).report
+        return [claim["flagged"] for claim in report["claims"]], report["skipped"].get("calibration")
+
+    assert await flags(await start_proxy(policy={"profile": "fast"}), false) == ([False, False], None)
+    assert await flags(proxy, false) == ([False, True], None)
+    assert await flags(proxy, true) == ([False, False], None)
+    assert await flags(proxy, "It closed in 1912. It has a big spa.") == (
+        [False, False],
+        {"code": "mismatch", "message": "the calibration needs retracted for every claim"},
+    )
+
+
+async def test_labels_of_two_scorers_are_not_mixed(dubito, start_proxy, tmp_path):
+    proxy = await start_proxy(store="store.db")
+    for row in answers(12):
+        await proxy.post("/v1/uncertainty", row)
+    for report in (await proxy.post("/v1/uncertainty/review", {"count": 12})).json["data"]:
+        await proxy.post(f"/v1/uncertainty/{report['id']}/feedback", {"correct": True})
+    old = (STORED / "feedback.jsonl").read_text()
+    (tmp_path / "old.jsonl").write_text(old)
+    (tmp_path / "both.jsonl").write_text(old + await dubito("feedback", "--store", "store.db"))
+    (tmp_path / "two.yaml").write_text("policies: {default: {scorer: 2}}")
+
+    printed = await dubito("calibrate", "both.jsonl", "--claim-error", "0.2")
+    assert ("Scorer   1" in printed, "Left out: 12 that scorer 2 scored" in printed) == (True, True)
+    printed = await dubito("calibrate", "both.jsonl", "--claim-error", "0.2", "--config", "two.yaml")
+    assert ("Scorer   2" in printed, saved(tmp_path)["method"]["scorer"]) == (True, 2)
+    with pytest.raises(SetupError, match="are of scorer 1, and only those of scorer 2 count"):
+        await dubito("calibrate", "old.jsonl", "--claim-error", "0.2", "--config", "two.yaml")
+
+
+@pytest.mark.parametrize("command", [("eval",), ("calibrate", "--claim-error", "0.2")])
+async def test_a_file_is_scored_by_the_policys_scorer(dubito, tmp_path, command):
+    (tmp_path / "one.yaml").write_text("policies: {default: {scorer: 1}}")
+    assert "Scorer   2" in await dubito(*command, "rows.jsonl", rows=answers(20))
+    assert "Scorer   1" in await dubito(*command, "rows.jsonl", "--config", "one.yaml")

@@ -9,7 +9,8 @@ from dubito.calibration import conformal
 from dubito.core.records import Case, Method, Observation
 from dubito.core.report import DEFAULT_THRESHOLD
 
-FORMAT_VERSION = 1
+NEWEST_FORMAT = 2
+"""Only a file with a claim regression has it, as a reader of format 1 would pass that over."""
 SHIPPED_SCORE = "score"
 """The feature that holds the log odds of the score before calibration."""
 HISTOGRAM_BINS = 20
@@ -23,6 +24,9 @@ class Regression(Struct, frozen=True):
 
     bias: float
     weights: dict[str, float]
+
+    def __call__(self, inputs: dict[str, float]) -> float:
+        return round(logistic(self.bias + sum(w * inputs[name] for name, w in self.weights.items())), 4)
 
 
 class AnswerGuarantee(Struct, frozen=True):
@@ -52,13 +56,14 @@ class SetGuarantee(Struct, frozen=True):
 class Calibration(Struct, frozen=True, kw_only=True):
     """The file of `dubito calibrate`: regressions, thresholds, and the answers that they hold for."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     method: Method
     cases: tuple[Case, ...]
     at_any_temperature: bool = False
     """Its data did not say at which temperature the answers were made."""
     regressions: tuple[Regression, ...] = ()
-    """Best informed first."""
+    """For answers, best informed first."""
+    claim_regression: Regression | None = None
     answers: AnswerGuarantee | None = None
     claims: ClaimGuarantee | None = None
     sets: SetGuarantee | None = None
@@ -71,8 +76,9 @@ class Calibration(Struct, frozen=True, kw_only=True):
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        """Of its best informed regression."""
-        return tuple(self.regressions[0].weights) if self.regressions else ()
+        """What its best informed regressions read, for answers and for claims."""
+        best = filter(None, (*self.regressions[:1], self.claim_regression))
+        return tuple(dict.fromkeys(name for regression in best for name in regression.weights))
 
     def unlike(self, method: Method) -> str | None:
         names = _differing(method, self.method)
@@ -80,23 +86,30 @@ class Calibration(Struct, frozen=True, kw_only=True):
 
     def difference(self, seen: Observation) -> str | None:
         """Why it does not hold for this answer, or None if it does."""
-        if why := self.unlike(seen.method):
+        if why := self.unlike(seen.method) or self.lack_in(seen):
             return why
         ignored = {"temperature"} if self.at_any_temperature else set()
         differences = [([n for n in _differing(seen.case, c) if n not in ignored], c) for c in self.cases]
         names, nearest = min(differences, key=lambda pair: len(pair[0]))
         return _contrast(names[0], seen.case, nearest) if names else None
 
+    def lack_in(self, seen: Observation) -> str | None:
+        """Which signal the claim regression needs and a claim lacks, as a reason, or None."""
+        fit = self.claim_regression
+        lost = {name for row in claim_features(seen) for name in fit.weights.keys() - row} if fit else None
+        return f"the calibration needs {min(lost)} for every claim" if lost else None
+
     def probability(self, seen: Observation) -> float | None:
         """By the first regression that has all it needs. A missing signal is never filled in."""
         if seen.score is None:
             return None
         given = features(seen.score, seen.signals)
-        for each in self.regressions:
-            if each.weights.keys() <= given.keys():
-                logit = each.bias + sum(weight * given[name] for name, weight in each.weights.items())
-                return round(logistic(logit), 4)
-        return None
+        return next((each(given) for each in self.regressions if each.weights.keys() <= given.keys()), None)
+
+    def part_scores(self, seen: Observation) -> list[float]:
+        """The scores of `seen.parts`, which lack nothing: by the claim regression, or else as shipped."""
+        fitted = list(map(self.claim_regression, claim_features(seen))) if self.claim_regression else []
+        return fitted + [part.score for part in seen.parts[len(fitted) :]]
 
     def part_threshold(self, seen: Observation, usual: float = DEFAULT_THRESHOLD) -> float | None:
         """The score that flags a claim or a field. None if a lone claim stands or falls with the answer."""
@@ -104,19 +117,22 @@ class Calibration(Struct, frozen=True, kw_only=True):
             return self.claims.threshold
         return None if seen.is_one_claim and self.regressions else usual
 
-    def part_scores(self, seen: Observation) -> list[float]:
-        """Return the score of each of `seen.parts`."""
-        return [part.score for part in seen.parts]
-
     def has_flagged_part(self, seen: Observation) -> bool:
         threshold = self.part_threshold(seen)
-        return threshold is not None and any(part.score >= threshold for part in seen.parts)
+        return threshold is not None and any(score >= threshold for score in self.part_scores(seen))
 
     def set_of(self, seen: Observation) -> list[int] | None:
         """The positions in `seen.options` of those in the prediction set."""
         if self.sets is None or not seen.options or seen.case.has_labels != (self.sets.of == "labels"):
             return None
         return conformal.prediction_set(seen.options, self.sets.method, self.sets.threshold)
+
+
+def claim_features(seen: Observation) -> list[dict[str, float]]:
+    """A regression's inputs for each claim of a factual answer. In `parts`, fields follow these."""
+    claims = [part for part in seen.parts if part.end and seen.case.kind == "factual"]
+    rows = seen.claim_signals or ({},) * len(claims)
+    return [features(claim.score, row) for claim, row in zip(claims, rows, strict=False)]
 
 
 def logistic(logit: float) -> float:

@@ -5,9 +5,8 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import fields
 
-from dubito.calibration.calibration import Calibration
+from dubito.calibration.calibration import NEWEST_FORMAT, Calibration
 from dubito.core.errors import SetupError
 
 F = TypeVar("F", bound=Struct)
@@ -24,15 +23,14 @@ def encode(fitted: Struct) -> bytes:
 
 def decode(data: bytes, name: str) -> Calibration:
     """Read a calibration. `name` is for messages."""
-    calibration = decode_fitted(data, name, Calibration, "dubito calibrate")
+    calibration = decode_fitted(data, name, Calibration, "dubito calibrate", NEWEST_FORMAT)
     if not calibration.cases:
         raise SetupError(f"{name} lists no cases, so it would never apply. Calibrate again")
     return calibration
 
 
-def decode_fitted(data: bytes, name: str, kind: type[F], command: str) -> F:
-    """Read a file that `command` wrote. The default of its kind's `format_version` is the newest known."""
-    newest = next(field.default for field in fields(kind) if field.name == "format_version")
+def decode_fitted(data: bytes, name: str, kind: type[F], command: str, newest: int = 1) -> F:
+    """Read a file that `command` wrote, in a format up to `newest`."""
     try:
         text = data.decode(json.detect_encoding(data))
         if msgspec.json.decode(text, type=_FileHeader).format_version > newest:

@@ -96,7 +96,8 @@ def calibrate(
 
     with one_line_errors(out):
         served = settings.policy.profile if config_file(config) else profile
-        wanted = FeedbackFilter(policy, model, served, judge, {scorer.rules for scorer in SCORERS.values()})
+        scorers = {n: each.rules for n, each in SCORERS.items() if settings.policy.scorer in (None, n)}
+        wanted = FeedbackFilter(policy, model, served, judge, scorers)
         if file is None:
             source = from_feedback("the store", run(stored_feedback(load_settings(flags, config))), wanted)
         else:

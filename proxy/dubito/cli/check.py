@@ -84,6 +84,7 @@ def _findings(dubito: Dubito, upstream: Upstream, model: str, report: Report) ->
     usage, short = report.usage, report.skipped.get("samples")
     return [
         ("server", upstream.backend_of(model).name),
+        ("scorer", str(report.scorer)),
         ("samples", f"{usage.samples}: {short.message}" if short else str(usage.samples)),
         ("extra calls", str(usage.calls)),
         ("judge", report.judge or "none, as there are no samples"),

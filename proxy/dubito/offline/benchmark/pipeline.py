@@ -67,7 +67,7 @@ async def benchmark(job: BenchmarkJob, tasks: Mapping[str, Task], resources: Res
             with Journal(job.folder / "meanings.jsonl", GroupedSamples, is_paid_for=False) as journal:
                 async with resources.scorer(needs_judge=True) as scorer:
                     for model, records in task.by_model.items():
-                        grouped, more = await group_samples(model, records, scorer, job.plan, journal)
+                        grouped, more = await _group_samples(model, records, scorer, job.plan, journal)
                         models.append(meaning_result(grouped, 1 - job.coverage))
                         notes += [f"{name}, {model}: {note}" for note in more]
             results.append(TaskResult(name, "free_form", ranked(models)))
@@ -106,7 +106,7 @@ class GroupedSamples(Struct, frozen=True):
     meanings: tuple[int, ...]
 
 
-async def group_samples(
+async def _group_samples(
     model: str, records: Sequence[Record], scorer: RecordScorer, plan: Plan, journal: Journal[GroupedSamples]
 ) -> tuple[FreeFormOutputs, list[str]]:
     """The outputs, and notes for the user. Every record has samples."""

@@ -36,7 +36,7 @@ def caption(task: TaskResult, coverage: float) -> str:
     return f"{sets} for {_percent(coverage)} coverage, {halves}"
 
 
-def cells(model: ModelResult) -> tuple[str, ...]:
+def _cells(model: ModelResult) -> tuple[str, ...]:
     def size(method: str) -> str:
         sizes = [run.set_size for run in model.runs if run.method == method]
         return f"{sum(sizes) / len(sizes):.2f}" if sizes else NO_FIGURE
@@ -71,7 +71,7 @@ def lines(results: Benchmark) -> Iterator[str]:
     """The benchmark for a terminal."""
     for task in tables(results):
         yield f"{task.name}: {caption(task, results.coverage)}"
-        yield from aligned([("Model", *COLUMNS), *((model.model, *cells(model)) for model in task.models)])
+        yield from aligned([("Model", *COLUMNS), *((model.model, *_cells(model)) for model in task.models)])
         yield ""
     yield from (f"- {remark}" for remark in remarks(results))
 
@@ -131,7 +131,7 @@ def _table(task: TaskResult) -> Element:
         tag(
             "tr",
             tag("th", tag("span", str(rank), class_="rank"), tag("span", model.model), scope="row"),
-            *(tag("td", cell) for cell in cells(model)),
+            *(tag("td", cell) for cell in _cells(model)),
         )
         for rank, model in enumerate(task.models, 1)
     )

@@ -1,7 +1,7 @@
 """The labelled answers to calibrate on, from a file or from feedback, and their split."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -32,6 +32,11 @@ class LabelledAnswer(Struct, frozen=True):
     """For each of `seen.parts`, if the claims are labelled."""
     right_options: tuple[int, ...] | None = None
     """Positions in `seen.options`, if the right answer is known."""
+
+    @property
+    def are_parts_true(self) -> tuple[bool, ...]:
+        """Where a wrong answer's claims are not labelled, any of them may be the false one."""
+        return self.parts_true or (not self.is_wrong,) * len(self.seen.parts)
 
 
 class AnswerSplit(Struct, frozen=True):
@@ -81,12 +86,14 @@ class FeedbackFilter(Struct, frozen=True):
     model: str | None
     profile: str | None
     judge: str | None
-    rules: set[str]
+    scorers: Mapping[int, str]
+    """The digest of the rules, for each version that may be used."""
 
     def fits(self, seen: Observation) -> bool:
         judge = seen.case.judge and seen.case.judge.partition(":")[0]
         return (
-            self.model in (None, seen.method.model)
+            self.scorers.get(seen.method.scorer) == seen.method.rules
+            and self.model in (None, seen.method.model)
             and self.profile in (None, seen.method.profile)
             and (judge is None or self.judge in (None, "auto", judge) or "://" in (self.judge or ""))
         )
@@ -122,9 +129,13 @@ def from_feedback(name: str, labels: Sequence[Feedback], wanted: FeedbackFilter)
     if not labels:
         raise SetupError(f"{name} has no feedback. {_HOW_TO_DRAW}")
     own = [label for label in labels if wanted.policy in (None, label.policy)]
-    usable = [_example(label, label.seen) for label in own if label.seen and wanted.fits(label.seen)]
-    current = [example for example in usable if example.seen.method.rules in wanted.rules]
+    current = [_example(label, label.seen) for label in own if label.seen and wanted.fits(label.seen)]
     methods = Counter(example.seen.method for example in current if example.is_drawn)
+    if not any(label.scorer in wanted.scorers for label in labels):
+        raise SetupError(
+            f"The labels in {name} are of scorer {labels[0].scorer}, and only those of scorer "
+            f"{' or '.join(map(str, wanted.scorers))} count here. Change the policy's scorer, or label anew"
+        )
     if not methods:
         raise SetupError(
             f"Of the {len(labels):,} labels in {name}, {len(current):,} fit these settings, and none of "
@@ -135,7 +146,9 @@ def from_feedback(name: str, labels: Sequence[Feedback], wanted: FeedbackFilter)
     kept = one_per_question(examples)
     drawn = sum(example.is_drawn for example in kept)
     notes = list(_repeats(examples))
-    if others := len(labels) - len(examples):
+    by_scorer = Counter(label.scorer for label in labels if label.scorer != method.scorer)
+    notes += [f"Left out: {count:,} that scorer {other} scored." for other, count in by_scorer.items()]
+    if others := len(labels) - len(examples) - by_scorer.total():
         notes.append(f"Left out: {others:,} with another model or other settings, or with less evidence.")
     return LabelledData(name, kept, f"{drawn:,} drawn at random, {len(kept) - drawn:,} volunteered", notes)
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from dubito.calibration import conformal
 from dubito.calibration.calibration import (
     HISTOGRAM_BINS,
+    NEWEST_FORMAT,
     SHIPPED_SCORE,
     AnswerGuarantee,
     Calibration,
@@ -19,9 +20,10 @@ from dubito.calibration.calibration import (
     Regression,
     SetGuarantee,
     bin_of,
+    claim_features,
     features,
 )
-from dubito.calibration.conformal import claim_threshold
+from dubito.calibration.conformal import LabelledClaim
 from dubito.core.errors import SetupError
 from dubito.offline.calibrate import certify
 from dubito.offline.calibrate.examples import FITTING_SHARE, AnswerSplit, LabelledAnswer
@@ -46,7 +48,7 @@ class WantedBounds(Struct, frozen=True):
 
 def calibrate(parts: AnswerSplit, aims: WantedBounds, at_any_temperature: bool = False) -> Calibration:
     """Fit and certify a calibration. All examples have one method."""
-    drawn = [example for example in (*parts.fitting, *parts.certifying) if example.is_drawn]
+    drawn = _drawn(parts.fitting + parts.certifying)
     if not drawn:
         raise SetupError("There is no label that may certify")
     fitting, certifying = _scored(parts.fitting), _scored(parts.certifying)
@@ -56,11 +58,18 @@ def calibrate(parts: AnswerSplit, aims: WantedBounds, at_any_temperature: bool =
         at_any_temperature=at_any_temperature,
         sets=_sets(drawn, aims.coverage, aims.set_method) if aims.coverage else None,
     )
+    with_claim_signals = sum(bool(e.parts_true and e.seen.claim_signals) for e in fitting)
+    # Each of these rests on labels that the one before never saw: the claims' regression, their threshold,
+    # and the certificate, of whose rule the claims' flags are a part.
+    share, spare = (FITTING_SHARE, _drawn(fitting)) if aims.max_error else (1, _scored(drawn))
+    if (aims.claim_error or aims.max_error) and with_claim_signals >= _FEWEST_TO_FIT:
+        share, spare = (FITTING_SHARE / 2, spare[::2]) if aims.max_error else (1 - FITTING_SHARE, certifying)
+        reserved = {example.question for example in spare if aims.claim_error}
+        calibration = _with_claim_regression(calibration, [e for e in fitting if e.question not in reserved])
     if aims.claim_error:
-        # Claim flags are part of the rule that is certified, so they cannot rest on the certifying labels.
-        usable = [e for e in fitting if e.is_drawn] if aims.max_error else _scored(drawn)
-        calibration = replace(calibration, claims=_claims(usable, aims.claim_error, bool(aims.max_error)))
+        calibration = replace(calibration, claims=_claims(calibration, spare, aims.claim_error, share))
     if aims.max_error:
+        fitting, certifying = covered(calibration, fitting), covered(calibration, certifying)
         _require_enough(fitting, certifying, aims.max_error)
         calibration = _with_answers(calibration, fitting, certifying, aims.max_error)
     return calibration
@@ -72,6 +81,15 @@ def labelled(calibration: Calibration, examples: Sequence[LabelledAnswer]) -> ce
     scores = [math.inf if calibration.has_flagged_part(one) else calibration.probability(one) for one in seen]
     is_wrong = [example.is_wrong for example in examples]
     return certify.LabelledScores(np.array(scores, dtype=np.float64), np.array(is_wrong, dtype=np.bool_))
+
+
+def covered(calibration: Calibration, examples: Sequence[LabelledAnswer]) -> list[LabelledAnswer]:
+    """The scored examples that have the claim signals it needs. The proxy would not calibrate the others."""
+    return [example for example in _scored(examples) if not calibration.lack_in(example.seen)]
+
+
+def _drawn(examples: Sequence[LabelledAnswer]) -> list[LabelledAnswer]:
+    return [example for example in examples if example.is_drawn]
 
 
 def _scored(examples: Sequence[LabelledAnswer]) -> list[LabelledAnswer]:
@@ -103,7 +121,7 @@ def _with_answers(
         [example.is_drawn for example in fitting],
     )
     calibration = replace(calibration, regressions=regressions)
-    fitted = labelled(calibration, [example for example in fitting if example.is_drawn])
+    fitted = labelled(calibration, _drawn(fitting))
     tested = labelled(calibration, certifying)
     if (threshold := _threshold(fitted, tested, max_error)) is None:
         raise SetupError(_what_would_do(fitted, tested, max_error))
@@ -141,20 +159,35 @@ def _what_would_do(fitted: certify.LabelledScores, tested: certify.LabelledScore
     return ". ".join(advice)
 
 
-def _claims(examples: Sequence[LabelledAnswer], max_error: float, is_part: bool) -> ClaimGuarantee:
-    factual = [example for example in examples if example.seen.case.kind == "factual"]
-    if len(factual) < (least := conformal.fewest_scores(max_error)):
-        least = math.ceil(least / FITTING_SHARE) if is_part else least
+def _with_claim_regression(calibration: Calibration, examples: Sequence[LabelledAnswer]) -> Calibration:
+    """Only if the signals help. A wrong answer whose claims are not labelled teaches nothing."""
+    claims = [
+        (row, not is_true, example.is_drawn, number)
+        for number, example in enumerate(e for e in examples if e.parts_true or not e.is_wrong)
+        for row, is_true in zip(claim_features(example.seen), example.are_parts_true, strict=False)
+    ]
+    if claims and len((best := fit_regressions(*zip(*claims, strict=True))[0]).weights) > 1:
+        return replace(calibration, format_version=NEWEST_FORMAT, claim_regression=best)
+    return calibration
+
+
+def _claims(
+    calibration: Calibration, examples: Sequence[LabelledAnswer], max_error: float, share: float
+) -> ClaimGuarantee:
+    """`examples` are this share of the user's labels."""
+    answers = labelled_claims(calibration, examples)
+    if len(answers) < (least := conformal.fewest_scores(max_error)):
+        least = math.ceil(least / share)
         raise SetupError(f"--claim-error {max_error:g} takes {least:,} labelled answers with claims, or more")
-    threshold = claim_threshold(map(labelled_parts, factual), max_error)
-    return ClaimGuarantee(min(threshold, _FLAGS_NOTHING), max_error)
+    return ClaimGuarantee(min(conformal.claim_threshold(answers, max_error), _FLAGS_NOTHING), max_error)
 
 
-def labelled_parts(example: LabelledAnswer) -> list[tuple[float, bool]]:
-    """Each part's score, and whether it is true. A wrong answer's unlabelled claims all count as false."""
-    parts = example.seen.parts
-    are_true = example.parts_true or (not example.is_wrong,) * len(parts)
-    return [(part.score, is_true) for part, is_true in zip(parts, are_true, strict=True)]
+def labelled_claims(
+    calibration: Calibration, examples: Sequence[LabelledAnswer]
+) -> list[list[LabelledClaim]]:
+    """For each factual answer, its claims' scores as they would be served, and whether each is true."""
+    factual = (example for example in covered(calibration, examples) if example.seen.case.kind == "factual")
+    return [list(zip(calibration.part_scores(e.seen), e.are_parts_true, strict=True)) for e in factual]
 
 
 def _sets(examples: Sequence[LabelledAnswer], coverage: float, method: conformal.Method) -> SetGuarantee:
@@ -192,12 +225,16 @@ _SLIGHT_PENALTY = 0.1
 
 
 def fit_regressions(
-    rows: Sequence[dict[str, float]], is_wrong: Sequence[bool], is_drawn: Sequence[bool]
+    rows: Sequence[dict[str, float]],
+    is_wrong: Sequence[bool],
+    is_drawn: Sequence[bool],
+    groups: Sequence[int] = (),
 ) -> tuple[Regression, ...]:
-    """One on the signals that all rows have, if they help, and one on the shipped score alone.
+    """Fit a regression on the signals that all rows have, if they help, and one on the shipped score alone.
 
     Rows that were not drawn at random, such as complaints, are wrong more often than traffic is. They get a
     bias of their own, which is then dropped, so that they teach the weights but not the level.
+    Rows with the same number in `groups`, such as the claims of one answer, are held out together.
     """
     shared = sorted(set.intersection(*map(set, rows)) - {SHIPPED_SCORE})
     signals = np.array([[row[name] for name in shared] for row in rows]).reshape(len(rows), -1)
@@ -205,7 +242,7 @@ def fit_regressions(
     spread[spread < 1e-9] = math.inf
     fixed = [[1, not drawn, row[SHIPPED_SCORE]] for row, drawn in zip(rows, is_drawn, strict=True)]
     inputs = np.hstack([np.array(fixed, dtype=np.float64), (signals - centre) / spread])
-    outcomes, fold = np.array(is_wrong), np.arange(len(rows)) % _FOLDS
+    outcomes, fold = np.array(is_wrong), np.array(groups or range(len(rows))) % _FOLDS
 
     def regression(penalty: float) -> Regression:
         bias, _, of_score, *standardised = _fit(inputs, outcomes, penalty)

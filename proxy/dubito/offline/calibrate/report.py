@@ -11,7 +11,7 @@ from msgspec import Struct
 from dubito.calibration.calibration import SHIPPED_SCORE, Calibration
 from dubito.offline import metrics
 from dubito.offline.calibrate.examples import LabelledAnswer, LabelledData
-from dubito.offline.calibrate.fitting import labelled, labelled_parts, percent
+from dubito.offline.calibrate.fitting import covered, labelled, labelled_claims, percent
 from dubito.offline.pages import Axis, Frame, definitions, document, figure, note_list, round_ticks, tag
 from dubito.offline.terminal import NO_FIGURE
 
@@ -38,7 +38,7 @@ class HeldOutFigures(Struct, frozen=True):
 
 def held_out(calibration: Calibration, examples: Sequence[LabelledAnswer]) -> HeldOutFigures:
     """Measure a calibration on answers that it was not fitted on."""
-    scored = [example for example in examples if example.seen.score is not None]
+    scored = covered(calibration, examples)
     scores = np.array([calibration.probability(example.seen) for example in scored], dtype=np.float64)
     served = labelled(calibration, scored)
     is_wrong, count = served.is_wrong, len(scored)
@@ -62,11 +62,10 @@ def held_out(calibration: Calibration, examples: Sequence[LabelledAnswer]) -> He
     )
 
 
-def kept_claims(threshold: float, examples: Sequence[LabelledAnswer]) -> tuple[float, float]:
+def kept_claims(calibration: Calibration, examples: Sequence[LabelledAnswer]) -> tuple[float, float]:
     """The share of claims that is kept, and the share of answers that keep a false one."""
-    answers = [
-        labelled_parts(e) for e in examples if e.seen.case.kind == "factual" and e.seen.score is not None
-    ]
+    assert calibration.claims
+    threshold, answers = calibration.claims.threshold, labelled_claims(calibration, examples)
     kept = [[is_true for score, is_true in claims if score < threshold] for claims in answers]
     return sum(map(len, kept)) / sum(map(len, answers)), fmean(not all(truths) for truths in kept)
 
@@ -90,6 +89,7 @@ def overview(calibration: Calibration, source: LabelledData) -> list[tuple[str, 
         ("Labels", source.labelled_by),
         ("Model", method.model),
         ("Profile", f"{method.profile}, {counts} samples" + (", with context" if method.has_context else "")),
+        ("Scorer", str(method.scorer)),
         ("Judge", judges or "none was needed"),
         ("Covers", _covered(calibration)),
     ]
@@ -118,7 +118,7 @@ def guarantees(calibration: Calibration, source: LabelledData) -> Iterator[str]:
             f"{percent(answers.max_error)} are wrong, with {percent(answers.confidence)} confidence."
         )
     if claims := calibration.claims:
-        kept, _ = kept_claims(claims.threshold, drawn)
+        kept, _ = kept_claims(calibration, drawn)
         yield (
             f"In {percent(1 - claims.max_error)} of answers or more, every claim below "
             f"{claims.threshold:.4f} is true. Here that keeps {kept:.0%} of claims."
@@ -142,8 +142,15 @@ def figures(found: HeldOutFigures) -> list[tuple[str, str]]:
 
 def remarks(calibration: Calibration, source: LabelledData) -> Iterator[str]:
     yield from source.notes
-    if calibration.regressions and (used := [*calibration.regressions[0].weights.keys() - {SHIPPED_SCORE}]):
-        yield f"Besides the shipped score, the fit uses {', '.join(sorted(used))}."
+    fits = {
+        "the fit": next(iter(calibration.regressions), None),
+        "the claims' fit": calibration.claim_regression,
+    }
+    for name, regression in fits.items():
+        if regression and (used := regression.weights.keys() - {SHIPPED_SCORE}):
+            yield f"Besides the shipped score, {name} uses {', '.join(sorted(used))}."
+    if lacking := sum(bool(calibration.lack_in(example.seen)) for example in source.examples):
+        yield f"Left out: {lacking:,} with a claim that lacks one of those signals."
     if calibration.at_any_temperature:
         yield _ANY_TEMPERATURE
     yield "The guarantees hold for traffic like these answers."

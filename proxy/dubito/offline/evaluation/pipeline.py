@@ -38,7 +38,28 @@ async def evaluate(job: FileJob, records: Sequence[Record], resources: Resources
                         plan, await score_all(records, scorer, plan, resources.scoring_settings, journal)
                     )
                 )
-    return _results(job, records, runs, [*notes, *resources.notes, *caveats(records, runs)])
+    return Evaluation(
+        file=job.file.name,
+        models=sorted({record.model for record in records if record.model}),
+        count=len(records),
+        wrong=sum(not record.correct for record in records),
+        labels=dict(Counter(record.graded_by for record in records).most_common()),
+        grader=job.grading_model,
+        context=any(run.plan.context for run in runs),
+        scorer=scorer.engine.scorer.version,
+        profiles=[profile_result(records, run) for run in runs],
+        signals=signal_results(records, runs),
+        notes=[*notes, *resources.notes, *caveats(records, runs)],
+        answers=[
+            AnswerResult(
+                record.id,
+                bool(record.correct),
+                record.graded_by,
+                {run.plan.profile: run.outcomes[index].score for run in runs},
+            )
+            for index, record in enumerate(records)
+        ],
+    )
 
 
 def _require_both_classes(records: Sequence[Record], notes: Sequence[str]) -> None:
@@ -51,32 +72,6 @@ def _require_both_classes(records: Sequence[Record], notes: Sequence[str]) -> No
             f"Every answer ({len(records):,}) is {kind}, and detection is measured on right and wrong ones."
         )
         raise SetupError(" ".join([problem, f"{fix}, or use more rows.", *notes]))
-
-
-def _results(
-    job: FileJob, records: Sequence[Record], runs: Sequence[ProfileRun], notes: list[str]
-) -> Evaluation:
-    return Evaluation(
-        file=job.file.name,
-        models=sorted({record.model for record in records if record.model}),
-        count=len(records),
-        wrong=sum(not record.correct for record in records),
-        labels=dict(Counter(record.graded_by for record in records).most_common()),
-        grader=job.grading_model,
-        context=any(run.plan.context for run in runs),
-        profiles=[profile_result(records, run) for run in runs],
-        signals=signal_results(records, runs),
-        notes=notes,
-        answers=[
-            AnswerResult(
-                record.id,
-                bool(record.correct),
-                record.graded_by,
-                {run.plan.profile: run.outcomes[index].score for run in runs},
-            )
-            for index, record in enumerate(records)
-        ],
-    )
 
 
 _CURVE_POINTS = 50

@@ -65,6 +65,7 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     labels: dict[LabelSource, int]
     grader: str | None
     context: bool
+    scorer: int
     profiles: list[ProfileResult]
     signals: list[SignalResult]
     notes: list[str]
@@ -108,6 +109,7 @@ def overview(results: Evaluation) -> list[tuple[str, str]]:
             f"{results.count:,}, of which {results.wrong:,} wrong ({results.wrong / results.count:.1%})",
         ),
         ("Labels", label_sources(results.labels, results.grader)),
+        ("Scorer", str(results.scorer)),
         ("Judge", (", ".join(judges) or "none was needed") + (", with context" if results.context else "")),
         *([("Model", ", ".join(results.models))] if results.models else []),
     ]
