@@ -25,7 +25,7 @@ from dubito.offline.reader import read_records
 from dubito.policy.options import Options
 from dubito.policy.planner import Planner
 from dubito.policy.policy import Policy
-from dubito.upstream.caller import Caller
+from dubito.upstream.target import Caller
 
 ANSWERS = [
     ("triviaqa-mistral-7b", "balanced", 0.25),

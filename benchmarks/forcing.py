@@ -10,11 +10,11 @@ from pathlib import Path
 
 from dubito.app.settings import Settings
 from dubito.app.wiring import Dubito
-from dubito.upstream.address import Address
 from dubito.upstream.budget import Budget
-from dubito.upstream.caller import Caller
-from dubito.upstream.http import HttpTransport
+from dubito.upstream.exchange import Exchange
+from dubito.upstream.http import Address, HttpTransport
 from dubito.upstream.probe import UpstreamProbe
+from dubito.upstream.target import Caller
 from dubito.upstream.transport import read_all
 from dubito.wire.chat import CHAT
 from dubito.wire.completions import COMPLETIONS
@@ -37,14 +37,14 @@ class Capturing(HttpTransport):
 
     async def send(self, call):
         reply = await read_all(await super().send(call))
-        self.captured += ({"path": call.target, "request": json.loads(call.body), "body": reply.decode()},)
+        self.captured += ({"path": call.route, "request": json.loads(call.body), "body": reply.decode()},)
         return await super().send(call)
 
 
 async def forced(dubito, model, api, question, text):
     body = {"messages": [{"role": "user", "content": question}]} if api is CHAT else {"prompt": question}
     request = api.read_request({name: raw(value) for name, value in {**body, "model": model}.items()}, model)
-    probe = UpstreamProbe(Caller(dubito.upstreams).exchange(request, Budget(10_000)))
+    probe = UpstreamProbe(Exchange.of(Caller(dubito.upstreams), request, Budget(10_000)))
     return await probe.force(request.prompt.messages, text)
 
 

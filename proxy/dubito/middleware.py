@@ -20,7 +20,10 @@ _OWN = "/dubito"
 
 
 class DubitoMiddleware:
-    """`settings` are those of the YAML file. They beat the variables, which beat the file `config`."""
+    """ASGI middleware that scores the answers of the app that it wraps.
+
+    `settings` are those of the YAML file. They beat the variables, which beat the file `config`.
+    """
 
     def __init__(
         self, app: ASGIApp, config: str | os.PathLike[str] | None = None, **settings: object

@@ -9,8 +9,7 @@ from dubito.calibration.feature_gaps import Feature, FeatureGaps
 from dubito.core.evidence import Tokens
 from dubito.core.generation import Alternative, Token
 from dubito.text.labels import answers_with_each, from_forced
-from dubito.wire.forced import forced_tokens
-from dubito.wire.logprobs import Entry
+from dubito.wire.tokens import LogprobEntry, forced_tokens
 from dubito_plugins.estimators import c_lora, pmi
 from dubito_plugins.estimators.hidden import SampleStates, eigenscore
 from dubito_plugins.estimators.p_true import SelfVerdict, p_true
@@ -83,5 +82,5 @@ def test_a_label_gives_up_the_share_of_one_that_goes_on_from_it():
     ],
 )
 def test_the_text_is_found_at_the_end_of_the_prompt_however_it_is_spelled(pieces, text, count):
-    entries = [Entry(piece, -float(at)) for at, piece in enumerate(pieces)]
+    entries = [LogprobEntry(piece, -float(at)) for at, piece in enumerate(pieces)]
     assert [t.logprob for t in forced_tokens(entries, text)] == [e.logprob for e in entries[-count:]]

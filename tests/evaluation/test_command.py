@@ -15,7 +15,7 @@ from dubito.offline.evaluation.pipeline import ProfileRun, caveats
 from dubito.offline.journal import Journal, locked_folder
 from dubito.offline.reader import read_records
 from dubito.policy.options import Options
-from dubito.upstream.caller import Caller
+from dubito.upstream.target import Caller
 
 CITIES = ["Lyon", "Nice", "Lille", "Metz", "Brest", "Dijon", "Tours", "Nantes", "Reims", "Nancy"]
 MESSAGES = [{"role": "user", "content": "What is the capital of France?"}]

@@ -8,7 +8,7 @@ from dubito.core.generation import Generation
 from dubito.offline.outcomes import Outcome, RecordScorer, score
 from dubito.offline.records import Record
 from dubito.policy.options import Options
-from dubito.upstream.caller import Caller
+from dubito.upstream.target import Caller
 from dubito.wire.objects import raw
 
 

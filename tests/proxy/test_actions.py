@@ -10,7 +10,7 @@ from tests.support.guardrail import DOUBTFUL, QUESTION, RIVALS, ROUTES, SURE, en
 from tests.support.proxy import chat_body, until
 from tests.support.upstream import DONE, Say, chunk, error, stream_of
 
-from dubito.server.trial import ScoredRequest
+from dubito.server.scored_request import ScoredRequest
 
 MESSAGES = chat_body(QUESTION)["messages"]
 BOOM = {"error": {"message": "boom"}}
@@ -164,7 +164,7 @@ async def test_a_failed_request_does_not_stay_in_memory(start_proxy, upstream, r
     def is_forgotten():
         gc.collect()
         return not any(
-            type(one) is ScoredRequest and one.rule.policy.threshold == 0.123 for one in gc.get_objects()
+            type(one) is ScoredRequest and one.policy.threshold == 0.123 for one in gc.get_objects()
         )
 
     upstream.hook = lambda _: reply()

@@ -6,7 +6,7 @@ from tests.support.upstream import DONE, error, stream_of
 
 from dubito.app.settings import Settings
 from dubito.app.wiring import Dubito
-from dubito.upstream.lessons import LESSON_SECONDS, UnsupportedFields
+from dubito.upstream.upstream import KNOWN_SECONDS, UnsupportedFields
 
 TOOLS = [{"type": "function", "function": {"name": "weather"}}]
 
@@ -73,7 +73,7 @@ def test_lessons_expire():
     lessons = UnsupportedFields(clock=lambda: now[0])
     lessons.learn("shape", None, "logprobs")
     assert lessons.refused("shape", "anyone") == {"logprobs"}
-    now[0] += LESSON_SECONDS
+    now[0] += KNOWN_SECONDS
     assert lessons.refused("shape", "anyone") == set()
 
 

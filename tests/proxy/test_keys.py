@@ -8,7 +8,7 @@ from tests.support.guardrail import bearer, enforcing, invent
 from tests.support.proxy import chat_body, running_proxy, until
 from tests.support.upstream import USAGE
 
-from dubito.upstream.account import DailyQuota
+from dubito.upstream.budget import DailyQuota
 
 COST = USAGE["total_tokens"]
 
@@ -130,7 +130,7 @@ async def test_a_client_that_leaves_pays_only_for_the_prompt_of_its_samples(star
 
 async def test_sample_rate_leaves_requests_to_their_logprobs(start_proxy, upstream, monkeypatch):
     proxy, draws = await start_proxy(policy={"sample_rate": 0.25}), iter([0.2, 0.3])
-    monkeypatch.setattr("dubito.server.rules.random.random", lambda: next(draws))
+    monkeypatch.setattr("dubito.server.policies.random.random", lambda: next(draws))
     sampled, left_out = [(await proxy.chat()).report for _ in range(2)]
     assert (sampled["usage"]["samples"], left_out["usage"]["calls"], left_out["verdict"]) == (3, 0, "pass")
     assert "sample_rate" in left_out["skipped"]["samples"]["message"]

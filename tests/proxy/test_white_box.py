@@ -13,8 +13,9 @@ from tests.support.upstream import Say, error
 from tests.support.white_box import BOS, FRESH, REPEATED, SIGNATURES, WhiteBox
 
 from dubito.upstream.budget import Budget
-from dubito.upstream.caller import Caller
+from dubito.upstream.exchange import Exchange
 from dubito.upstream.probe import UpstreamProbe
+from dubito.upstream.target import Caller
 from dubito.wire.chat import CHAT
 from dubito.wire.completions import COMPLETIONS
 from dubito.wire.objects import raw
@@ -191,7 +192,7 @@ async def test_the_other_apis_are_probed_too(start_proxy, upstream, path, body):
 
 
 async def test_a_server_stays_recognised_when_it_is_due_to_be_checked_again(proxy, upstream, monkeypatch):
-    monkeypatch.setattr("dubito.upstream.upstream.LESSON_SECONDS", 0)
+    monkeypatch.setattr("dubito.upstream.upstream.KNOWN_SECONDS", 0)
     WhiteBox(upstream, "tgi")
     assert (await proxy.chat()).report["signals"].keys() >= CHEAP
 
@@ -281,7 +282,7 @@ async def test_a_real_vllm_agrees_with_the_embedded_model(proxy, upstream, call)
     request = api.read_request(
         {name: raw(value) for name, value in {**body, "model": "smol"}.items()}, "smol"
     )
-    probe = UpstreamProbe(Caller(proxy.dubito.upstreams).exchange(request, Budget(1000)))
+    probe = UpstreamProbe(Exchange.of(Caller(proxy.dubito.upstreams), request, Budget(1000)))
     tokens = await probe.force(request.prompt.messages, text)
     assert [token.logprob for token in tokens] == pytest.approx(call["embedded"], abs=0.01)
     assert (tokens[0].start, tokens[-1].end) == (0, len(text))

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from msgspec import Raw
 
 from dubito.text.align import align
-from dubito.wire.logprobs import read_entries
-from dubito.wire.tokens import trusted_tokens
+from dubito.wire.tokens import read_entries, trusted_tokens
 
 
 @st.composite

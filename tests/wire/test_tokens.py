@@ -9,13 +9,12 @@ from msgspec import Raw
 from tests.support.upstream import chunk, entry, sse
 
 from dubito.core.errors import Skipped
-from dubito.wire.api import Reading
+from dubito.wire.api import ReadOptions
 from dubito.wire.chat import CHAT
-from dubito.wire.choice_stream import ChoiceStream
-from dubito.wire.logprobs import read_entries
+from dubito.wire.choices import ChoiceStream
 from dubito.wire.objects import members
 from dubito.wire.sse import EventParser
-from dubito.wire.tokens import trusted_tokens
+from dubito.wire.tokens import read_entries, trusted_tokens
 
 CAPTURES = [
     pytest.param(capture, id=f"{file.stem}-{capture['case']}")
@@ -40,7 +39,7 @@ def listed(*pairs, top=()):
 
 
 def streamed(data):
-    stream = ChoiceStream(1, Reading())
+    stream = ChoiceStream(1, ReadOptions())
     for event in EventParser().feed(data):
         stream.feed(event)
     return stream.output().generations
@@ -51,7 +50,7 @@ def test_real_servers_tokens_cover_their_text_and_nothing_else(capture):
     body = capture["body"].encode()
     is_stream = capture["request"].get("stream")
     for generation in (
-        streamed(body) if is_stream else CHAT.read_reply(members(body), Reading())[1].generations
+        streamed(body) if is_stream else CHAT.read_reply(members(body), ReadOptions())[1].generations
     ):
         spans = dict.fromkeys((token.start, token.end) for token in generation.tokens)
         assert "".join(generation.text[start:end] for start, end in spans) == generation.text

@@ -20,7 +20,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from dubito.middleware import DubitoMiddleware
-from dubito.server.generate import UNSCORED
+from dubito.server.flow import UNSCORED
 from dubito.upstream.asgi import CLIENTS_SCOPE, AsgiTransport
 from dubito.upstream.transport import Call, Reply, read_all
 from dubito.wire.sse import EventParser
@@ -32,6 +32,8 @@ _FIELDS = frozenset(CompletionCreateParamsStreaming.__annotations__) - {"metadat
 
 
 class DubitoGuardrail(CustomGuardrail):
+    """A LiteLLM guardrail that applies Dubito's policy to each chat completion."""
+
     def __init__(self, dubito: dict[str, Any] | None = None, **kwargs: Any) -> None:
         """`dubito` holds the arguments of `DubitoMiddleware`."""
         super().__init__(**kwargs)

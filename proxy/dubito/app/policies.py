@@ -16,8 +16,8 @@ from dubito.policy.planner import FittedFiles, Planner
 from dubito.policy.policy import Policy
 from dubito.scoring.calibrated import method_of
 from dubito.scoring.scorers import NEWEST, SCORERS
-from dubito.server.gate import Authenticator, Tenant
-from dubito.server.rules import CompiledPolicy, PolicySet
+from dubito.server.auth import Authenticator, Tenant
+from dubito.server.policies import CompiledPolicy, PolicySet
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

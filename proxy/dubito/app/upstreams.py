@@ -10,11 +10,9 @@ from dubito.core.backend import GENERIC, Backend
 from dubito.core.errors import SetupError
 from dubito.policy.options import suggest
 from dubito.scoring.registry import load_entry_points
-from dubito.upstream.address import Address
-from dubito.upstream.http import HttpTransport, WorkerTransport
-from dubito.upstream.throttle import Throttle
+from dubito.upstream.http import Address, HttpTransport, WorkerTransport
 from dubito.upstream.transport import Transport
-from dubito.upstream.upstream import Upstream
+from dubito.upstream.upstream import Throttle, Upstream
 from dubito.workers.process import Worker, require
 
 

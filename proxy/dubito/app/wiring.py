@@ -14,14 +14,13 @@ from dubito.app.upstreams import UpstreamPool
 from dubito.core.errors import SetupError
 from dubito.policy.planner import Planner
 from dubito.scoring.engine import PAIR_CACHE_BYTES, Engine
+from dubito.server.context import Load, Services
 from dubito.server.hosting import is_loopback
-from dubito.server.load import Load
+from dubito.server.policies import CompiledPolicy
 from dubito.server.routes import create_router
-from dubito.server.rules import CompiledPolicy
-from dubito.server.services import Services
 from dubito.store.memory import MemoryCache
 from dubito.telemetry import Telemetry
-from dubito.upstream.reuse import SampleCache
+from dubito.upstream.pool import SampleCache
 from dubito.upstream.transport import Transport
 from dubito.upstream.upstream import Upstream
 
@@ -103,7 +102,7 @@ class Dubito:
         samples = self.store.cache(self._samples) if settings.store_text else self._samples
         services = Services(
             upstreams=self._upstreams.upstreams(settings.upstreams),
-            gate=gate_of(settings, rulebooks),
+            auth=gate_of(settings, rulebooks),
             store=self.store,
             stores_text=settings.store_text,
             samples=SampleCache(samples, 60 * settings.cache_minutes) if settings.cache_minutes else None,
@@ -114,7 +113,7 @@ class Dubito:
             allows_anonymous=settings.allow_anonymous,
             is_ready=lambda: self.is_ready,
         )
-        return _Setup(settings, services, [rule for book in rulebooks.values() for rule in book.rules])
+        return _Setup(settings, services, [rule for book in rulebooks.values() for rule in book.compiled])
 
     def _use(self, setup: _Setup) -> None:
         self._setup = setup

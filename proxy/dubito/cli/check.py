@@ -11,8 +11,7 @@ from dubito.cli.ask import ask_proxy
 from dubito.cli.common import ConfigFlag, JudgeFlag, UpstreamFlag, key_headers, printable, private_proxy, run
 from dubito.core.errors import SetupError
 from dubito.core.report import Report
-from dubito.upstream.models import models_of
-from dubito.upstream.upstream import Upstream, find
+from dubito.upstream.upstream import Upstream, find, models_of
 
 _QUESTION = "Name one large river. Answer in one short sentence."
 _CONTEXT = "The Nile is a large river."

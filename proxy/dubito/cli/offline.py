@@ -16,7 +16,7 @@ from dubito.core.errors import SetupError
 from dubito.policy.plan import LABEL_SIGNALS
 from dubito.scoring.registry import Registry
 from dubito.scoring.scorers import NEWEST
-from dubito.upstream.caller import Caller
+from dubito.upstream.target import Caller
 
 if TYPE_CHECKING:
     from dubito.offline.client import ChatClient

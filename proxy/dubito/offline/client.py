@@ -10,13 +10,12 @@ from tenacity import RetryCallState, retry, retry_if_exception_type, wait_random
 from dubito.core.errors import ApiError, SetupError
 from dubito.core.generation import Generation
 from dubito.upstream.budget import Budget
-from dubito.upstream.caller import Caller
-from dubito.upstream.exchange import Exchange
-from dubito.upstream.models import list_models
-from dubito.upstream.primary import Attempt, call_primary
+from dubito.upstream.exchange import Exchange, PrimaryReply, call_primary
+from dubito.upstream.target import Caller
+from dubito.upstream.upstream import list_models
 from dubito.wire.chat import CHAT
-from dubito.wire.logprobs import Entry, read_entries
 from dubito.wire.objects import ANYTHING, TEXT, Members, each_members, raw, read
+from dubito.wire.tokens import LogprobEntry, read_entries
 
 T = TypeVar("T")
 
@@ -61,7 +60,7 @@ class ChatReply(Struct, frozen=True):
     """One answer from the upstream."""
 
     generation: Generation
-    logprobs: list[Entry]
+    logprobs: list[LogprobEntry]
     """As they were sent, or none if they are not to be trusted."""
 
 
@@ -85,7 +84,7 @@ class ChatClient(Struct, frozen=True):
     def exchange(self, model: str, body: Members, max_extra_tokens: int = 0) -> Exchange:
         request = CHAT.read_request({**body, "model": raw(model)}, model)
         try:
-            return self.caller.exchange(request, Budget(max_extra_tokens))
+            return Exchange.of(self.caller, request, Budget(max_extra_tokens))
         except ApiError as error:
             raise SetupError(error.message) from None
 
@@ -94,14 +93,14 @@ class ChatClient(Struct, frozen=True):
 async def ask(exchange: Exchange) -> ChatReply:
     """Make the exchange's call, and retry it while the failure may pass."""
     try:
-        attempt, reading = await call_primary(exchange)
+        attempt = await call_primary(exchange)
     except ApiError as error:
         raise TransientError(error.message) from None
     attempt.reply.close()
     if attempt.has_failed:
         raise _failure(attempt)
     body = attempt.body or {}
-    output = CHAT.read_reply(body, reading)[1]
+    output = CHAT.read_reply(body, attempt.options)[1]
     if not output.generations:
         raise SetupError("The reply is not a chat completion. Is the upstream's base URL right?")
     generation = exchange.conclude(output)[0]
@@ -130,7 +129,7 @@ async def run_concurrently(work: Callable[[T], Awaitable[None]], items: Iterable
         raise failures[0]
 
 
-def _failure(attempt: Attempt) -> SetupError:
+def _failure(attempt: PrimaryReply) -> SetupError:
     status = attempt.reply.status
     error = read((attempt.body or {}).get("error"), ANYTHING) or attempt.received.decode(errors="replace")
     said = " ".join(str(error.get("message", error) if isinstance(error, dict) else error).split())

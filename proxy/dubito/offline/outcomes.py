@@ -24,7 +24,8 @@ from dubito.scoring.pipeline import Scoring
 from dubito.scoring.report import FAULTS as SCORING_FAULTS
 from dubito.upstream.access import UpstreamAccess
 from dubito.upstream.budget import Budget, has_long_prompt
-from dubito.upstream.caller import Caller
+from dubito.upstream.exchange import Exchange
+from dubito.upstream.target import Caller
 from dubito.upstream.upstream import find
 
 FAULTS = SCORING_FAULTS | {"internal_error", "rate_limited", "overloaded"}
@@ -71,7 +72,7 @@ class RecordScorer(Struct, frozen=True):
         """Return the models that scoring one record may call."""
         model, budget = self.judge_model or record.model, Budget(plan.max_extra_tokens)
         is_served = self.probes and find(self.caller.upstreams, record.model)
-        exchange = self.caller.exchange(record.request, budget) if is_served else None
+        exchange = Exchange.of(self.caller, record.request, budget) if is_served else None
         return UpstreamAccess(self.caller, budget, exchange, model, model)
 
 

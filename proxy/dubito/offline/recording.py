@@ -28,11 +28,11 @@ from dubito.offline.records import Record, digest, matches
 from dubito.offline.rows import row_of
 from dubito.offline.terminal import progress
 from dubito.policy.plan import Plan
-from dubito.upstream.across_prompts import sampler_for
 from dubito.upstream.exchange import Exchange
+from dubito.upstream.pool import sampler_for
 from dubito.wire.api import Output
-from dubito.wire.logprobs import Entry
 from dubito.wire.objects import ANYTHING, read
+from dubito.wire.tokens import LogprobEntry
 
 
 class RecordedOutput(Struct, frozen=True, omit_defaults=True):
@@ -103,7 +103,7 @@ def recorded_sample(sample: Generation) -> RecordedOutput:
     return RecordedOutput(sample.text, entries, sample.truncated)
 
 
-def _entry(entry: Entry, with_bytes: bool) -> dict[str, Any]:
+def _entry(entry: LogprobEntry, with_bytes: bool) -> dict[str, Any]:
     """Only bytes can place the pieces of a split character."""
     octets = read(entry.octets, ANYTHING) if with_bytes else None
     written = {"token": entry.token, "logprob": entry.logprob, "top_logprobs": entry.top_logprobs}

@@ -18,6 +18,8 @@ _AMBIGUOUS = "The answer is withheld, as the request is ambiguous."
 
 
 class Scored(Struct, frozen=True):
+    """A reply's answers with their reports."""
+
     prompt: Prompt
     answers: Sequence[Generation]
     own: Report
@@ -26,11 +28,17 @@ class Scored(Struct, frozen=True):
     """As the caller asked for it, if that is more."""
 
     @property
+    def size(self) -> int:
+        return sum(answer.size for answer in self.answers)
+
+    @property
     def is_flagged(self) -> bool:
         return any(report.worst().verdict == "flag" for report in (self.own, self.asked) if report)
 
 
 class Decision(Struct, frozen=True):
+    """What the client gets: the answer, an error or other texts, and a report to go with it."""
+
     report: Report
     """As the caller may see it."""
     error: ApiError | None = None
@@ -42,14 +50,16 @@ class Decision(Struct, frozen=True):
         return self.error is not None or self.texts is not None
 
 
-class _Choice(Struct, frozen=True):
+class _ChoiceReports(Struct, frozen=True):
     own: Report
     asked: Report
 
     @property
     def shown(self) -> Report:
         """The caller's own report, unless the policy's has worse to tell."""
-        is_worse = self.asked.verdict != "flag" and (self.own.verdict == "flag" or _lack(self.own))
+        is_worse = self.asked.verdict != "flag" and (
+            self.own.verdict == "flag" or _missing_evidence(self.own)
+        )
         shown = self.own if is_worse else self.asked
         if not (explanation := self.asked.explanation or self.own.explanation):
             return shown
@@ -62,9 +72,11 @@ class _Choice(Struct, frozen=True):
 
 
 def enforce(action: str, policy: Policy, scored: Scored) -> Decision:
-    """`action` is for flagged answers: block, abstain, redact, clarify or annotate."""
+    """Decide on a reply. `action` is for flagged answers: block, abstain, redact, clarify or annotate."""
     own, asked = scored.own.each_choice(), (scored.asked or scored.own).each_choice()
-    choices = [_Choice(*pair) for pair in zip(own, asked if len(asked) == len(own) else own, strict=True)]
+    choices = [
+        _ChoiceReports(*pair) for pair in zip(own, asked if len(asked) == len(own) else own, strict=True)
+    ]
     flagged = [choice.shown for choice in choices if choice.is_flagged]
     if action == "clarify":
         is_data = _is_data(scored, [choice.shown for choice in choices if choice.shown.kind == "structured"])
@@ -79,7 +91,7 @@ def enforce(action: str, policy: Policy, scored: Scored) -> Decision:
         return _blocked(scored, choices, _uncertain(flagged))
     if policy.on_unscored == "block":
         for choice in choices:
-            if (why := _lack(choice.own)) and not (choice.is_flagged and action == "abstain"):
+            if (why := _missing_evidence(choice.own)) and not (choice.is_flagged and action == "abstain"):
                 message = f"The answer is withheld, as it could not be checked in full: {why.message}."
                 return _blocked(scored, choices, ApiError(422, "scoring_unavailable", message))
     if not flagged or action == "annotate":
@@ -98,7 +110,7 @@ def _with_question(own: Report) -> Explanation | None:
     return own.explanation if asserts and own.explanation and own.explanation.question else None
 
 
-def _lack(report: Report) -> Skipped | None:
+def _missing_evidence(report: Report) -> Skipped | None:
     """Why there is less evidence than the policy asks for. What asserts nothing needs none."""
     skipped = report.skipped
     if "score" in skipped and skipped["score"].code == "asserts_nothing":
@@ -119,7 +131,7 @@ def _is_data(scored: Scored, flagged: Sequence[Report]) -> bool:
     )
 
 
-def _rewritten(action: str, policy: Policy, choice: _Choice, text: str) -> tuple[Report, str]:
+def _rewritten(action: str, policy: Policy, choice: _ChoiceReports, text: str) -> tuple[Report, str]:
     if not choice.is_flagged:
         return without_samples(choice.shown), text
     if action == "redact" and (left := redacted(choice.shown, text, (choice.own, choice.asked))):
@@ -137,7 +149,7 @@ def _uncertain(flagged: Sequence[Report]) -> ApiError:
     return ApiError(422, "uncertain_answer", f"The answer is withheld, as it may be wrong: {why}.")
 
 
-def _blocked(scored: Scored, choices: Sequence[_Choice], error: ApiError) -> Decision:
+def _blocked(scored: Scored, choices: Sequence[_ChoiceReports], error: ApiError) -> Decision:
     return Decision(_joined(scored, [withheld(choice.shown, "block") for choice in choices]), error)
 
 

@@ -12,17 +12,17 @@ from dubito.text.redaction import Redaction, redact
 
 
 def withheld(report: Report, action: str) -> Report:
-    """Fields go too, since their paths spell out the output's keys."""
+    """Return the report of a withheld answer. Fields go too, since their paths spell out its keys."""
     return replace(report.without_text(), verdict="block", action=action, fields=UNSET)
 
 
 def asking(report: Report, explanation: Explanation) -> Report:
-    """The readings and the question stay. The clarifier that wrote them saw no answer."""
+    """Return the report for a clarifying question. Its readings stay, as their writer saw no answer."""
     return replace(withheld(report, "clarify"), explanation=explanation.without_answers())
 
 
 def without_samples(report: Report) -> Report:
-    """Samples are answers that nobody checked, and reasons quote them."""
+    """Return a report that quotes no sample, since samples are answers that nobody checked."""
     said = {other.text for other in report.alternatives if not other.served}
     found = report.prediction_set
     return replace(
@@ -35,7 +35,7 @@ def without_samples(report: Report) -> Report:
 
 
 def redacted(shown: Report, text: str, reports: Sequence[Report]) -> tuple[Report, str] | None:
-    """Without what any of `reports` flagged or left unchecked. None if that is nothing, or every claim."""
+    """Remove what any of `reports` flagged or left unchecked. None if that is nothing, or every claim."""
     if any(r.verdict == "flag" and not any(claim.flagged for claim in r.claims) for r in reports):
         return None
     doubted = [

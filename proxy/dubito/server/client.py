@@ -17,6 +17,8 @@ _GZIP_OR_ZLIB = 47
 
 
 class Client:
+    """One HTTP request and the way back to its sender."""
+
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope = scope
         self.headers: Headers = scope["headers"]
@@ -27,7 +29,7 @@ class Client:
         self._send = send
 
     @property
-    def target(self) -> str:
+    def route(self) -> str:
         """The path and query, exactly as they were sent."""
         query = self.scope["query_string"]
         return str((self.scope["raw_path"] + (b"?" + query if query else b"")).decode("latin-1"))
@@ -55,7 +57,7 @@ class Client:
         return b"".join(parts)
 
     async def json(self) -> tuple[bytes, Members]:
-        """The body, uncompressed, and the members of the object in it."""
+        """Return the body, uncompressed, and the members of the object in it."""
         data = await self.body()
         if (encoding := header(self.headers, b"content-encoding").lower()) not in (b"", b"identity"):
             compressed = data

@@ -9,16 +9,14 @@ from starlette.types import Message
 from dubito.core.errors import ApiError
 from dubito.core.limits import MAX_REQUEST_BYTES
 from dubito.server.client import JSON, Client
-from dubito.server.visit import RequestContext
-from dubito.upstream.headers import end_to_end, for_rewritten_request
-from dubito.upstream.models import list_models
-from dubito.upstream.transport import Call, Headers, header
-from dubito.upstream.upstream import Upstream, choose
-from dubito.wire.objects import TEXT, MalformedJson, encode, members, read
+from dubito.server.context import RequestContext
+from dubito.upstream.target import model_in_path
+from dubito.upstream.transport import Call, Headers, end_to_end, for_rewritten_request, header
+from dubito.upstream.upstream import Upstream, choose, list_models
+from dubito.wire.objects import TEXT, encode, object_in, read
 from dubito.workers.disconnect import unless_disconnected
 
 _HELD_BYTES = 1024 * 1024
-_MODEL_IN_PATH = re.compile(r"/(?:deployments/([^/]+)|models/(.+))")
 # What may be forwarded under an enforcing policy. Batches, stored replies and unknown routes all may not.
 _PREFIX = r"(?:/v1|/openai|/openai/v1)(?:/deployments/[\w.:@-]+)?"
 _GIVES_NO_ANSWER = re.compile(
@@ -29,29 +27,30 @@ _GIVES_NO_ANSWER = re.compile(
 _MODEL_IN_FORM = re.compile(rb'; name="model"\r\n(?:[^\r\n]+\r\n)*\r\n([^\r\n]{1,256})\r\n')
 
 
-async def forward(visit: RequestContext) -> None:
-    client, upstreams, method = visit.client, visit.services.upstreams, visit.client.scope["method"]
+async def forward(context: RequestContext) -> None:
+    """Pass a request to its upstream, unless it could bring an answer past an enforcing policy."""
+    client, upstreams, method = context.client, context.services.upstreams, context.client.scope["method"]
     route = f"{method} {client.scope['path']}"
-    if not visit.tenant.rulebook.allows(route) and not _GIVES_NO_ANSWER.fullmatch(route):
+    if not context.tenant.policies.allows(route) and not _GIVES_NO_ANSWER.fullmatch(route):
         message = f"{route[:200]} could return an unchecked answer, and is not in the policy's allow_routes."
         raise ApiError(403, "route_not_allowed", message)
-    await visit.count()
+    await context.count_request()
     is_chunked = bool(header(client.headers, b"transfer-encoding"))
     # Uploads are streamed, so that they have no limit. With several upstreams, the body says where they go.
-    if is_chunked or (client.declared_size or 0) > (
-        _HELD_BYTES if len(upstreams) == 1 else MAX_REQUEST_BYTES
-    ):
+    most_held = _HELD_BYTES if len(upstreams) == 1 else MAX_REQUEST_BYTES
+    if is_chunked or (client.declared_size or 0) > most_held:
         return await _forward_upload(client, _upstream_for(upstreams, client, b""))
     body = await client.body()
     if len(upstreams) > 1 and (method, client.scope["path"]) == ("GET", "/v1/models"):
         models = await list_models(upstreams, for_rewritten_request(client.headers))
         return await client.reply(200, [JSON], encode({"object": "list", "data": models}))
     upstream = _upstream_for(upstreams, client, body)
-    call = Call(method, client.target, upstream.headers_for(client.headers), body, is_opaque=True)
+    call = Call(method, client.route, upstream.headers_for(client.headers), body, is_opaque=True)
     return await unless_disconnected(client.receive, relay(client, upstream, call))
 
 
 async def relay(client: Client, upstream: Upstream, call: Call, added_headers: Headers = ()) -> None:
+    """Make a call, and pass its reply to the client as it comes."""
     reply = await upstream.transport.send(call)
     try:
         headers = [*end_to_end(reply.headers), *added_headers]
@@ -66,13 +65,8 @@ async def relay(client: Client, upstream: Upstream, call: Call, added_headers: H
 
 
 def unbuffered(headers: Headers) -> list[tuple[bytes, bytes]]:
-    """By default nginx would collect a stream's events before it passes them on."""
+    """Add the header that keeps nginx from collecting a stream's events before it passes them on."""
     return [*(pair for pair in headers if pair[0] != b"x-accel-buffering"), (b"x-accel-buffering", b"no")]
-
-
-def model_in_path(path: str) -> str | None:
-    match = _MODEL_IN_PATH.search(path)
-    return match and (match[1] or match[2])
 
 
 async def _forward_upload(client: Client, upstream: Upstream) -> None:
@@ -88,7 +82,7 @@ async def _forward_upload(client: Client, upstream: Upstream) -> None:
         return await client.receive()
 
     headers = upstream.headers_for(client.headers)
-    call = Call(client.scope["method"], client.target, headers, parts(), is_opaque=True)
+    call = Call(client.scope["method"], client.route, headers, parts(), is_opaque=True)
     await unless_disconnected(receive_after_upload, relay(client, upstream, call))
 
 
@@ -104,7 +98,4 @@ def _model_in_body(body: bytes) -> str | None:
     if body.startswith(b"--"):
         match = _MODEL_IN_FORM.search(body)
         return match[1].decode(errors="replace") if match else None
-    try:
-        return read(members(body).get("model"), TEXT)
-    except MalformedJson:
-        return None
+    return read((object_in(body) or {}).get("model"), TEXT)

@@ -21,6 +21,7 @@ _KEEP_ALIVE_SECONDS = 75
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Open a listening socket, or raise `SetupError`."""
     try:
         family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.create_server(address, family=family, backlog=_BACKLOG)
@@ -34,6 +35,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a host name or address means this machine alone."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -41,12 +43,13 @@ def is_loopback(host: str) -> bool:
 
 
 def url_of(listener: socket.socket) -> str:
+    """Return the URL that a socket listens at."""
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def allow_many_connections() -> None:
-    """Each request holds several sockets, and the usual soft limit is 1,024."""
+    """Raise the limit on open files. Each request holds several sockets, and the usual limit is 1,024."""
     if sys.platform != "win32":
         import resource
 
@@ -56,7 +59,7 @@ def allow_many_connections() -> None:
 
 
 class Server(uvicorn.Server):
-    """Set `should_exit` to stop it: it takes no new connections, and lets running replies finish."""
+    """uvicorn with Dubito's settings. Set `should_exit` to stop it once running replies have finished."""
 
     def __init__(self, app: ASGIApp, shutdown_seconds: int) -> None:
         config = uvicorn.Config(
@@ -75,7 +78,7 @@ class Server(uvicorn.Server):
         super().__init__(config)
 
     async def serve_until_stopped(self, listener: socket.socket, beside: Coroutine[Any, Any, None]) -> None:
-        """By a signal, or by a failure of `beside`, such as loading a model while probes are answered."""
+        """Serve until a signal comes, or until `beside` fails, such as the loading of a model."""
         loop = asyncio.get_running_loop()
 
         def stop() -> None:

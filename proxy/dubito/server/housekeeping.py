@@ -5,13 +5,13 @@ import ctypes
 import gc
 import sys
 
-from dubito.server.load import Load
+from dubito.server.context import Load
 
 _CHECK_SECONDS = 3
 
 
 async def tidy_when_idle(load: Load) -> None:
-    """Without this, a sidecar would keep the footprint of its busiest moment for good."""
+    """Free memory whenever traffic pauses, or a sidecar would keep the footprint of its busiest moment."""
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
     seen = tidied = load.admitted
     while True:

@@ -1,24 +1,29 @@
-"""`/v1/uncertainty`: score an answer that the caller has, and read a report back."""
+"""The routes under `/v1/uncertainty`: score a given answer, read a report back, and label it."""
 
 import contextlib
 import math
 import time
+from typing import Annotated, TypeVar
 from urllib.parse import parse_qs
 
+import msgspec
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from dubito.core.errors import ApiError, Skipped
-from dubito.core.records import Entry
+from dubito.core.records import ClaimLabel, Entry, Feedback
+from dubito.core.report import Report
 from dubito.core.sources import GivenSamples, Sampler
-from dubito.explain.explainer import explained
+from dubito.core.store import Store
 from dubito.policy.withholding import without_samples
 from dubito.scoring.pipeline import Assessment, Scoring
 from dubito.server.client import JSON, Client
-from dubito.server.ledger import enter
-from dubito.server.report_headers import report_headers
-from dubito.server.visit import RequestContext
+from dubito.server.context import RequestContext
+from dubito.server.delivery import report_headers
+from dubito.server.scored_request import assess, record_report
 from dubito.upstream.budget import has_long_prompt
-from dubito.upstream.reuse import PooledSampler, SamplePool
+from dubito.upstream.exchange import Exchange
+from dubito.upstream.pool import PooledSampler, SamplePool
 from dubito.upstream.upstream import find
 from dubito.wire.api import Output, work_in
 from dubito.wire.chat import CHAT
@@ -31,67 +36,78 @@ _MAX_WAIT_SECONDS = 300
 # What shapes an answer goes into the samples' request. Anything else in the body is the caller's own.
 _FOR_SAMPLES = (
     *("model", "messages", "tools", "tool_choice", "response_format", "reasoning_effort", "stop", "seed"),
-    *(
-        "max_tokens",
-        "max_completion_tokens",
-        "temperature",
-        "cache_salt",
-        "lora_path",
-        "chat_template_kwargs",
-    ),
+    *("max_tokens", "max_completion_tokens", "temperature"),
+    *("cache_salt", "lora_path", "chat_template_kwargs"),
 )
 _OFF = Skipped("not_requested", "the profile is off")
+T = TypeVar("T")
+MAX_DRAWN = 1000
 
 
-async def score_given(visit: RequestContext) -> None:
-    client = visit.client
-    await visit.count()
-    with visit.services.load as shed:
+class Label(Struct, forbid_unknown_fields=True):
+    """A person's verdict on an answer, and perhaps on its claims."""
+
+    correct: bool
+    claims: tuple[ClaimLabel, ...] = ()
+
+
+class _Review(Struct, forbid_unknown_fields=True):
+    count: Annotated[int, Meta(ge=1, le=MAX_DRAWN)] = 20
+
+
+async def score_given(context: RequestContext) -> None:
+    """Serve `POST /v1/uncertainty`: score the answer in the body."""
+    client = context.client
+    await context.count_request()
+    with context.services.load as shed:
         data, body = await client.json()
-        options = visit.take_options(body)
+        options = context.take_options(body)
         given = await offload(work_in(data), lambda: read_given(data))
-        rule = visit.tenant.rulebook.rule_for(given.model)
-        plan = rule.planner.plan(options) if options else rule.plan
+        compiled = context.tenant.policies.for_model(given.model)
+        plan = compiled.planner.plan(options) if options else compiled.plan
         request = CHAT.read_request({name: body[name] for name in _FOR_SAMPLES if name in body}, given.model)
         if given.samples is not None:
             plan, shed = plan.with_samples(len(given.samples)), shed - {"samples"}
-        budget, caller = visit.budget(plan), visit.caller
+        budget, caller = context.budget(plan), context.caller
         draws = given.samples is None and plan.max_samples > 0
         if draws and not given.model:
             raise ApiError(400, "invalid_request", "`model` is needed to draw samples from.", "model")
         if given.samples is not None:  # Such a caller expects no call but for the signals that they name.
             plan = replace(plan, white_box=())
-        exchange = caller.exchange(request, budget) if draws or find(caller.upstreams, given.model) else None
+        is_served = draws or find(caller.upstreams, given.model)
+        exchange = Exchange.of(caller, request, budget) if is_served else None
         sampler: Sampler = GivenSamples(given.samples or (), has_long_prompt(request))
         if exchange:
             exchange.conclude(Output([given.answer], None))
         if exchange and draws:
-            sampler = PooledSampler(SamplePool(exchange, plan, visit.services.samples))
-        access = rule.access(caller, given.model, budget, exchange)
+            sampler = PooledSampler(SamplePool(exchange, plan, context.services.samples))
+        access = compiled.access(caller, given.model, budget, exchange)
         with (
             contextlib.closing(budget),
-            Scoring(rule.engine, request.prompt, plan, sampler, access, shed, caller.id) as scoring,
+            Scoring(compiled.engine, request.prompt, plan, sampler, access, shed, caller.id) as scoring,
         ):
             if plan.profile == "off":
                 assessment = Assessment(scoring.unscored("skipped", _OFF))
             else:
-                assessment = await unless_disconnected(client.receive, scoring.score([given.answer]))
-                assessment = await unless_disconnected(client.receive, explained(scoring, assessment))
+                assessment = await unless_disconnected(client.receive, assess(scoring, [given.answer]))
         report = assessment.report
-        if rule.policy.enforces and given.samples is None:
+        if compiled.policy.enforces and given.samples is None:
             report = without_samples(report)
-        await enter(visit, rule.name, scoring, assessment, report, waited_seconds=time.time() - visit.began)
+        waited = time.time() - context.began
+        await record_report(context, compiled.name, request.prompt, assessment, report, waited)
         await client.reply(200, [JSON, *report_headers(report)], encode(report))
 
 
-async def read_report(visit: RequestContext) -> None:
-    entry = await stored_entry(visit, _wait_seconds(visit.client))
-    await visit.client.reply(200, [JSON], encode(entry.report))
+async def read_report(context: RequestContext) -> None:
+    """Serve `GET /v1/uncertainty/{id}`."""
+    entry = await stored_entry(context, _wait_seconds(context.client))
+    await context.client.reply(200, [JSON], encode(entry.report))
 
 
-async def stored_entry(visit: RequestContext, wait_seconds: float = 0) -> Entry:
-    client = visit.client
-    finding = visit.services.store.get(client.scope["path_params"]["id"], visit.tenant.caller, wait_seconds)
+async def stored_entry(context: RequestContext, wait_seconds: float = 0) -> Entry:
+    """Return the caller's entry that the path names, or raise a 404."""
+    client, store = context.client, context.services.store
+    finding = store.get(client.scope["path_params"]["id"], context.tenant.caller, wait_seconds)
     if (entry := await unless_disconnected(client.receive, finding)) is None:
         message = "There is no such report. It may have expired, or have been made with another API key."
         raise ApiError(404, "report_not_found", message)
@@ -106,3 +122,63 @@ def _wait_seconds(client: Client) -> float:
     if not seconds >= 0:
         raise ApiError(400, "invalid_request", "`wait` must be a number of seconds, 0 or more.", "wait")
     return min(seconds, _MAX_WAIT_SECONDS)
+
+
+async def take_feedback(context: RequestContext) -> None:
+    """Serve `POST /v1/uncertainty/{id}/feedback`."""
+    label = read_body(await context.client.body(), Label)
+    entry = await stored_entry(context)
+    if entry.is_withheld and entry.report.action in ("abstain", "redact", "clarify"):
+        # The caller judges the text that it was served, and a calibration is about the model's.
+        entry = replace(entry, is_drawn=False, seen=None)
+    receipt = await store_label(context.services.store, entry, entry.report, label)
+    await context.client.reply(200, [JSON], receipt)
+
+
+async def draw_for_review(context: RequestContext) -> None:
+    """Serve `POST /v1/uncertainty/review`: draw answers at random to be labelled."""
+    asked = read_body(await context.client.body() or b"{}", _Review)
+    entries = await context.services.store.review(context.tenant.caller, asked.count)
+    await context.client.reply(200, [JSON], encode({"object": "list", "data": [e.report for e in entries]}))
+
+
+async def store_label(store: Store, entry: Entry, report: Report, label: Label) -> bytes:
+    """Store a label and return its receipt. `report` is the one whose claims the labeller saw."""
+    _check(label, report)
+    feedback = Feedback(
+        id=report.id,
+        created=time.time(),
+        policy=entry.policy,
+        correct=label.correct,
+        claims=label.claims,
+        is_drawn=entry.is_drawn,
+        question=entry.question,
+        score=report.score,
+        signals=report.signals,
+        scorer=report.scorer,
+        seen=entry.seen,
+    )
+    await store.add_feedback(entry.caller, feedback)
+    return encode({"id": report.id, "correct": label.correct, "drawn": entry.is_drawn})
+
+
+def read_body(data: bytes, kind: type[T]) -> T:
+    """Decode a JSON body, or raise a 400 that says what is wrong with it."""
+    try:
+        return msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf"), type=kind)
+    except msgspec.ValidationError as error:
+        raise ApiError(400, "invalid_request", f"{str(error).replace('`$.', '`')[:300]}.") from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise ApiError(400, "invalid_json", f"The request body is not valid JSON: {error}.") from None
+
+
+def _check(label: Label, report: Report) -> None:
+    if report.status == "pending":
+        raise ApiError(409, "report_pending", "The answer is still under way. Send the label after it.")
+    spans = {(claim.start, claim.end) for claim in report.claims}
+    for claim in label.claims:
+        if (claim.start, claim.end) not in spans:
+            message = f"The report has no claim from {claim.start} to {claim.end}. Use a claim's offsets."
+            raise ApiError(400, "invalid_request", message, "claims")
+        if label.correct and not claim.correct:
+            raise ApiError(400, "invalid_request", "A correct answer has no wrong claim.", "correct")

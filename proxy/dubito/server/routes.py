@@ -12,13 +12,12 @@ from starlette.types import Receive, Scope, Send
 from dubito.core.errors import ApiError
 from dubito.server import ui
 from dubito.server.client import JSON, Client
-from dubito.server.feedback import draw_for_review, take_feedback
+from dubito.server.context import RequestContext, Services
+from dubito.server.flow import generate
 from dubito.server.forward import forward
-from dubito.server.generate import generate
-from dubito.server.reports import read_report, score_given
-from dubito.server.services import Services
-from dubito.server.visit import RequestContext
+from dubito.server.reports import draw_for_review, read_report, score_given, take_feedback
 from dubito.telemetry.metrics import CONTENT_TYPE
+from dubito.wire.api import Api
 from dubito.wire.chat import CHAT
 from dubito.wire.completions import COMPLETIONS
 from dubito.wire.errors import error_body
@@ -26,8 +25,10 @@ from dubito.wire.responses import RESPONSES
 from dubito.workers.failures import log_failure
 
 Handler = Callable[[Services, Client], Awaitable[None]]
+ErrorBody = Callable[[ApiError], bytes]
 log = logging.getLogger(__name__)
 
+_APIS: tuple[Api, ...] = (CHAT, RESPONSES, COMPLETIONS)
 # OpenAI's, then Azure's three, then Azure's with a base URL that ends in /v1.
 _PREFIXES = ("/v1", "/openai/deployments/{name}", "/openai/v1", "/openai", "/v1/deployments/{name}")
 # An upstream would resolve these, and serve a route outside its API, which its key may not guard.
@@ -36,9 +37,12 @@ _INTERNAL = ApiError(500, "internal_error", "Dubito failed on this request. Its 
 
 
 class Endpoint:
-    def __init__(self, current: Callable[[], Services], handler: Handler) -> None:
+    """The ASGI app of one route. It runs the handler, and turns a failure into an error reply."""
+
+    def __init__(self, current: Callable[[], Services], handler: Handler, errors: ErrorBody) -> None:
         self._current = current
         self._handler = handler
+        self._error_body = errors
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         services, client = self._current(), Client(scope, receive, send)
@@ -48,29 +52,39 @@ class Endpoint:
         except ClientDisconnect:
             pass
         except ApiError as error:
-            await _fail(services, client, error)
+            await self._fail(services, client, error)
         except Exception as error:  # noqa: BLE001 - the last resort, so that no traceback reaches a client
             log_failure("A request", error)
-            await _fail(services, client, _INTERNAL)
+            await self._fail(services, client, _INTERNAL)
+
+    async def _fail(self, services: Services, client: Client, error: ApiError) -> None:
+        services.telemetry.record_error(error.code, client.key)
+        if client.has_reply_begun:  # Returning drops the connection, so half a reply cannot pass for a whole.
+            log.warning("%s", error.message)
+            return
+        headers = [JSON, (b"retry-after", b"1")] if error.status == 503 else [JSON, *error.headers]
+        await client.reply(error.status, headers, self._error_body(error))
 
 
 def create_router(current: Callable[[], Services], only_probes: bool = False) -> Router:
-    def route(path: str, handler: Handler, *methods: str) -> Route:
-        return Route(path, Endpoint(current, handler), methods=list(methods) or None)
+    """Return Dubito's ASGI app. `current` gives the services, which a reload replaces."""
+
+    def route(path: str, handler: Handler, *methods: str, errors: ErrorBody = error_body) -> Route:
+        return Route(path, Endpoint(current, handler, errors), methods=list(methods) or None)
 
     traffic = [
         *(
-            route(prefix + api.path, _keyed(partial(generate, api)), "POST")
+            route(prefix + api.path, _authenticated(partial(generate, api)), "POST", errors=api.error_body)
             for prefix in _PREFIXES
-            for api in (CHAT, RESPONSES, COMPLETIONS)
+            for api in _APIS
         ),
-        route("/v1/uncertainty", _keyed(score_given), "POST"),
-        route("/v1/uncertainty/review", _keyed(draw_for_review), "POST"),
-        route("/v1/uncertainty/{id}", _keyed(read_report), "GET"),
-        route("/v1/uncertainty/{id}/feedback", _keyed(take_feedback), "POST"),
+        route("/v1/uncertainty", _authenticated(score_given), "POST"),
+        route("/v1/uncertainty/review", _authenticated(draw_for_review), "POST"),
+        route("/v1/uncertainty/{id}", _authenticated(read_report), "GET"),
+        route("/v1/uncertainty/{id}/feedback", _authenticated(take_feedback), "POST"),
         route("/v1/uncertainty{rest:path}", _not_found),
-        route("/v1/{rest:path}", _keyed(forward)),
-        route("/openai/{rest:path}", _keyed(forward)),
+        route("/v1/{rest:path}", _authenticated(forward)),
+        route("/openai/{rest:path}", _authenticated(forward)),
         route("/ui", ui.to_page, "GET"),
         route("/ui/", ui.page_file, "GET"),
         route("/ui/{name}", ui.page_file, "GET"),
@@ -85,17 +99,8 @@ def create_router(current: Callable[[], Services], only_probes: bool = False) ->
     return Router(routes, redirect_slashes=False)
 
 
-def _keyed(handler: Callable[[RequestContext], Awaitable[None]]) -> Handler:
+def _authenticated(handler: Callable[[RequestContext], Awaitable[None]]) -> Handler:
     return lambda services, client: handler(RequestContext(services, client))
-
-
-async def _fail(services: Services, client: Client, error: ApiError) -> None:
-    services.telemetry.record_error(error.code, client.key)
-    if client.has_reply_begun:  # Returning now drops the connection, so half a reply cannot pass for a whole.
-        log.warning("%s", error.message)
-        return
-    headers = [JSON, (b"retry-after", b"1")] if error.status == 503 else [JSON, *error.headers]
-    await client.reply(error.status, headers, error_body(error))
 
 
 async def _healthy(services: Services, client: Client) -> None:

@@ -5,10 +5,9 @@ from collections.abc import Awaitable, Callable
 
 from dubito.core.errors import ApiError
 from dubito.core.report import Report
-from dubito.upstream.primary import Attempt
-from dubito.wire.api import BYTES_PER_WORK, Output, Stream
-from dubito.wire.errors import error_object
-from dubito.wire.sse import Event, EventParser
+from dubito.upstream.exchange import PrimaryReply
+from dubito.wire.api import BYTES_PER_WORK, Output, Request
+from dubito.wire.sse import EventParser, ServerSentEvent
 from dubito.workers.failures import log_failure
 from dubito.workers.offload import offload
 
@@ -17,24 +16,28 @@ _TAIL_SECONDS = 0.5
 
 
 def interrupted(message: str) -> ApiError:
-    """A new one each time: an exception that is raised again keeps the frames of every earlier request."""
+    """Return a new 502. An exception that is raised again keeps the frames of every earlier request."""
     return ApiError(502, "upstream_interrupted", message)
 
 
 class StreamRelay:
-    def __init__(self, attempt: Attempt, stream: Stream, send: Callable[[bytes], Awaitable[None]]) -> None:
-        self.stream = stream
+    """Passes an upstream's events to `send` as they come, and collects the answer in them."""
+
+    def __init__(
+        self, request: Request, primary: PrimaryReply, send: Callable[[bytes], Awaitable[None]]
+    ) -> None:
+        self.stream = request.api.stream(request, primary.options)
         self.error = interrupted("The upstream's stream ended before the answer did.")
         """Why it ended, if that was too soon."""
-        self._attempt = attempt
+        self._primary = primary
         self._send = send
         self._parser = EventParser()
         self._size = 0
         self._has_ended = False
 
     async def pass_answer(self) -> None:
-        if self._attempt.received:
-            await self._relay(self._attempt.received)
+        if self._primary.received:
+            await self._relay(self._primary.received)
         while not self._has_ended and not self.stream.is_complete:
             await self._relay(await self._read())
 
@@ -53,22 +56,23 @@ class StreamRelay:
         return await offload(self._size // BYTES_PER_WORK, self.stream.output)
 
     async def pass_end(self, report: Report) -> None:
+        """Send what was held, with the report, or an error if the answer is not whole."""
         stream = self.stream
         await self._send(stream.release(report))
         if not stream.is_complete and not stream.has_failed:
-            await self._send(stream.error_event(error_object(self.error)))
+            await self._send(stream.error_event(self.error))
         while not self._has_ended:
             await self._relay(await self._read())
 
     async def _read(self) -> bytes:
         try:
-            return await self._attempt.reply.read_some()
+            return await self._primary.reply.read_some()
         except ApiError as error:
             self.error = error
             return b""
 
     async def _relay(self, received: bytes) -> bool:
-        """No bytes mean the end. It returns whether the client got any."""
+        """Pass bytes on, where none mean the end, and return whether any data was sent."""
         self._size += len(received)
         self._has_ended = not received
         try:
@@ -82,7 +86,7 @@ class StreamRelay:
         await self._send(relayed)
         return bool(relayed) and any(event.data for event in events)
 
-    def _feed(self, event: Event) -> bytes:
+    def _feed(self, event: ServerSentEvent) -> bytes:
         try:
             return self.stream.feed(event)
         except Exception as error:  # noqa: BLE001 - whatever the event holds, the client must get it

@@ -2,13 +2,57 @@
 
 from functools import cached_property
 
+from msgspec.structs import replace
+
+from dubito.core.errors import ApiError, Unavailable
 from dubito.core.report import Usage
+from dubito.core.sources import Shots
 from dubito.upstream.budget import Budget
-from dubito.upstream.caller import Caller
-from dubito.upstream.consultant import UpstreamAuxiliaryModel
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.probe import UpstreamProbe
-from dubito.upstream.varier import UpstreamVariantSampler
+from dubito.upstream.sampler import UpstreamSampler
+from dubito.upstream.target import Caller
+from dubito.upstream.variants import UpstreamVariantSampler
+from dubito.wire.api import Output
+from dubito.wire.chat import CHAT
+from dubito.wire.objects import encode, raw
+
+
+class UpstreamAuxiliaryModel:
+    """An `AuxiliaryModel` upstream. A call is one greedy sample, so it adapts to the server as they do."""
+
+    def __init__(self, caller: Caller, model: str, budget: Budget, beside: Exchange | None = None) -> None:
+        """`beside` is the client's own call. Azure needs its path's prefix and query, and vLLM its salt."""
+        self._caller = caller
+        self._model = model
+        self._budget = budget
+        self._beside = beside
+
+    async def consult(
+        self, instructions: str, data: object, shots: Shots = (), max_tokens: int | None = None
+    ) -> str:
+        shown = (zip(("user", "assistant"), shot, strict=True) for shot in shots)
+        messages = [
+            {"role": "system", "content": instructions},
+            *({"role": role, "content": encode(said).decode()} for pair in shown for role, said in pair),
+            {"role": "user", "content": encode(data).decode()},
+        ]
+        caller, model, beside = self._caller, self._model, self._beside
+        try:
+            target = beside.target.for_api(CHAT).for_model(model) if beside else caller.target(model, CHAT)
+        except ApiError:
+            raise Unavailable("unsupported", "no upstream serves the model to consult") from None
+        body = {"model": raw(model), "messages": raw(messages)}
+        if beside and beside.upstream is target.upstream and "cache_salt" in beside.request.body:
+            body["cache_salt"] = beside.request.body["cache_salt"]
+        request = CHAT.read_request(body, model)
+        if max_tokens and not target.reasons_on(request):
+            request = replace(request, max_tokens=max_tokens)
+        exchange = Exchange(target, request, self._budget)
+        exchange.conclude(Output((), None))
+        sampler = UpstreamSampler(exchange, temperature=0)
+        await sampler.draw(1)
+        return sampler.samples[0].text.rpartition("</think>")[2]
 
 
 class UpstreamAccess:

@@ -25,6 +25,8 @@ _NOT_INHERITED = frozenset({"extensions", "route", "endpoint", "path_params", "r
 
 
 class AsgiTransport:
+    """A `Transport` that calls an ASGI app, with no socket between."""
+
     is_busy = False
 
     def __init__(self, app: ASGIApp) -> None:
@@ -118,7 +120,7 @@ async def _messages(body: bytes | AsyncIterable[bytes]) -> AsyncIterator[Message
 
 def _scope_of(call: Call) -> Scope:
     clients = CLIENTS_SCOPE.get()
-    path, _, query = call.target.partition("?")
+    path, _, query = call.route.partition("?")
     path = clients.get("root_path", "") + path
     headers = [(b"host", header(clients["headers"], b"host")), *call.headers]
     if isinstance(call.body, bytes):

@@ -1,11 +1,17 @@
-"""The tokens that one request's extra calls may spend."""
+"""The tokens that extra calls may spend: for one request, and for one key in a day."""
 
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+
+from msgspec import Struct
 from msgspec.structs import replace
 
 from dubito.core.errors import Unavailable
 from dubito.core.report import Usage
-from dubito.upstream.account import DailyQuota
-from dubito.wire.api import Request, TokenCount
+from dubito.core.store import Counters, Quota
+from dubito.wire.api import Output, Request, TokenCount, estimate_tokens
 
 # Most answers fit, and most context windows have room for it.
 _USUAL_LENGTH = 1024
@@ -13,17 +19,47 @@ _REASONING_LENGTH = 8192
 # A sample cut shorter than this says too little to be worth its prompt.
 _LEAST_LENGTH = 256
 _TYPICAL_ANSWER = 150
+FREE = TokenCount(0, 0)
+_DAY_SECONDS = 24 * 3600
+
+
+class DailyQuota:
+    """A key's daily allowance of extra tokens. One request charges the day (UTC) on which it began."""
+
+    def __init__(self, counters: Counters, key: str, tokens_per_day: int) -> None:
+        day = int(time.time() // _DAY_SECONDS)
+        self.quota = Quota(f"tokens:{key}:{day}", tokens_per_day, expires=(day + 2) * _DAY_SECONDS)
+        self._counters = counters
+
+    async def take(self, tokens: int) -> int:
+        """As many of `tokens` as are left."""
+        taking = asyncio.ensure_future(self._counters.take(self.quota, tokens))
+        try:
+            return await asyncio.shield(taking)
+        except asyncio.CancelledError:  # The store may have counted them already.
+            taking.add_done_callback(lambda done: None if done.cancelled() else self.give_back(done.result()))
+            raise
+
+    def give_back(self, tokens: int) -> None:
+        if tokens:
+            self._counters.add(self.quota, -tokens)
+
+
+class Bill(Struct):
+    """What a call has cost, as far as is known."""
+
+    cost: TokenCount = FREE
 
 
 class Budget:
-    """Reserved before each call, and settled when the call's real cost is known. Close it at the end."""
+    """The tokens that one request's extra calls may spend. Close it at the end."""
 
-    def __init__(self, tokens: int, account: DailyQuota | None = None) -> None:
+    def __init__(self, tokens: int, daily: DailyQuota | None = None) -> None:
         self._total = self._left = tokens
-        self._account = account
+        self._daily = daily
         self._held = 0
-        """Taken from the account, and not yet reserved for a call."""
-        self._is_account_short = False
+        """Taken from the daily quota, and not yet reserved for a call."""
+        self._is_quota_short = False
         self.usage = Usage()
 
     async def fit(self, count: int, prompt: int, length: int, in_one_call: bool) -> tuple[int, int]:
@@ -36,50 +72,58 @@ class Budget:
         self.close()
         raise self.shortage()
 
-    async def reserve(self, tokens: int) -> None:
-        if await self.secure(tokens) < tokens:
+    @contextlib.asynccontextmanager
+    async def spend(self, most: TokenCount) -> AsyncIterator[Bill]:
+        """Reserve `most` for one call, or raise `Unavailable`. On exit, charge what the bill then says."""
+        reserved, bill = most.prompt + most.completion, Bill()
+        if await self.secure(reserved) < reserved:
             raise self.shortage()
-        self._left -= tokens
-        if self._account:
-            self._held -= tokens
-
-    def settle(self, reserved: int, cost: TokenCount) -> None:
-        unspent = reserved - cost.prompt - cost.completion
-        self._left += unspent
-        if self._account:
-            self._account.give_back(unspent)
-        prompt, completion = (
-            self.usage.prompt_tokens + cost.prompt,
-            self.usage.completion_tokens + cost.completion,
-        )
-        self.usage = Usage(0, self.usage.calls, prompt, completion)
+        self._left -= reserved
+        if self._daily:
+            self._held -= reserved
+        self.count_call()
+        try:
+            yield bill
+        except asyncio.CancelledError:
+            bill.cost = TokenCount(most.prompt, 0)  # The upstream has read the prompt, and bills it.
+            raise
+        finally:
+            cost, usage = bill.cost, self.usage
+            unspent = reserved - cost.prompt - cost.completion
+            self._left += unspent
+            if self._daily:
+                self._daily.give_back(unspent)
+            self.usage = Usage(
+                0, usage.calls, usage.prompt_tokens + cost.prompt, usage.completion_tokens + cost.completion
+            )
 
     def count_call(self) -> None:
         self.usage = replace(self.usage, calls=self.usage.calls + 1)
 
     def close(self) -> None:
-        if self._account:
-            self._account.give_back(self._held)
+        if self._daily:
+            self._daily.give_back(self._held)
             self._held = 0
 
     def shortage(self) -> Unavailable:
-        if self._account and self._is_account_short:
-            limit = self._account.quota.limit
+        if self._daily and self._is_quota_short:
+            limit = self._daily.quota.limit
             return Unavailable("budget", f"more calls would pass this key's extra_tokens_per_day ({limit:,})")
         return Unavailable("budget", f"more calls would pass max_extra_tokens ({self._total:,})")
 
     async def secure(self, tokens: int) -> int:
-        """As many of `tokens` as both the request and its key can spend."""
-        if self._account is None:
+        """Set aside as many of `tokens` as both the request and its key can spend, and return how many."""
+        if self._daily is None:
             return min(tokens, self._left)
         if (lacking := min(tokens, self._left) - self._held) > 0:
-            taken = await self._account.take(lacking)
+            taken = await self._daily.take(lacking)
             self._held += taken
-            self._is_account_short = taken < lacking
+            self._is_quota_short = taken < lacking
         return min(tokens, self._left, self._held)
 
 
 def wanted_length(client_cap: int | None, is_reasoning: bool, answer: TokenCount | None) -> int:
+    """Return the length cap for a sample: room for twice the answer, within the client's cap."""
     length = max(_REASONING_LENGTH if is_reasoning else _USUAL_LENGTH, 2 * answer.completion if answer else 0)
     return min(length, client_cap) if client_cap and client_cap > 0 else length
 
@@ -91,3 +135,12 @@ def has_long_prompt(request: Request) -> bool:
     requests in ten, cost P + 3C + 0.4 (P + 2C). That is more once P is over 3C.
     """
     return (request.prompt_tokens or 0) > 3 * min(request.max_tokens or _TYPICAL_ANSWER, _TYPICAL_ANSWER)
+
+
+def cost_of(output: Output, estimated_prompt: int) -> TokenCount:
+    """Return the tokens that an output took, estimated where its usage does not say."""
+    if output.tokens is None:
+        return TokenCount(estimated_prompt, estimate_tokens(*(g.text for g in output.generations)))
+    # llama.cpp's usage counts only the first choice.
+    listed = sum(len(g.tokens) for g in output.generations if isinstance(g.tokens, tuple))
+    return TokenCount(output.tokens.prompt, max(output.tokens.completion, listed))

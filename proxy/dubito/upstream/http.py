@@ -1,13 +1,15 @@
 """The transport for anything that speaks HTTP: a remote server, or a worker process."""
 
 import os
+import re
 import urllib.request
 from collections.abc import Callable
+from urllib.parse import parse_qsl, urlsplit
 
 import aiohttp
+from yarl import URL
 
 from dubito.core.errors import ApiError
-from dubito.upstream.address import Address
 from dubito.upstream.transport import Call, Headers
 from dubito.workers.process import Worker
 
@@ -18,46 +20,29 @@ _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 # vLLM drops an idle connection after five seconds. Reusing one just then would fail a good request.
 _IDLE_SECONDS = 4
 _MAX_HEADER_BYTES = 64 * 1024
+_AZURE_TAIL = re.compile(r"(/openai)?(/v1|/deployments/[^/]+)?$")
 
 
-class HttpTransport:
-    def __init__(self, address: Address) -> None:
-        self._address = address
-        self._proxy = _proxy_for(address)
-        self._pools = _Pools(f"The upstream at {address.origin}")
+class Address:
+    """A base URL as SDKs take it."""
 
-    @property
-    def is_busy(self) -> bool:
-        return self._pools.is_busy
+    def __init__(self, base_url: str) -> None:
+        parts = urlsplit(str(URL(base_url)))
+        self.host = parts.hostname or ""
+        self.origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        self._base = self.origin + parts.path.rstrip("/")
+        self._azure_root = self.origin + _AZURE_TAIL.sub("", parts.path.rstrip("/"), count=1)
+        self._query = parts.query
 
-    async def send(self, call: Call) -> "HttpReply":
-        return await self._pools.send(call, self._address, self._proxy)
-
-    async def start(self) -> None:
-        """Nothing to do: Dubito makes no call until a client does."""
-
-    async def close(self) -> None:
-        await self._pools.close()
-
-
-class WorkerTransport:
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
-        self._pools = _Pools(worker.name)
-
-    @property
-    def is_busy(self) -> bool:
-        return self._pools.is_busy
-
-    async def send(self, call: Call) -> "HttpReply":
-        return await self._pools.send(call, Address(await self._worker.url()), None)
-
-    async def start(self) -> None:
-        await self._worker.start()
-
-    async def close(self) -> None:
-        await self._pools.close()
-        await self._worker.close()
+    def url_of(self, route: str) -> URL:
+        """Return a route's URL. Azure's clients send the path from `/openai` on, and others from `/v1`."""
+        url = self._base + route[3:] if route.startswith("/v1") else self._azure_root + route
+        if self._query:
+            given = dict(parse_qsl(route.partition("?")[2]))
+            for pair in self._query.split("&"):
+                if pair.partition("=")[0] not in given:
+                    url += ("&" if "?" in url else "?") + pair
+        return URL(url, encoded=True)
 
 
 class HttpReply:
@@ -81,7 +66,7 @@ class HttpReply:
             self._on_close = None
 
 
-class _Pools:
+class _PooledTransport:
     """Clients' calls and extra calls use separate connections, so that samples cannot starve answers."""
 
     def __init__(self, name: str) -> None:
@@ -93,7 +78,7 @@ class _Pools:
     def is_busy(self) -> bool:
         return self._extra_calls >= EXTRA_CONNECTIONS
 
-    async def send(self, call: Call, address: Address, proxy: str | None) -> HttpReply:
+    async def _send(self, call: Call, address: Address, proxy: str | None) -> HttpReply:
         if (session := self._sessions.get(call.is_extra)) is None:
             session = self._sessions[call.is_extra] = _session(EXTRA_CONNECTIONS if call.is_extra else 0)
         self._extra_calls += call.is_extra
@@ -101,7 +86,7 @@ class _Pools:
         try:
             response = await session.request(
                 call.method,
-                address.url_of(call.target),
+                address.url_of(call.route),
                 headers=[(name.decode("latin-1"), _header_text(value)) for name, value in call.headers],
                 data=call.body or None,
                 proxy=proxy,
@@ -122,6 +107,39 @@ class _Pools:
 
     def _end_extra_call(self) -> None:
         self._extra_calls -= 1
+
+
+class HttpTransport(_PooledTransport):
+    """A `Transport` to a remote server."""
+
+    def __init__(self, address: Address) -> None:
+        super().__init__(f"The upstream at {address.origin}")
+        self._address = address
+        self._proxy = _proxy_for(address)
+
+    async def send(self, call: Call) -> HttpReply:
+        return await self._send(call, self._address, self._proxy)
+
+    async def start(self) -> None:
+        """Nothing to do: Dubito makes no call until a client does."""
+
+
+class WorkerTransport(_PooledTransport):
+    """A `Transport` to a child process, whose address changes when it restarts."""
+
+    def __init__(self, worker: Worker) -> None:
+        super().__init__(worker.name)
+        self._worker = worker
+
+    async def send(self, call: Call) -> HttpReply:
+        return await self._send(call, Address(await self._worker.url()), None)
+
+    async def start(self) -> None:
+        await self._worker.start()
+
+    async def close(self) -> None:
+        await super().close()
+        await self._worker.close()
 
 
 def _session(limit: int) -> aiohttp.ClientSession:
@@ -158,7 +176,6 @@ def _what_happened(error: Exception) -> str:
     if isinstance(error, TimeoutError):
         return "is unreachable: connecting timed out"
     if isinstance(error, aiohttp.ClientConnectorError):
-        return (
-            f"is unreachable: {os.strerror(error.errno).lower() if error.errno else 'it refused to connect'}"
-        )
+        cause = os.strerror(error.errno).lower() if error.errno else "it refused to connect"
+        return f"is unreachable: {cause}"
     return "closed the connection without a valid reply"

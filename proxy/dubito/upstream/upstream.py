@@ -1,25 +1,135 @@
-"""One configured upstream, and what Dubito has come to know about it."""
+"""The configured upstreams: which serves a model, and what Dubito has come to know about each."""
 
+import asyncio
+import contextlib
 import math
 import re
-from collections.abc import Sequence
+import time
+from collections.abc import AsyncIterator, Callable, Hashable, Sequence
 from fnmatch import fnmatchcase
+from typing import Generic, TypeVar
 
 from dubito.core.backend import GENERIC, Backend
-from dubito.core.errors import ApiError
-from dubito.upstream.headers import end_to_end, with_credential
-from dubito.upstream.lessons import LESSON_SECONDS, UnsupportedFields
-from dubito.upstream.memory import TTLCache
-from dubito.upstream.throttle import Throttle
-from dubito.upstream.transport import Headers, Transport, header
+from dubito.core.errors import ApiError, Unavailable
+from dubito.upstream.transport import (
+    Call,
+    Headers,
+    Transport,
+    end_to_end,
+    header,
+    read_all,
+    without_credential,
+)
+from dubito.wire.api import Request
+from dubito.wire.objects import TEXT, MalformedJson, Members, each_members, members, read
 
 _PAUSE_SECONDS = 2.0
 _MAX_PAUSE_SECONDS = 60.0
 # Signatures are in a reply's outer fields, which come before or after its long ones.
 _OUTER_BYTES = 1024
+KNOWN_SECONDS = 600
+_FAILURES_IN_A_ROW = 3
+GUESSED_SECONDS = 60
+_NOTHING: frozenset[str] = frozenset()
+# No server's support for logprobs, `n` or seeds turns on whether a request has these.
+_EVERYDAY_FIELDS = frozenset(
+    (
+        *("stream", "stream_options", "user", "safety_identifier", "prompt_cache_key", "metadata", "store"),
+        *("temperature", "top_p", "seed", "stop", "max_tokens", "max_completion_tokens", "max_output_tokens"),
+    )
+)
+V = TypeVar("V")
+_CAPACITY = 10_000
+# Prompt logprobs have crashed servers. With a vocabulary of 150,000, those of this many tokens take 1.2 GB.
+MAX_TOKENS = 2048
+MAX_CALLS = 2
+_WAITING_PER_CALL = 8
+_LISTING_SECONDS = 10
+
+
+class TTLCache(Generic[V]):
+    """A small table whose entries expire, as servers get upgraded. The oldest make room for new ones."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._entries: dict[int, tuple[float, V]] = {}
+
+    def get(self, key: Hashable) -> V | None:
+        entry = self._entries.get(hash(key)) if self._entries else None
+        return entry[1] if entry and entry[0] > self._clock() else None
+
+    def put(self, key: Hashable, value: V, seconds: float) -> None:
+        self.forget(key)
+        if len(self._entries) >= _CAPACITY:
+            del self._entries[next(iter(self._entries))]
+        self._entries[hash(key)] = self._clock() + seconds, value  # The hash, as a key can be of any size.
+
+    def forget(self, key: Hashable) -> None:
+        self._entries.pop(hash(key), None)
+
+
+class UnsupportedFields:
+    """The request fields that an upstream has refused, so that one failed call is the whole price.
+
+    A field is learned only when a call succeeds without it. That holds for everyone only if the server named
+    the field and did not blame the key. Otherwise it holds for that caller alone, so that nobody's odd
+    request or restricted key can switch scoring off for others.
+    """
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._refused: TTLCache[frozenset[str]] = TTLCache(clock)
+        self._failures: TTLCache[int] = TTLCache(clock)
+
+    def refused(self, shape: Hashable, caller: str) -> frozenset[str]:
+        return (self._refused.get((shape, None)) or _NOTHING) | (
+            self._refused.get((shape, caller)) or _NOTHING
+        )
+
+    def learn(self, shape: Hashable, caller: str | None, field: str, seconds: float = KNOWN_SECONDS) -> None:
+        known = self._refused.get((shape, caller)) or _NOTHING
+        self._refused.put((shape, caller), known | {field}, seconds)
+
+    def record_failure(self, shape: Hashable, caller: str, field: str) -> None:
+        """Note a bare 500 that leaving the field out cured. One may be chance; several in a row are not."""
+        failures = (self._failures.get((shape, caller)) or 0) + 1
+        self._failures.put((shape, caller), failures, KNOWN_SECONDS)
+        if failures >= _FAILURES_IN_A_ROW:
+            self.learn(shape, caller, field, GUESSED_SECONDS)
+
+    def record_success(self, shape: Hashable, caller: str) -> None:
+        self._failures.forget((shape, caller))
+
+
+class Throttle:
+    """Bounds the length and the number of one upstream's calls that read given text."""
+
+    def __init__(self, max_tokens: int = MAX_TOKENS, max_calls: int = MAX_CALLS) -> None:
+        self._max_tokens = max_tokens
+        self._turns = asyncio.Semaphore(max_calls)
+        self._places = max_calls * (1 + _WAITING_PER_CALL)
+
+    @property
+    def is_full(self) -> bool:
+        return self._turns.locked()
+
+    @contextlib.asynccontextmanager
+    async def turn(self, tokens: int) -> AsyncIterator[None]:
+        if tokens > self._max_tokens:
+            message = f"prompt and text are over max_forced_tokens ({self._max_tokens:,})"
+            raise Unavailable("too_long", message)
+        if not self._places:  # A longer queue would hold every reply until its deadline.
+            raise Unavailable("overloaded", "too many calls wait for max_forced_calls, so this one was shed")
+        self._places -= 1
+        try:
+            async with self._turns:
+                yield
+        finally:
+            self._places += 1
 
 
 class Upstream:
+    """A server that generates answers: how to reach it, and what its replies have shown of it."""
+
     def __init__(
         self,
         name: str,
@@ -42,10 +152,10 @@ class Upstream:
         """It may hold a secret."""
         self.transport = transport
         self.models = models
-        self.lessons = UnsupportedFields()
+        self.unsupported = UnsupportedFields()
         self.throttle = throttle or Throttle()
         self.copy = copy
-        self.findings: TTLCache[object] = TTLCache()
+        self.probe_results: TTLCache[object] = TTLCache()
         """What white-box calls have shown of the server."""
         self._credential = credential
         self._backend = backend
@@ -55,8 +165,9 @@ class Upstream:
         self._paused: TTLCache[bool] = TTLCache()
 
     def headers_for(self, client_headers: Headers) -> Headers:
+        """Return a client's headers as this upstream gets them: with its own credential, if it has one."""
         headers = end_to_end(client_headers)
-        return with_credential(headers, self._credential) if self._credential else headers
+        return [*without_credential(headers), self._credential] if self._credential else headers
 
     def backend_of(self, model: str) -> Backend:
         return self._backend or self._recognised.get(model) or GENERIC
@@ -66,42 +177,74 @@ class Upstream:
         return bool(self._backend or self._recognised.get(model))
 
     def recognise(self, model: str, headers: Headers, body: bytes) -> Backend:
-        """By model, because a gateway can have a different server behind each."""
+        """Tell the kind of server from a reply. A gateway can have another behind each model."""
         if self._backend is None and not self._is_fresh.get(model):
             seen = b"\n".join([*map(b": ".join, headers), body[:_OUTER_BYTES], body[-_OUTER_BYTES:]])
             found = next((backend for signature, backend in self._signatures if signature.search(seen)), None)
             # A stream's first event may lack the signature, so not finding one is soon tried again.
-            self._is_fresh.put(model, True, LESSON_SECONDS if found else 1)
+            self._is_fresh.put(model, True, KNOWN_SECONDS if found else 1)
             # It holds until a reply says otherwise, so that it never lapses in the middle of a request.
             self._recognised.put(model, found or GENERIC, math.inf if found else 1)
         return self.backend_of(model)
 
     def pause_samples(self, model: str, caller: str, headers: Headers) -> None:
-        """After a 429, what is left of a rate limit goes to the clients' own calls."""
+        """Pause extra calls after a 429, so that what is left of a rate limit goes to clients' calls."""
         try:
             seconds = min(_MAX_PAUSE_SECONDS, float(header(headers, b"retry-after")))
         except ValueError:
             seconds = _PAUSE_SECONDS
-        self._paused.put(self._account(model, caller), True, seconds)
+        self._paused.put(self._rate_limit_key(model, caller), True, seconds)
 
     def are_samples_paused(self, model: str, caller: str) -> bool:
-        return bool(self._paused.get(self._account(model, caller)))
+        return bool(self._paused.get(self._rate_limit_key(model, caller)))
 
-    def _account(self, model: str, caller: str) -> tuple[str, str]:
+    def _rate_limit_key(self, model: str, caller: str) -> tuple[str, str]:
         return model, "" if self._credential else caller
 
 
 def matches(patterns: Sequence[str], model: str) -> bool:
+    """Whether a model's name matches any of the glob patterns."""
     return any(fnmatchcase(model, pattern) for pattern in patterns)
 
 
 def find(upstreams: Sequence[Upstream], model: str) -> Upstream | None:
+    """Return the first upstream that serves a model, if any does."""
     return next((upstream for upstream in upstreams if matches(upstream.models, model)), None)
 
 
 def choose(upstreams: Sequence[Upstream], model: str) -> Upstream:
+    """Return the first upstream that serves a model, or raise a 404."""
     if upstream := find(upstreams, model):
         return upstream
     patterns = ", ".join(pattern for upstream in upstreams for pattern in upstream.models)
     message = f"No upstream serves the model {model[:200]!r}. Dubito is set up for: {patterns}."
     raise ApiError(404, "model_not_found", message, "model")
+
+
+def shape_of(request: Request) -> Hashable:
+    """Return the key under which refusals are kept. Servers refuse combinations, like logprobs with tools."""
+    effort = request.body.get("reasoning_effort") or request.body.get("reasoning") or b""
+    fields = frozenset(request.body) - _EVERYDAY_FIELDS
+    return request.prompt.model, request.api.path, fields, bytes(effort), request.max_tokens == 1
+
+
+async def list_models(upstreams: Sequence[Upstream], client_headers: Headers) -> list[Members]:
+    """List each model from the upstream that its requests go to. An upstream that is down lists none."""
+    lists = await asyncio.gather(*(models_of(upstream, client_headers) for upstream in upstreams))
+    return [
+        model
+        for upstream, models in zip(upstreams, lists, strict=True)
+        for name, model in models.items()
+        if find(upstreams, name) is upstream
+    ]
+
+
+async def models_of(upstream: Upstream, client_headers: Headers) -> dict[str, Members]:
+    """Return the models that one upstream lists, by name."""
+    try:
+        async with asyncio.timeout(_LISTING_SECONDS):
+            call = Call("GET", "/v1/models", upstream.headers_for(client_headers), b"")
+            listed = each_members(members(await read_all(await upstream.transport.send(call))).get("data"))
+    except (ApiError, MalformedJson, TimeoutError):
+        return {}
+    return {name: model for model in listed if (name := read(model.get("id"), TEXT))}

@@ -1,1 +1,1 @@
-"""The shapes of OpenAI's protocols, read and written without any I/O."""
+"""The protocols that clients and upstreams speak, read and written without any I/O."""

@@ -1,4 +1,4 @@
-"""What the three generating APIs have in common, and the interface over their differences."""
+"""The `Api` interface that each protocol implements, and what the protocols have in common."""
 
 import hashlib
 from collections.abc import Sequence
@@ -6,11 +6,13 @@ from typing import Any, Protocol
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
+from msgspec.structs import replace
 
-from dubito.core.generation import Generation, Prompt
+from dubito.core.errors import ApiError, Unavailable
+from dubito.core.generation import Generation, Messages, Prompt
 from dubito.core.report import Report
-from dubito.wire.objects import INTEGER, NUMBER, Members, read
-from dubito.wire.sse import Event
+from dubito.wire.objects import INTEGER, NUMBER, TEXT, Members, raw, read
+from dubito.wire.sse import ServerSentEvent
 
 BYTES_PER_WORK = 25
 # A cautious rate: English runs at about four bytes a token, Chinese at three.
@@ -32,8 +34,28 @@ class Request(Struct, frozen=True):
     side_effect: str | None = None
     """The name of what makes a second call more than a second opinion."""
     is_batch: bool = False
-    is_plain_text: bool = True
-    """On the Responses API: whether its turns are all that the model reads."""
+    reasoning_effort: str | None = None
+    why_not_varied: str | None = None
+    """Why it cannot be sent with other messages, if it cannot."""
+
+    def for_model(self, model: str) -> "Request":
+        """Return the same request, for another model."""
+        return replace(
+            self, body={**self.body, "model": raw(model)}, prompt=replace(self.prompt, model=model)
+        )
+
+    def with_messages(self, messages: Messages) -> "Request":
+        """Return the same request with other messages, perhaps in another API, or raise `Unavailable`."""
+        if self.why_not_varied:
+            raise Unavailable("unsupported", self.why_not_varied)
+        return self.api.with_messages(self, messages)
+
+    def require_repeatable(self) -> None:
+        """Raise `Unavailable` if a second call would do more than give a second opinion."""
+        if self.side_effect:
+            raise Unavailable("side_effects", f"a request with {self.side_effect} is never sent twice")
+        if self.is_batch:
+            raise Unavailable("unsupported", "a batch of prompts is not sampled")
 
     @property
     def is_filtered(self) -> bool:
@@ -46,6 +68,8 @@ class Request(Struct, frozen=True):
 
 
 class TokenCount(Struct, frozen=True):
+    """The tokens that a call took, or may take."""
+
     prompt: int
     completion: int
 
@@ -58,8 +82,12 @@ class Output(Struct, frozen=True):
     envelope: Members = {}
     """The reply's outer object, or a stream's last chunk with its usage."""
 
+    def kept(self, names: Sequence[str]) -> dict[str, Any]:
+        """Return these members of the envelope."""
+        return {name: self.envelope[name] for name in names if name in self.envelope}
 
-class Reading(Struct, frozen=True):
+
+class ReadOptions(Struct, frozen=True):
     """How to read a reply."""
 
     filtered: bool = False
@@ -80,34 +108,57 @@ class Stream(Protocol):
     def has_failed(self) -> bool:
         """Whether the upstream reported an error."""
 
-    def feed(self, event: Event) -> bytes:
-        """What to send the client now."""
+    def feed(self, event: ServerSentEvent) -> bytes:
+        """Take in an event, and return what to send the client now."""
 
     def output(self) -> Output: ...
 
     def release(self, report: Report) -> bytes:
-        """What was held, now carrying the report. Nothing is held after this."""
+        """Return what was held, now carrying the report. Nothing is held after this."""
 
-    def error_event(self, error: dict[str, str | None]) -> bytes: ...
+    def error_event(self, error: ApiError) -> bytes: ...
 
 
 class Api(Protocol):
+    """A protocol for generating text. No code outside its module asks which protocol it has."""
+
     path: str
-    length_field: str
+    answer_field: str
+    """The member that tells a reply from an error."""
     lacks: frozenset[str]
     """Fields that samples would use, had this API got them."""
+    takes_messages: bool
+    """Whether the server puts the prompt into a chat template."""
+    stores_replies: bool
+    """Whether the server keeps a reply unless it is told not to."""
 
     def read_request(self, body: Members, model: str) -> Request: ...
 
-    def logprob_fields(self, body: Members, top: int, as_count: bool) -> Members:
-        """The members that ask for logprobs. `as_count` is for servers that take a number, not a flag."""
+    def with_messages(self, request: Request, messages: Messages) -> Request: ...
 
     def asks_for_logprobs(self, body: Members) -> bool: ...
 
-    def read_reply(self, body: Members, reading: Reading) -> tuple[Members, Output]:
-        """The body for the client, and the answer in it."""
+    def logprob_fields(self, body: Members, top: int, as_count: bool) -> Members:
+        """Return the members that ask for logprobs. `as_count` is for servers that take a number."""
 
-    def stream(self, request: Request, reading: Reading) -> Stream: ...
+    def length_field(self, body: Members, preferred: str | None, is_refused: bool = False) -> str:
+        """Name the cap on an answer's length: the server's `preferred` one, or another if that is refused."""
+
+    def read_reply(self, body: Members, options: ReadOptions) -> tuple[Members, Output]:
+        """Return the body for the client, and the answer in it."""
+
+    def stream(self, request: Request, options: ReadOptions) -> Stream: ...
+
+    def rewrite(
+        self, request: Request, output: Output, texts: Sequence[str], report: Report, as_stream: bool
+    ) -> bytes:
+        """Return a reply whose choices say `texts` in place of `output`.
+
+        Build it afresh from fields that are known to be harmless, since reasoning, logprobs, token ids and
+        whatever else a server adds would give the first text away.
+        """
+
+    def error_body(self, error: ApiError, report: Report | None = None) -> bytes: ...
 
 
 class _Usage(Struct):
@@ -117,17 +168,30 @@ class _Usage(Struct):
     output_tokens: int | None = None
 
 
-_USAGE = Decoder(_Usage)
+class _Reasoning(Struct):
+    effort: str | None = None
+
+
+_USAGE, _REASONING = Decoder(_Usage), Decoder(_Reasoning)
+
+
+def read_effort(body: Members) -> str | None:
+    """Return the reasoning effort that a request asks for, in either of OpenAI's spellings."""
+    return (
+        read(body.get("reasoning_effort"), TEXT)
+        or (read(body.get("reasoning"), _REASONING) or _Reasoning()).effort
+    )
 
 
 def read_token_count(data: Raw | None) -> TokenCount | None:
+    """Read a reply's `usage`."""
     usage = read(data, _USAGE) or _Usage()
     prompt = usage.prompt_tokens or usage.input_tokens
     return TokenCount(prompt, usage.completion_tokens or usage.output_tokens or 0) if prompt else None
 
 
 def read_content(content: Any) -> tuple[str, int]:
-    """The text of a message's content, and how many other parts (images, audio, files) it has."""
+    """Return the text of a message's content, and how many other parts (images, audio, files) it has."""
     if not isinstance(content, list):
         return content if isinstance(content, str) else "", 0
     texts = [part["text"] for part in content if isinstance(part, dict) and isinstance(part.get("text"), str)]
@@ -135,18 +199,21 @@ def read_content(content: Any) -> tuple[str, int]:
 
 
 def attached_in(messages: Raw | None, count: int) -> str:
+    """Return a digest of messages that have `count` attachments, or nothing if they have none."""
     return hashlib.sha256(messages).hexdigest() if messages and count else ""
 
 
 def estimate_tokens(*texts: str, other_bytes: int = 0, attachments: int = 0) -> int:
+    """Estimate a prompt's tokens, erring on the high side."""
     size = other_bytes + sum(len(text) if text.isascii() else len(text.encode()) for text in texts)
     return -(-size // _BYTES_PER_TOKEN) + 4 * len(texts) + _TOKENS_PER_ATTACHMENT * attachments
 
 
 def work_in(data: bytes) -> int:
-    """The work of reading this JSON, in the characters of text that `offload` counts."""
+    """Return the work of reading this JSON, in the characters of text that `offload` counts."""
     return len(data) // BYTES_PER_WORK
 
 
 def size_of(body: Members, *names: str) -> int:
+    """Return the bytes that these members take."""
     return sum(len(body[name]) for name in names if name in body)

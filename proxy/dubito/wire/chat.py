@@ -1,46 +1,49 @@
-"""`/chat/completions`."""
+"""OpenAI's Chat Completions protocol."""
 
 from typing import Any
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from dubito.core.generation import Prompt, Turn
-from dubito.wire import choices
-from dubito.wire.api import (
-    Output,
-    Reading,
-    Request,
-    Stream,
-    attached_in,
-    estimate_tokens,
-    read_content,
-    size_of,
+from dubito.core.generation import Message, Messages, Prompt, Turn
+from dubito.wire.api import Request, attached_in, estimate_tokens, read_content, read_effort, size_of
+from dubito.wire.choices import ChoicesApi
+from dubito.wire.objects import (
+    ANYTHING,
+    FLAG,
+    INTEGER,
+    NULL,
+    NUMBER,
+    TRUE,
+    Members,
+    each_members,
+    first_set,
+    is_set,
+    raw,
+    read,
 )
-from dubito.wire.choice_stream import ChoiceStream
-from dubito.wire.enums import enum_in
-from dubito.wire.objects import FLAG, INTEGER, NULL, NUMBER, TRUE, Members, first_set, is_set, raw, read
-from dubito.wire.tools import Format, hosted_tool, schemas_in
+from dubito.wire.schemas import Format, enum_in, hosted_tool, schemas_in
 
 # Each makes the server search or act on its own.
 _SIDE_EFFECTS = ("web_search_options", "plugins", "mcp_servers", "background", "conversation")
 _GRAMMARS = ("structured_outputs", "guided_json", "json_schema")
 
 
-class _Message(Struct):
+class _InputMessage(Struct):
     role: str = ""
     content: Any = None
     tool_calls: Raw = NULL
 
 
-_MESSAGES = Decoder(list[_Message])
+_MESSAGES = Decoder(list[_InputMessage])
 _FORMAT = Decoder(Format)
 
 
-class Chat:
+class Chat(ChoicesApi):
+    """The `Api` of `/chat/completions`."""
+
     path = "/chat/completions"
-    length_field = "max_tokens"
-    lacks: frozenset[str] = frozenset()
+    takes_messages = True
 
     def read_request(self, body: Members, model: str) -> Request:
         messages = read(body.get("messages"), _MESSAGES) or []
@@ -66,6 +69,7 @@ class Chat:
             max_tokens=read(body.get("max_completion_tokens"), INTEGER)
             or read(body.get("max_tokens"), INTEGER),
             side_effect=first_set(body, _SIDE_EFFECTS) or hosted_tool(body),
+            reasoning_effort=read_effort(body),
         )
 
     def asks_for_logprobs(self, body: Members) -> bool:
@@ -74,11 +78,30 @@ class Chat:
     def logprob_fields(self, body: Members, top: int, as_count: bool) -> Members:
         return {"logprobs": raw(top)} if as_count else {"logprobs": TRUE, "top_logprobs": raw(top)}
 
-    def read_reply(self, body: Members, reading: Reading) -> tuple[Members, Output]:
-        return choices.read_reply(body, reading)
+    def length_field(self, body: Members, preferred: str | None, is_refused: bool = False) -> str:
+        older, newer = "max_tokens", "max_completion_tokens"
+        usual = preferred or (newer if newer in body else older)
+        return (older if usual == newer else newer) if is_refused else usual
 
-    def stream(self, request: Request, reading: Reading) -> Stream:
-        return ChoiceStream(request.choices, reading)
+    def with_messages(self, request: Request, messages: Messages) -> Request:
+        given = each_members(request.body.get("messages"))
+        written = [_written(message, given, request.prompt.turns) for message in messages]
+        return self.read_request({**request.body, "messages": raw(written)}, request.prompt.model)
 
 
 CHAT = Chat()
+
+
+def _written(message: Message, given: list[Members], turns: tuple[Turn, ...]) -> Members:
+    if message.stands_for is None:
+        return {"role": raw(message.role), "content": raw(message.text)}
+    own = given[message.stands_for]
+    if message.text == turns[message.stands_for].text:
+        return own
+    return {**own, "content": _with_text(own.get("content"), message.text)}
+
+
+def _with_text(content: Raw | None, text: str) -> Raw:
+    parts: Any = read(content, ANYTHING)
+    others = [p for p in parts if isinstance(p, dict) and "text" not in p] if isinstance(parts, list) else []
+    return raw([*others, {"type": "text", "text": text}] if others else text)

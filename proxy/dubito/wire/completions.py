@@ -1,18 +1,18 @@
-"""The legacy `/completions`."""
+"""OpenAI's legacy Completions protocol."""
 
-from dubito.core.generation import Prompt, Turn
-from dubito.wire import choices
-from dubito.wire.api import Output, Reading, Request, Stream, estimate_tokens
-from dubito.wire.choice_stream import ChoiceStream
+from dubito.core.generation import Messages, Prompt, Turn
+from dubito.wire.api import Request, estimate_tokens, read_effort
+from dubito.wire.choices import ChoicesApi
 from dubito.wire.objects import ANYTHING, FLAG, INTEGER, NUMBER, Members, is_set, raw, read
 
 _DEFAULT_MAX_TOKENS = 16
 
 
-class Completions:
+class Completions(ChoicesApi):
+    """The `Api` of `/completions`."""
+
     path = "/completions"
-    length_field = "max_tokens"
-    lacks: frozenset[str] = frozenset()
+    takes_messages = False
 
     def read_request(self, body: Members, model: str) -> Request:
         # A prompt is a string or a list of token ids, or a list of either.
@@ -28,6 +28,8 @@ class Completions:
             prompt_tokens=len(prompts[0]) if isinstance(prompts[0], list) else estimate_tokens(text),
             max_tokens=read(body.get("max_tokens"), INTEGER) or _DEFAULT_MAX_TOKENS,
             is_batch=len(prompts) > 1,
+            reasoning_effort=read_effort(body),
+            why_not_varied=None if text else "the prompt is a batch or a list of token ids",
         )
 
     def asks_for_logprobs(self, body: Members) -> bool:
@@ -36,11 +38,13 @@ class Completions:
     def logprob_fields(self, body: Members, top: int, as_count: bool) -> Members:
         return {"logprobs": raw(top)}
 
-    def read_reply(self, body: Members, reading: Reading) -> tuple[Members, Output]:
-        return choices.read_reply(body, reading)
+    def length_field(self, body: Members, preferred: str | None, is_refused: bool = False) -> str:
+        return "max_tokens"
 
-    def stream(self, request: Request, reading: Reading) -> Stream:
-        return ChoiceStream(request.choices, reading)
+    def with_messages(self, request: Request, messages: Messages) -> Request:
+        """Join the messages into one prompt, since the model may have no chat template."""
+        text = "\n\n".join(message.text for message in messages) + "\n" * (len(messages) > 1)
+        return self.read_request({**request.body, "prompt": raw(text)}, request.prompt.model)
 
 
 COMPLETIONS = Completions()

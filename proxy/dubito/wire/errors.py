@@ -1,26 +1,17 @@
-"""OpenAI's error shape, and what other servers make of it."""
-
-import re
+"""OpenAI's error shape."""
 
 import msgspec
 
 from dubito.core.errors import ApiError
-
-# Servers wrap a complaint in objects, arrays or nothing at all. Its words are what they have in common.
-_WORD = re.compile(rb"[A-Za-z_]+")
-_READ_BYTES = 4096
+from dubito.core.report import Report
 
 
 def error_object(error: ApiError) -> dict[str, str | None]:
+    """Return the object that goes under `error`."""
     kind = "invalid_request_error" if error.status < 500 else "server_error"
     return {"message": error.message, "type": kind, "param": error.param, "code": error.code}
 
 
-def error_body(error: ApiError) -> bytes:
-    return msgspec.json.encode({"error": error_object(error)})
-
-
-def complaint_words(body: bytes) -> frozenset[str]:
-    """The words of an error reply, to look for the names of request fields in."""
-    text = body[:_READ_BYTES].replace(b"\\n", b" ")
-    return frozenset(word.decode().lower() for word in _WORD.findall(text))
+def error_body(error: ApiError, report: Report | None = None) -> bytes:
+    """Return the body of an error reply, with the report if an answer was withheld."""
+    return msgspec.json.encode({"error": error_object(error), **({"uncertainty": report} if report else {})})

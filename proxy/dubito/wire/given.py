@@ -8,12 +8,11 @@ from msgspec import Meta, Raw, Struct
 from dubito.core.errors import ApiError
 from dubito.core.generation import Generation
 from dubito.core.limits import MAX_GIVEN_SAMPLES
-from dubito.wire.logprobs import read_entries
 from dubito.wire.objects import NULL, is_object, is_set, mended
-from dubito.wire.tokens import trusted_tokens
+from dubito.wire.tokens import read_entries, trusted_tokens
 
 
-class _Message(Struct):
+class _GivenMessage(Struct):
     role: str
     content: str | list[dict[str, Any]] | None = None
 
@@ -24,21 +23,23 @@ class _Sample(Struct):
 
 
 class _Body(Struct):
-    messages: Annotated[list[_Message], Meta(min_length=1)]
+    messages: Annotated[list[_GivenMessage], Meta(min_length=1)]
     answer: str
     model: str = ""
     logprobs: Raw = NULL
     samples: Annotated[list[_Sample], Meta(max_length=MAX_GIVEN_SAMPLES)] | None = None
 
 
-class Given(Struct, frozen=True):
+class GivenAnswer(Struct, frozen=True):
+    """The body of `POST /v1/uncertainty`: an answer, and its samples if the caller has them."""
+
     model: str
     answer: Generation
     samples: list[Generation] | None
 
 
-def read_given(data: bytes) -> Given:
-    """`data` is known to be a JSON object."""
+def read_given(data: bytes) -> GivenAnswer:
+    """Read a `GivenAnswer` from what is known to be a JSON object, or raise `ApiError`."""
     try:
         try:
             body = msgspec.json.decode(data, type=_Body)
@@ -47,7 +48,7 @@ def read_given(data: bytes) -> Given:
     except msgspec.ValidationError as error:
         raise ApiError(400, "invalid_request", f"{str(error).replace('`$.', '`')}.") from None
     samples = None if body.samples is None else [_generation(s.text, s.logprobs) for s in body.samples]
-    return Given(body.model, _generation(body.answer, body.logprobs), samples)
+    return GivenAnswer(body.model, _generation(body.answer, body.logprobs), samples)
 
 
 def _generation(text: str, logprobs: Raw) -> Generation:

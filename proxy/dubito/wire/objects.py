@@ -30,10 +30,11 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class MalformedJson(ValueError):
-    pass
+    """The data is no JSON object, even for a lenient parser."""
 
 
 def raw(value: object) -> Raw:
+    """Encode a value as a member."""
     return Raw(encode(value))
 
 
@@ -46,6 +47,14 @@ def members(data: bytes | Raw) -> Members:
             return _split(_load_leniently(data))
     except RecursionError:
         raise MalformedJson("it is nested deeper than Dubito's limit of about 900 levels") from None
+
+
+def object_in(data: bytes) -> Members | None:
+    """Split an object, or return None if the data is none."""
+    try:
+        return members(data)
+    except MalformedJson:
+        return None
 
 
 def each_members(data: Raw | None) -> list[Members]:
@@ -62,7 +71,7 @@ def each_members(data: Raw | None) -> list[Members]:
 
 
 def read(data: bytes | Raw | None, decoder: Decoder[T]) -> T | None:
-    """The value, or None if it is absent or of another type: judging that is the upstream's business."""
+    """Decode a value, or return None if it is absent or of another type: the upstream judges that."""
     if data is None:
         return None
     try:
@@ -77,7 +86,7 @@ def read(data: bytes | Raw | None, decoder: Decoder[T]) -> T | None:
 
 
 def mended(data: bytes | Raw) -> bytes:
-    """Strict JSON with the same offsets: each half of a character becomes one replacement character."""
+    """Return strict JSON with the same offsets: half of a character becomes one replacement character."""
     return _SURROGATE.sub("\ufffd", json.dumps(_load_leniently(data), ensure_ascii=False)).encode()
 
 
@@ -87,10 +96,12 @@ def may_be_lenient(data: bytes) -> bool:
 
 
 def is_set(data: Raw | None) -> bool:
+    """Whether a member is there, and is not null, false or empty."""
     return data is not None and (len(data) > 5 or bytes(data) not in (b"null", b"false", b"[]", b'""'))
 
 
 def first_set(body: Members, names: tuple[str, ...]) -> str | None:
+    """Return the first of `names` that is set."""
     for name in names:
         if name in body and is_set(body[name]):
             return name
@@ -98,6 +109,7 @@ def first_set(body: Members, names: tuple[str, ...]) -> str | None:
 
 
 def is_object(data: Raw) -> bool:
+    """Whether a member is a JSON object."""
     return bytes(memoryview(data)[:1]) == b"{"
 
 

@@ -1,33 +1,66 @@
-"""`/responses`."""
+"""OpenAI's Responses protocol."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from dubito.core.generation import Prompt, Turn
+from dubito.core.errors import ApiError
+from dubito.core.generation import Generation, Messages, Prompt, ToolCall, Turn
+from dubito.core.report import Report
 from dubito.wire.api import (
     Output,
-    Reading,
+    ReadOptions,
     Request,
     Stream,
     attached_in,
     estimate_tokens,
     read_content,
+    read_effort,
+    read_token_count,
     size_of,
 )
-from dubito.wire.enums import enum_in
-from dubito.wire.objects import FLAG, INTEGER, NUMBER, TEXT, Members, first_set, is_set, raw, read
-from dubito.wire.response_output import read_output, without_logprobs
-from dubito.wire.response_stream import ResponseStream
-from dubito.wire.tools import Format, hosted_tool, schemas_in
+from dubito.wire.chat import CHAT
+from dubito.wire.errors import error_body, error_object
+from dubito.wire.objects import (
+    FLAG,
+    INTEGER,
+    NULL,
+    NUMBER,
+    TEXT,
+    Members,
+    each_members,
+    encode,
+    first_set,
+    is_object,
+    is_set,
+    may_be_lenient,
+    members,
+    object_in,
+    raw,
+    read,
+)
+from dubito.wire.schemas import Format, enum_in, hosted_tool, schemas_in
+from dubito.wire.sse import ServerSentEvent, data_event
+from dubito.wire.tokens import LogprobEntry, read_entries, trusted_tokens
 
 _INCLUDE_LOGPROBS = "message.output_text.logprobs"
 # A stored `prompt` may bring hosted tools with it.
 _SIDE_EFFECTS = ("background", "conversation", "prompt")
+_NOT_PLAIN_TEXT = "on /v1/responses it needs a request of plain text, with none stored"
+_KEPT_IN_CHAT = ("model", "cache_salt", "lora_path", "user", "provider")
+_HARMLESS = (
+    *("id", "object", "created_at", "model", "usage", "service_tier", "instructions", "metadata", "store"),
+    *("max_output_tokens", "parallel_tool_calls", "previous_response_id", "temperature", "text", "top_p"),
+    *("tool_choice", "tools", "truncation", "user"),
+)
+_NAMES = Decoder(list[str])
+# What a response has in these fields when nobody asked for logprobs.
+_UNASKED = {"logprobs": Raw(b"[]"), "top_logprobs": Raw(b"0")}
 
 
-class _Item(Struct):
+class _InputItem(Struct):
     type: str = "message"
     role: str = "tool"
     content: Any = None
@@ -39,21 +72,39 @@ class _TextOptions(Struct):
     format: Format | None = None
 
 
-_INPUT = Decoder(str | list[_Item])
+class _Part(Struct):
+    type: str = ""
+    text: str | None = None
+    logprobs: Raw = NULL
+
+
+class _OutputItem(Struct):
+    type: str = ""
+    content: list[_Part] | None = None
+    call_id: str | None = None
+    name: str | None = None
+    arguments: Raw = NULL
+    input: Raw = NULL
+
+
+_INPUT, _ITEMS = Decoder(str | list[_InputItem]), Decoder(list[_OutputItem])
 _TEXT_OPTIONS = Decoder(_TextOptions)
-_NAMES = Decoder(list[str])
 
 
 class Responses:
+    """The `Api` of `/responses`."""
+
     path = "/responses"
-    length_field = "max_output_tokens"
+    answer_field = "output"
     lacks = frozenset({"n", "seed"})
+    takes_messages = stores_replies = True
+    error_body = staticmethod(error_body)
 
     def read_request(self, body: Members, model: str) -> Request:
         given = read(body.get("input"), _INPUT) or []
-        items = [_Item(role="user", content=given)] if isinstance(given, str) else given
+        items = [_InputItem(role="user", content=given)] if isinstance(given, str) else given
         if instructions := read(body.get("instructions"), TEXT):
-            items = [_Item(role="system", content=instructions), *items]
+            items = [_InputItem(role="system", content=instructions), *items]
         spoken = [item for item in items if item.type == "message" or item.output is not None]
         contents = [read_content(item.content or item.output) for item in spoken]
         turns = tuple(Turn(item.role, text) for item, (text, _) in zip(spoken, contents, strict=True))
@@ -69,6 +120,9 @@ class Responses:
         has_stored_part = is_set(body.get("previous_response_id")) or any(
             item.type == "item_reference" for item in items
         )
+        is_plain_text = all(item.type == "message" for item in items) and not (
+            has_stored_part or attachments or layout.is_json or first_set(body, ("tools", *_SIDE_EFFECTS))
+        )
         schemas, temperature = schemas_in(body, "text", "tools"), read(body.get("temperature"), NUMBER)
         return Request(
             self,
@@ -79,11 +133,20 @@ class Responses:
             prompt_tokens=None if has_stored_part else prompt_tokens,
             max_tokens=read(body.get("max_output_tokens"), INTEGER),
             side_effect=first_set(body, _SIDE_EFFECTS) or hosted_tool(body),
-            is_plain_text=not has_stored_part
-            and not first_set(body, ("tools", *_SIDE_EFFECTS))
-            and all(item.type == "message" for item in items)
-            and not attachments,
+            reasoning_effort=read_effort(body),
+            why_not_varied=None if is_plain_text else _NOT_PLAIN_TEXT,
         )
+
+    def with_messages(self, request: Request, messages: Messages) -> Request:
+        """Return a chat request, as only that API has the fields that samples and white-box calls use."""
+        body = {name: request.body[name] for name in _KEPT_IN_CHAT if name in request.body}
+        if request.max_tokens:
+            body["max_completion_tokens"] = raw(request.max_tokens)
+        body["messages"] = raw([{"role": message.role, "content": message.text} for message in messages])
+        return CHAT.read_request(body, request.prompt.model)
+
+    def length_field(self, body: Members, preferred: str | None, is_refused: bool = False) -> str:
+        return "max_output_tokens"
 
     def asks_for_logprobs(self, body: Members) -> bool:
         return _INCLUDE_LOGPROBS in _included(body) or bool(read(body.get("top_logprobs"), INTEGER))
@@ -92,11 +155,23 @@ class Responses:
         others = [name for name in _included(body) if name != _INCLUDE_LOGPROBS]
         return {"include": raw([*others, _INCLUDE_LOGPROBS]), "top_logprobs": raw(top)}
 
-    def read_reply(self, body: Members, reading: Reading) -> tuple[Members, Output]:
-        return without_logprobs(body) if reading.hide_logprobs else body, read_output(body, reading.filtered)
+    def read_reply(self, body: Members, options: ReadOptions) -> tuple[Members, Output]:
+        return _without_logprobs(body) if options.hide_logprobs else body, _read_output(
+            body, options.filtered
+        )
 
-    def stream(self, request: Request, reading: Reading) -> Stream:
-        return ResponseStream(reading)
+    def stream(self, request: Request, options: ReadOptions) -> Stream:
+        return ResponseStream(options)
+
+    def rewrite(
+        self, request: Request, output: Output, texts: Sequence[str], report: Report, as_stream: bool
+    ) -> bytes:
+        part = {"type": "output_text", "text": texts[0], "annotations": [], "logprobs": []}
+        item = {"type": "message", "id": report.id.replace("unc_", "msg_"), "status": "completed"}
+        message = {**item, "role": "assistant", "content": [part]}
+        ending = {"status": "completed", "error": None, "incomplete_details": None}
+        response = {**output.kept(_HARMLESS), **ending, "output": [message], "uncertainty": report}
+        return _as_events(response) if as_stream else encode(response)
 
 
 def _included(body: Members) -> list[str]:
@@ -104,3 +179,119 @@ def _included(body: Members) -> list[str]:
 
 
 RESPONSES = Responses()
+
+
+def _read_output(response: Members, filtered: bool, streamed: Sequence[LogprobEntry] = ()) -> Output:
+    """Read the answer. `streamed` are the deltas' logprobs, which some servers leave out at the end."""
+    items = read(response.get("output"), _ITEMS)
+    status = read(response.get("status"), TEXT)
+    if items is None or status in ("queued", "in_progress", "failed", "cancelled"):
+        return Output([], None)
+    parts = [part for item in items if item.type == "message" for part in item.content or []]
+    written = [part for part in parts if part.type == "output_text"]
+    text = "".join(part.text or "" for part in written)
+    entries = [entry for part in written for entry in read_entries(part.logprobs)]
+    calls = tuple(
+        ToolCall(
+            item.call_id or "", item.name or "", read(item.arguments, TEXT) or read(item.input, TEXT) or ""
+        )
+        for item in items
+        if item.type in ("function_call", "custom_tool_call")
+    )
+    generation = Generation(
+        text,
+        trusted_tokens(entries or streamed, text, filtered),
+        calls,
+        refused=any(part.type == "refusal" for part in parts),
+        truncated=status == "incomplete",
+    )
+    return Output([generation], read_token_count(response.get("usage")), response)
+
+
+def _without_logprobs(value: Members) -> Members:
+    """A response, an event, an item or a part, as it would be had Dubito not asked for logprobs."""
+    cleaned = dict(value)
+    for name, member in value.items():
+        if not is_set(member):
+            continue
+        if name in _UNASKED:
+            cleaned[name] = _UNASKED[name]
+        elif name in ("response", "item", "part") and is_object(member):
+            cleaned[name] = raw(_without_logprobs(members(member)))
+        elif name in ("output", "content") and (children := each_members(member)):
+            cleaned[name] = raw([_without_logprobs(child) for child in children])
+    return cleaned
+
+
+class ResponseStream:
+    """A `Stream` of Responses events, which holds the terminal event back for the report."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
+        self._entries: list[LogprobEntry] = []
+        self._response: Members = {}
+        self._terminal: tuple[ServerSentEvent, Members] | None = None
+        self._held: list[bytes] = []
+        self._sequence_number = -1
+        self.is_complete = False
+        self.has_failed = False
+
+    def feed(self, event: ServerSentEvent) -> bytes:
+        if event.data is None:
+            return event.raw
+        if self._terminal:
+            self._held.append(event.raw)
+            return b""
+        if (received := object_in(event.data)) is None:
+            return event.raw
+        kind = read(received.get("type"), TEXT)
+        self._sequence_number = read(received.get("sequence_number"), INTEGER) or 0
+        self.has_failed |= kind in ("error", "response.failed") or is_set(received.get("error"))
+        if kind == "response.output_text.delta":
+            self._entries += read_entries(received.get("logprobs"))
+        payload = _without_logprobs(received) if self._options.hide_logprobs else received
+        if kind in ("response.completed", "response.incomplete") and is_set(received.get("response")):
+            self._response, self._terminal = members(received["response"]), (event, payload)
+            self.is_complete = True
+            return b""
+        is_unchanged = payload == received and not may_be_lenient(event.data)
+        return event.raw if is_unchanged else event.with_data(encode(payload))
+
+    def output(self) -> Output:
+        return _read_output(self._response, self._options.filtered, self._entries)
+
+    def release(self, report: Report) -> bytes:
+        if self._terminal is None:
+            return b""
+        (event, payload), self._terminal = self._terminal, None
+        response = {**members(payload["response"]), "uncertainty": raw(report)}
+        return event.with_data(encode({**payload, "response": response})) + b"".join(self._held)
+
+    def error_event(self, error: ApiError) -> bytes:
+        # The documented event is flat, but SDKs raise only on a nested `error`, so it has both.
+        fields = error_object(error)
+        event = {**fields, "type": "error", "sequence_number": self._sequence_number + 1, "error": fields}
+        return b"event: error\n" + data_event(encode(event))
+
+
+def _as_events(response: dict[str, Any]) -> bytes:
+    item = response["output"][0]
+    part, place = item["content"][0], {"item_id": item["id"], "output_index": 0, "content_index": 0}
+    begun = {name: value for name, value in response.items() if name != "uncertainty"}
+    begun |= {"status": "in_progress", "output": [], "usage": None}
+    events: dict[str, dict[str, Any]] = {
+        "created": {"response": begun},
+        "in_progress": {"response": begun},
+        "output_item.added": {"output_index": 0, "item": {**item, "status": "in_progress", "content": []}},
+        "content_part.added": {**place, "part": {**part, "text": ""}},
+        "output_text.delta": {**place, "delta": part["text"], "logprobs": []},
+        "output_text.done": {**place, "text": part["text"], "logprobs": []},
+        "content_part.done": {**place, "part": part},
+        "output_item.done": {"output_index": 0, "item": item},
+        "completed": {"response": response},
+    }
+    return b"".join(
+        f"event: response.{name}\n".encode()
+        + data_event(encode({"type": f"response.{name}", "sequence_number": number, **fields}))
+        for number, (name, fields) in enumerate(events.items())
+    )

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from dubito.core.errors import ApiError
 from dubito.core.limits import MAX_EVENT_BYTES, megabytes
-from dubito.wire.objects import MalformedJson, members
+from dubito.wire.objects import object_in
 
 DONE = b"[DONE]"
 KEEP_ALIVE = b": scoring\n\n"
@@ -17,7 +17,9 @@ _USUAL_BOUNDARY = re.compile(rb"\n\n")  # Many times faster to look for.
 _BOM = b"\xef\xbb\xbf"
 
 
-class Event(Struct, frozen=True, gc=False):
+class ServerSentEvent(Struct, frozen=True, gc=False):
+    """One event of a stream."""
+
     raw: bytes
     """Exactly as received, so that an event we don't change is relayed byte for byte."""
     data: bytes | None
@@ -32,14 +34,18 @@ class Event(Struct, frozen=True, gc=False):
 
 
 def data_event(payload: bytes) -> bytes:
+    """Return the event that carries `payload`."""
     return b"data: " + payload.replace(b"\n", b"\ndata: ") + b"\n\n"
 
 
 class EventParser:
+    """Splits a stream's bytes into events."""
+
     def __init__(self) -> None:
         self._pending = bytearray()
 
-    def feed(self, received: bytes) -> list[Event]:
+    def feed(self, received: bytes) -> list[ServerSentEvent]:
+        """Take in bytes, and return the events that they complete."""
         pending = self._pending
         searched = max(0, len(pending) - 3)  # Searching a long event from its start would be quadratic.
         pending += received
@@ -54,26 +60,18 @@ class EventParser:
             raise ApiError(502, "event_too_large", message)
         return events
 
-    def finish(self) -> list[Event]:
+    def finish(self) -> list[ServerSentEvent]:
         """What follows the last blank line, if it is whole: some servers end their last event with none."""
         last = _event(bytes(self._pending).rstrip() + b"\n\n")
         self._pending.clear()
-        return [last] if last.data and (last.data == DONE or _is_json(last.data)) else []
+        return [last] if last.data and (last.data == DONE or object_in(last.data) is not None) else []
 
 
-def _is_json(data: bytes) -> bool:
-    try:
-        members(data)
-    except MalformedJson:
-        return False
-    return True
-
-
-def _event(raw: bytes) -> Event:
+def _event(raw: bytes) -> ServerSentEvent:
     if _is_plain(raw):
-        return Event(raw, raw[6:-2])
+        return ServerSentEvent(raw, raw[6:-2])
     data = [line[5:].removeprefix(b" ") for line in _lines(raw) if line.startswith(b"data:")]
-    return Event(raw, b"\n".join(data) if data else None)
+    return ServerSentEvent(raw, b"\n".join(data) if data else None)
 
 
 def _is_plain(raw: bytes) -> bool:

@@ -6,11 +6,12 @@ import msgspec
 from msgspec import Struct
 
 from dubito.core.errors import ApiError
+from dubito.core.generation import last_user_turn
 from dubito.core.records import Entry
+from dubito.server.auth import is_local_request
 from dubito.server.client import JSON, Client
-from dubito.server.feedback import MAX_DRAWN, Label, read_body, store_label
-from dubito.server.origins import is_local_visit
-from dubito.server.services import Services
+from dubito.server.context import Services
+from dubito.server.reports import MAX_DRAWN, Label, read_body, store_label
 from dubito.store import MAX_RECENT
 from dubito.upstream.transport import header
 
@@ -44,11 +45,12 @@ class _Row(Struct):
 
 
 async def to_page(services: Services, client: Client) -> None:
-    """The page's links are relative, so that it also works under another proxy's path."""
+    """Redirect to the page. Its links are relative, so that it also works under another proxy's path."""
     await client.reply(307, [(b"location", b"ui/")], b"")
 
 
 async def page_file(services: Services, client: Client) -> None:
+    """Serve one of the page's files."""
     name = client.scope["path_params"].get("name", "index.html")
     if name not in _FILES:
         raise ApiError(404, "unknown_route", "The page has no such file.")
@@ -57,22 +59,26 @@ async def page_file(services: Services, client: Client) -> None:
 
 
 async def session(services: Services, client: Client) -> None:
+    """Tell the page what it may offer."""
     _admit(services, client)
-    takes_upstream_key = not services.gate.has_keys and not services.lends_credential
+    takes_upstream_key = not services.auth.has_keys and not services.lends_credential
     await _reply(client, {"stores_text": services.stores_text, "takes_upstream_key": takes_upstream_key})
 
 
 async def recent(services: Services, client: Client) -> None:
+    """List the latest answers."""
     _admit(services, client)
     await _reply(client, [_row(entry) for entry in await services.store.recent(MAX_RECENT)])
 
 
 async def one_entry(services: Services, client: Client) -> None:
+    """Show one answer, with its report."""
     _admit(services, client)
     await _reply(client, _shown(await _entry(services, client)))
 
 
 async def review(services: Services, client: Client) -> None:
+    """Draw answers to be labelled."""
     _admit(services, client)
     if not services.stores_text:
         raise ApiError(409, "no_text", "A reviewer must read the answers, so set store_text: true.")
@@ -84,6 +90,7 @@ async def review(services: Services, client: Client) -> None:
 
 
 async def label(services: Services, client: Client) -> None:
+    """Store a reviewer's label."""
     _admit(services, client)
     given, entry = read_body(await client.body(), Label), await _entry(services, client)
     report = entry.transcript.report if entry.transcript else entry.report
@@ -94,8 +101,8 @@ def _admit(services: Services, client: Client) -> None:
     # Another site's page cannot send a header of its own without a leave that Dubito never gives.
     if not header(client.headers, b"x-dubito-ui"):
         raise ApiError(403, "foreign_origin", "This route is only for Dubito's own page.")
-    if services.gate.has_admin_key:
-        if not services.gate.is_admin(client.headers):
+    if services.auth.has_admin_key:
+        if not services.auth.is_admin(client.headers):
             raise ApiError(401, "invalid_api_key", "Enter this Dubito's admin_key.")
     elif why := _why_closed(services, client):
         message = f"This page shows everyone's traffic, and {why}. Set admin_key, or DUBITO_ADMIN_KEY."
@@ -103,11 +110,11 @@ def _admit(services: Services, client: Client) -> None:
 
 
 def _why_closed(services: Services, client: Client) -> str | None:
-    if not services.is_loopback or not is_local_visit(client.headers):
+    if not services.is_loopback or not is_local_request(client.headers):
         return "can be reached from other machines"
-    if services.gate.has_keys:
+    if services.auth.has_keys:
         return "clients have keys of their own"
-    return "the policy withholds answers" if services.gate.enforces else None
+    return "the policy withholds answers" if services.auth.enforces else None
 
 
 async def _entry(services: Services, client: Client) -> Entry:
@@ -118,7 +125,7 @@ async def _entry(services: Services, client: Client) -> Entry:
 
 def _row(entry: Entry) -> _Row:
     worst, turns = entry.report.worst(), entry.transcript.turns if entry.transcript else ()
-    asked = next((turn.text[:_SHOWN_CHARACTERS] for turn in reversed(turns) if turn.role == "user"), None)
+    asked = None if (at := last_user_turn(turns)) is None else turns[at].text[:_SHOWN_CHARACTERS]
     about = entry.report.id, entry.created, entry.key, entry.policy, entry.model
     return _Row(*about, worst.score, worst.verdict, worst.action, asked)
 

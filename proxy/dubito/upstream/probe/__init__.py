@@ -1,9 +1,10 @@
 """The served model as a white box, for one request."""
 
 import asyncio
+import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar, cast
 
 from msgspec.json import Decoder
@@ -13,18 +14,14 @@ from dubito.core.evidence import States
 from dubito.core.generation import Generation, Message, Messages, Token
 from dubito.core.judging import Vector
 from dubito.core.sources import Draws
-from dubito.upstream.caller import target_beside
-from dubito.upstream.exchange import Exchange
-from dubito.upstream.lessons import LESSON_SECONDS
-from dubito.upstream.primary import TOP_LOGPROBS
-from dubito.upstream.probe.calls import Calls, bare_body
+from dubito.upstream.exchange import TOP_LOGPROBS, Exchange
+from dubito.upstream.probe.calls import WhiteBoxCalls, bare_body
 from dubito.upstream.probe.servers import FORCING, sglang_last_state
 from dubito.upstream.probe.weights import MAX_DIFFERENCE, Readings, difference, read_by_weights
-from dubito.upstream.sample_body import length_field
+from dubito.upstream.upstream import KNOWN_SECONDS
 from dubito.wire.api import TokenCount
-from dubito.wire.forced import forced_tokens
 from dubito.wire.objects import raw
-from dubito.wire.varied import varied
+from dubito.wire.tokens import forced_tokens
 
 T = TypeVar("T")
 
@@ -36,11 +33,16 @@ _ODD_TOKENS = 24
 
 
 class UpstreamProbe:
+    """A `Probe` of the client's own upstream, by whatever that kind of server offers."""
+
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
-        self._calls = Calls(exchange)
         self._results: dict[Hashable, object] = {}
         self._locks: defaultdict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    @cached_property
+    def _calls(self) -> WhiteBoxCalls:
+        return WhiteBoxCalls(self._exchange)
 
     @property
     def is_white_box(self) -> bool:
@@ -90,7 +92,7 @@ class UpstreamProbe:
                 except Unavailable as error:
                     self._results[key] = error.skipped
         if isinstance(found := self._results[key], Skipped):
-            raise Unavailable(found.code, found.message)
+            raise Unavailable.of(found)
         return cast("T", found)
 
     async def _protocol(self) -> str | None:
@@ -106,7 +108,7 @@ class UpstreamProbe:
             return forced_tokens((await self._by_weights(messages, (text,), None)).readings[0].tokens, text)
         if protocol not in FORCING:
             raise Unavailable("unsupported", "the upstream returns no prompt logprobs")
-        request = varied(self._exchange.request, messages)
+        request = self._exchange.request.with_messages(messages)
         forcing = partial(FORCING[protocol], calls, request, text)
         return forced_tokens(await calls.throttled("forcing", calls.tokens_of(request, text), forcing), text)
 
@@ -114,11 +116,14 @@ class UpstreamProbe:
         exchange, backend = self._exchange, self._exchange.backend
         if "logprobs" in exchange.refused_fields(exchange.sample_shape):
             raise Unavailable("unsupported", "the upstream returns no logprobs")
-        request = varied(exchange.request, messages)
+        request = exchange.request.with_messages(messages)
         body = bare_body(request) | request.api.logprob_fields({}, TOP_LOGPROBS, backend.logprobs_as_count)
-        body |= {length_field(request, backend, False): raw(length), "temperature": raw(0)}
-        target, most = target_beside(exchange.target, request.api.path), self._calls.tokens_of(request)
-        output = await self._calls.extra.call(request.api, target, body, TokenCount(most, length))
+        body |= {
+            request.api.length_field(request.body, backend.length_field): raw(length),
+            "temperature": raw(0),
+        }
+        most = TokenCount(self._calls.tokens_of(request), length)
+        output = await self._calls.extra.generate(request.api, body, most)
         return output.generations[0] if output.generations else Generation("")
 
     async def _read(self, messages: Messages, texts: tuple[str, ...], layers: tuple[int, ...]) -> Readings:
@@ -133,20 +138,18 @@ class UpstreamProbe:
     async def _by_weights(
         self, messages: Messages, texts: Sequence[str], layers: Sequence[int] | None
     ) -> Readings:
-        calls, request = self._calls, varied(self._exchange.request, messages)
+        calls, request = self._calls, self._exchange.request.with_messages(messages)
         reading = partial(read_by_weights, calls, request, texts, layers)
         return await calls.throttled("reading", calls.tokens_of(request, max(texts, key=len)), reading)
 
     async def _check_copy(self) -> None:
         """For each model name and adapter, since one server may have several behind it."""
-        request, findings = self._exchange.request, self._exchange.upstream.findings
+        request, probe_results = self._exchange.request, self._exchange.upstream.probe_results
         key = ("copy", request.prompt.model, request.api.path, bytes(request.body.get("lora_path", b"")))
-        if (gap := cast("float | None", findings.get(key))) is None:
-            findings.put(key, gap := await self._gap_to_copy(), LESSON_SECONDS)
+        if (gap := cast("float | None", probe_results.get(key))) is None:
+            probe_results.put(key, gap := await self._gap_to_copy(), KNOWN_SECONDS)
         if gap > MAX_DIFFERENCE:
-            how = (
-                f"their logprobs differ by {gap:.2f} a token" if gap < float("inf") else "their tokens differ"
-            )
+            how = f"their logprobs differ by {gap:.2f} a token" if gap < math.inf else "their tokens differ"
             raise Unavailable(
                 "mismatch", f"the upstream's `weights` are not those of the served model: {how}"
             )
@@ -161,15 +164,15 @@ class UpstreamProbe:
             text, served = said.text, said.trusted_tokens()
         copied = (await self._by_weights(_ODD_QUESTION, (text,), None)).readings[0].tokens
         gap = difference(served, forced_tokens(copied, text))
-        return float("inf") if gap is None else gap
+        return math.inf if gap is None else gap
 
     async def _sglang_state(self, messages: Messages, text: str) -> Vector:
-        calls, request = self._calls, varied(self._exchange.request, messages)
+        calls, request = self._calls, self._exchange.request.with_messages(messages)
         reading = partial(sglang_last_state, calls, request, text.rstrip())
         return await calls.throttled("states", calls.tokens_of(request, text), reading)
 
     async def _draws(self, messages: Messages) -> Draws:
         if await self._protocol() != "c-lora":
             raise Unavailable("not_requested", "the upstream is no adapter from dubito fit c-lora")
-        body = bare_body(varied(self._exchange.request, messages))
+        body = bare_body(self._exchange.request.with_messages(messages))
         return await self._calls.post("/v1/draws", body, _DRAWS)

@@ -7,16 +7,15 @@ from msgspec.json import Decoder
 
 from dubito.core.errors import Unavailable
 from dubito.core.judging import Vector
-from dubito.upstream.extra_calls import Failed
-from dubito.upstream.lessons import LESSON_SECONDS
-from dubito.upstream.probe.calls import UNREADABLE, Calls, Lacking, bare_body
+from dubito.upstream.extra_calls import CallFailed
+from dubito.upstream.probe.calls import UNREADABLE, Billed, ServerLacks, WhiteBoxCalls, bare_body
+from dubito.upstream.upstream import KNOWN_SECONDS
 from dubito.wire.api import Request, TokenCount
-from dubito.wire.chat import CHAT
-from dubito.wire.logprobs import Entry, read_entries
 from dubito.wire.objects import NULL, each_members
+from dubito.wire.tokens import LogprobEntry, read_entries
 
 Body = dict[str, object]
-Forcing = Callable[[Calls, Request, str], Awaitable[list[Entry]]]
+Forcing = Callable[[WhiteBoxCalls, Request, str], Awaitable[list[LogprobEntry]]]
 
 _ONE_TOKEN: Body = {"max_tokens": 1, "temperature": 0}
 _CONTINUE = "continue_final_message"
@@ -28,14 +27,14 @@ class _Ranked(Struct):
     decoded_token: str | None = None
 
 
-class _Choice(Struct):
+class _ForcedChoice(Struct):
     logprobs: Raw = NULL
     prompt_logprobs: list[dict[str, _Ranked] | None] | None = None
     hidden_states: Vector | None = None
 
 
-class _Reply(Struct):
-    choices: tuple[_Choice]
+class _ForcedReply(Billed, frozen=True):
+    choices: tuple[_ForcedChoice]
     prompt_logprobs: list[dict[str, _Ranked] | None] | None = None
 
 
@@ -62,24 +61,24 @@ class _Tokenized(Struct):
     tokens: list[int]
 
 
-_REPLY, _TEMPLATED, _GENERATED = Decoder(_Reply), Decoder(_Templated), Decoder(_Generated)
+_REPLY, _TEMPLATED, _GENERATED = Decoder(_ForcedReply), Decoder(_Templated), Decoder(_Generated)
 _TOKENIZED, _TGI_TOKENS = Decoder(_Tokenized), Decoder(list[_TgiToken])
 
 
-async def by_prompt_logprobs(calls: Calls, request: Request, text: str) -> list[Entry]:
+async def by_prompt_logprobs(calls: WhiteBoxCalls, request: Request, text: str) -> list[LogprobEntry]:
     body = {**_continued(request, text), **_ONE_TOKEN, "prompt_logprobs": 0}
-    if request.api is CHAT:
+    if request.api.takes_messages:
         body["add_generation_prompt"] = False
     reply = await calls.post("/v1" + request.api.path, body, _REPLY, _cost(calls, request, text))
     if not (positions := reply.prompt_logprobs or reply.choices[0].prompt_logprobs):
-        raise Lacking("the upstream ignored prompt_logprobs: a gateway before vLLM may be dropping it")
+        raise ServerLacks("the upstream ignored prompt_logprobs: a gateway before vLLM may be dropping it")
     # The first position has none. At each other, the prompt's own token comes first.
     tokens = (next(iter(ranked.values())) for ranked in positions if ranked)
-    return [Entry(token.decoded_token or "", token.logprob) for token in tokens]
+    return [LogprobEntry(token.decoded_token or "", token.logprob) for token in tokens]
 
 
-async def by_prefill(calls: Calls, request: Request, text: str) -> list[Entry]:
-    if request.api is CHAT:  # TGI goes on from a final assistant message without being told to.
+async def by_prefill(calls: WhiteBoxCalls, request: Request, text: str) -> list[LogprobEntry]:
+    if request.api.takes_messages:  # TGI goes on from a final assistant message without being told to.
         body = {name: value for name, value in _continued(request, text).items() if name != _CONTINUE}
         inputs = await _without_beginning(calls, await calls.post("/chat_tokenize", body, _TEMPLATED))
     else:
@@ -90,11 +89,11 @@ async def by_prefill(calls: Calls, request: Request, text: str) -> list[Entry]:
     generation = {"inputs": inputs, "parameters": parameters}
     reply = await calls.post("/generate", generation, _GENERATED, _cost(calls, request, text))
     if not reply.details.prefill:
-        raise Lacking("TGI gives prompt logprobs only if it is launched with --enable-prefill-logprobs")
-    return [Entry(token.text, token.logprob) for token in reply.details.prefill]
+        raise ServerLacks("TGI gives prompt logprobs only if it is launched with --enable-prefill-logprobs")
+    return [LogprobEntry(token.text, token.logprob) for token in reply.details.prefill]
 
 
-async def by_echo(calls: Calls, request: Request, text: str) -> list[Entry]:
+async def by_echo(calls: WhiteBoxCalls, request: Request, text: str) -> list[LogprobEntry]:
     body = _continued(request, text)
     prompt = (
         (await calls.post("/v1/tokenize", body, _TOKENIZED)).tokens if "messages" in body else body["prompt"]
@@ -103,24 +102,26 @@ async def by_echo(calls: Calls, request: Request, text: str) -> list[Entry]:
     echo |= {"prompt": prompt, "echo": True, "logprobs": 1, **_ONE_TOKEN}
     reply = await calls.post("/v1/completions", echo, _REPLY, _cost(calls, request, text))
     if not (entries := read_entries(reply.choices[0].logprobs)[:-1]):  # The last is the generated token.
-        raise Unavailable(UNREADABLE.code, UNREADABLE.message)
+        raise Unavailable.of(UNREADABLE)
     return entries
 
 
 FORCING: dict[str, Forcing] = {"vllm": by_prompt_logprobs, "tgi": by_prefill, "sglang": by_echo}
 
 
-async def sglang_last_state(calls: Calls, request: Request, text: str) -> Vector:
-    """The last layer's, at the token that follows the text. A reply of one token would come with none."""
+async def sglang_last_state(calls: WhiteBoxCalls, request: Request, text: str) -> Vector:
+    """Return the last layer's state at the token after the text. A reply of one token would have none."""
     body = {**_continued(request, text), "max_tokens": 2, "temperature": 0, "ignore_eos": True}
-    lacking = Lacking("SGLang gives hidden states only if it is launched with --enable-return-hidden-states")
+    lacking = ServerLacks(
+        "SGLang gives hidden states only if it is launched with --enable-return-hidden-states"
+    )
     most = TokenCount(calls.tokens_of(request, text), 2)
     try:
         reply = await calls.post(
             "/v1" + request.api.path, {**body, "return_hidden_states": True}, _REPLY, most
         )
-    except Failed as error:
-        if any("hidden" in word for word in error.refusal.words):
+    except CallFailed as error:
+        if any("hidden" in word for word in error.reply.words):
             raise lacking from None
         raise
     if not (state := reply.choices[0].hidden_states):
@@ -130,23 +131,23 @@ async def sglang_last_state(calls: Calls, request: Request, text: str) -> Vector
 
 def _continued(request: Request, text: str) -> Body:
     body: Body = dict(bare_body(request))
-    if request.api is not CHAT:
+    if not request.api.takes_messages:
         return {**body, "prompt": request.prompt.request + text}
     said = {"role": "assistant", "content": text}
     return {**body, "messages": [*each_members(request.body["messages"]), said], _CONTINUE: True}
 
 
-def _cost(calls: Calls, request: Request, text: str) -> TokenCount:
+def _cost(calls: WhiteBoxCalls, request: Request, text: str) -> TokenCount:
     return TokenCount(calls.tokens_of(request, text), 1)
 
 
-async def _without_beginning(calls: Calls, templated: _Templated) -> str:
+async def _without_beginning(calls: WhiteBoxCalls, templated: _Templated) -> str:
     """`/generate` adds the token that begins a text, if the model has one, as its template did."""
     if not templated.tokenize_response:
-        raise Unavailable(UNREADABLE.code, UNREADABLE.message)
-    first, findings = templated.tokenize_response[0], calls.exchange.upstream.findings
-    if (is_doubled := findings.get(("doubles", first.id))) is None:
+        raise Unavailable.of(UNREADABLE)
+    first, probe_results = templated.tokenize_response[0], calls.exchange.upstream.probe_results
+    if (is_doubled := probe_results.get(("doubles", first.id))) is None:
         tokens = await calls.post("/tokenize", {"inputs": first.text}, _TGI_TOKENS)
         is_doubled = [token.id for token in tokens[:2]] == [first.id] * 2
-        findings.put(("doubles", first.id), is_doubled, LESSON_SECONDS)
+        probe_results.put(("doubles", first.id), is_doubled, KNOWN_SECONDS)
     return templated.templated_text.removeprefix(first.text if is_doubled else "")

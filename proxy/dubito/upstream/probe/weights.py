@@ -9,43 +9,45 @@ from msgspec.json import Decoder
 from dubito.core.errors import ApiError, Unavailable
 from dubito.core.generation import Token
 from dubito.core.judging import Vector
-from dubito.upstream.probe.calls import Calls
+from dubito.upstream.probe.calls import Billed, WhiteBoxCalls
 from dubito.upstream.transport import Call, Transport, read_all
 from dubito.wire.api import Request, TokenCount, work_in
-from dubito.wire.logprobs import Entry
 from dubito.wire.objects import Members, encode, read
+from dubito.wire.tokens import LogprobEntry
 from dubito.workers.offload import offload
 
 # In nats a token. docs/white-box.md gives the gaps that half precision and another model make.
 MAX_DIFFERENCE = 0.15
-_TARGET = "/v1/readings"
+_ROUTE = "/v1/readings"
 
 
-class Reading(Struct, frozen=True):
-    tokens: list[Entry]
+class _TextReading(Struct, frozen=True):
+    tokens: list[LogprobEntry]
     entropies: tuple[float, ...] = ()
     means: tuple[Vector, ...] = ()
     last: Vector = ()
 
 
-class Readings(Struct, frozen=True):
+class Readings(Billed, frozen=True):
+    """What the weights made of each text."""
+
     fingerprint: str
-    readings: list[Reading]
+    readings: list[_TextReading]
 
 
 _READINGS = Decoder(Readings)
 
 
 async def read_by_weights(
-    calls: Calls, request: Request, texts: Sequence[str], layers: Sequence[int] | None
+    calls: WhiteBoxCalls, request: Request, texts: Sequence[str], layers: Sequence[int] | None
 ) -> Readings:
-    """Without `layers`, only tokens come back."""
+    """Have the weights read each text as the answer. Without `layers`, only tokens come back."""
     shaping: Members = {
         name: request.body[name] for name in ("messages", "prompt", "cache_salt") if name in request.body
     }
     body = {"texts": texts, "layers": layers, **shaping}
     if (copy := calls.exchange.upstream.copy) is None:
-        return await calls.post(_TARGET, body, _READINGS, TokenCount(calls.tokens_of(request, *texts), 0))
+        return await calls.post(_ROUTE, body, _READINGS, TokenCount(calls.tokens_of(request, *texts), 0))
     if request.body.keys() & {"tools", "documents", "chat_template", "chat_template_kwargs"}:
         raise Unavailable("unsupported", "the local weights cannot follow the request's tools or template")
     calls.exchange.budget.count_call()
@@ -53,7 +55,7 @@ async def read_by_weights(
 
 
 def difference(served: Sequence[Token], copied: Sequence[Token]) -> float | None:
-    """The mean gap between two models' logprobs for one text. None if they cut it into other tokens."""
+    """Return the mean gap between two models' logprobs for one text, or None if their tokens differ."""
     own = {(token.start, token.end): token.logprob for token in copied}
     gaps = [abs(token.logprob - own[span]) for token in served if (span := (token.start, token.end)) in own]
     return fmean(gaps) if 2 * len(gaps) > len(served) else None
@@ -61,7 +63,7 @@ def difference(served: Sequence[Token], copied: Sequence[Token]) -> float | None
 
 async def _read_by_copy(copy: Transport, body: bytes) -> Readings:
     try:
-        reply = await copy.send(Call("POST", _TARGET, (), body, is_extra=True))
+        reply = await copy.send(Call("POST", _ROUTE, (), body, is_extra=True))
         received = await read_all(reply)
     except ApiError:
         raise Unavailable("upstream_error", "the process with the local weights is down") from None

@@ -1,4 +1,4 @@
-"""A policy, made ready to serve."""
+"""Policies, made ready to serve."""
 
 import random
 from collections.abc import Sequence
@@ -12,11 +12,13 @@ from dubito.policy.policy import Policy
 from dubito.scoring.engine import Engine
 from dubito.upstream.access import UpstreamAccess
 from dubito.upstream.budget import Budget
-from dubito.upstream.caller import Caller
 from dubito.upstream.exchange import Exchange
+from dubito.upstream.target import Caller
 
 
 class CompiledPolicy:
+    """A policy with the planner and the engine that carry it out."""
+
     def __init__(self, name: str, policy: Policy, planner: Planner, engine: Engine) -> None:
         self.name = name
         self.policy = policy
@@ -25,7 +27,7 @@ class CompiledPolicy:
         self.plan = planner.plan(Options())
 
     def plans(self, options: Options | None) -> tuple[Plan, Plan | None]:
-        """The plan that decides, and under an enforcing policy the caller's too, if that asks for more."""
+        """Return the plan that decides, and under an enforcing policy the caller's, if that asks for more."""
         if options is None:
             return self._at_sample_rate(self.plan), None
         if self.policy.enforces:
@@ -35,7 +37,7 @@ class CompiledPolicy:
         return plan if is_insisted_on else self._at_sample_rate(plan), None
 
     def access(self, caller: Caller, model: str, budget: Budget, exchange: Exchange | None) -> UpstreamAccess:
-        """`exchange` is the client's own call, if an upstream serves its model."""
+        """Return the models that scoring may call. `exchange` is None if no upstream serves `model`."""
         judges = self.engine.judges
         judging = (judges.model_name if judges.from_auxiliary else None) or model
         return UpstreamAccess(caller, budget, exchange, judging, self.policy.clarifier_model or model)
@@ -46,19 +48,21 @@ class CompiledPolicy:
 
 
 class PolicySet:
+    """A named policy and its variants for particular models."""
+
     def __init__(self, usual: CompiledPolicy, variants: Sequence[CompiledPolicy] = ()) -> None:
-        self.rules = [usual, *variants]
-        self.enforces = any(rule.policy.enforces for rule in self.rules)
+        self.compiled = [usual, *variants]
+        self.enforces = any(each.policy.enforces for each in self.compiled)
 
     def allows(self, route: str) -> bool:
-        """Whether the operator opened it. A forwarded request need not name its model, so all rules must."""
-        enforcing = (rule.policy for rule in self.rules if rule.policy.enforces)
+        """Whether the operator opened a route. Forwarded requests may name no model, so all policies must."""
+        enforcing = (each.policy for each in self.compiled if each.policy.enforces)
         return all(any(fnmatchcase(route, own) for own in policy.allow_routes) for policy in enforcing)
 
-    def rule_for(self, model: str, deployment: str | None = None) -> CompiledPolicy:
-        """Azure obeys the deployment in the path and others the model, so neither may escape the other."""
-        if len(self.rules) == 1:
-            return self.rules[0]
+    def for_model(self, model: str, deployment: str | None = None) -> CompiledPolicy:
+        """Return a model's policy. Azure obeys the path and others `model`, so neither escapes the other."""
+        if len(self.compiled) == 1:
+            return self.compiled[0]
         by_model, by_path = self._matching(model), self._matching(deployment or model)
         if by_model is by_path or not by_model.policy.enforces:
             return by_path
@@ -68,5 +72,5 @@ class PolicySet:
         raise ApiError(400, "invalid_request", message, "model")
 
     def _matching(self, model: str) -> CompiledPolicy:
-        policy = self.rules[0].policy.for_model(model)
-        return next(rule for rule in self.rules if rule.policy is policy)
+        policy = self.compiled[0].policy.for_model(model)
+        return next(each for each in self.compiled if each.policy is policy)

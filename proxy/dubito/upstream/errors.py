@@ -1,9 +1,12 @@
 """Read a failed call: could something that Dubito added be to blame?"""
 
+import re
+
 from msgspec import Struct
 
-from dubito.wire.errors import complaint_words
-
+# Servers wrap a complaint in objects, arrays or nothing at all. Its words are what they have in common.
+_WORD = re.compile(rb"[A-Za-z_]+")
+_READ_BYTES = 4096
 # A 403 is how OpenAI refuses logprobs on reasoning models. 200 is an error inside a reply or a stream.
 _REFUSALS = frozenset({200, 400, 403, 422, 501})
 _OF_LOGPROBS = frozenset(
@@ -20,12 +23,15 @@ _OF_ROOM = frozenset({"context", "max_new_tokens", "large", "exceeds", "exceed"}
 
 
 class UpstreamError(Struct, frozen=True):
+    """A failed call's status and the words of its complaint."""
+
     status: int
     words: frozenset[str]
 
     @classmethod
     def of(cls, status: int, body: bytes) -> "UpstreamError":
-        return cls(status, complaint_words(body))
+        text = body[:_READ_BYTES].replace(b"\\n", b" ")
+        return cls(status, frozenset(word.decode().lower() for word in _WORD.findall(text)))
 
     @property
     def is_deliberate(self) -> bool:
@@ -46,7 +52,9 @@ class UpstreamError(Struct, frozen=True):
         return bool(self.words & _OF_ROOM)
 
     def names(self, field: str) -> bool:
+        """Whether the complaint names this field, in any server's spelling."""
         return bool(self.words & _NAMES[field])
 
     def holds_for_everyone(self, field: str) -> bool:
+        """Whether the field was refused for the model, and not only for the caller's key."""
         return self.names(field) and self.status != 403

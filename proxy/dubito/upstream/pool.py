@@ -1,4 +1,4 @@
-"""Samples that have been paid for are not drawn again."""
+"""A request's pool of samples, so that those that have been paid for are not drawn again."""
 
 import hashlib
 from collections.abc import Sequence
@@ -7,13 +7,12 @@ import msgspec
 from msgspec import Struct
 
 from dubito.core.generation import Generation
-from dubito.core.report import Usage
 from dubito.core.store import Cache
 from dubito.policy.plan import Plan
-from dubito.upstream.across_prompts import sampler_for
+from dubito.upstream.across_prompts import AcrossPromptsSampler
 from dubito.upstream.budget import has_long_prompt
 from dubito.upstream.exchange import Exchange
-from dubito.upstream.sample_body import shaping_members
+from dubito.upstream.sampler import UpstreamSampler, shaping_members
 from dubito.workers.offload import offload
 
 # Part of every key, so that replicas of two releases never read each other's samples.
@@ -22,8 +21,17 @@ _GENERATIONS = msgspec.msgpack.Decoder(list[Generation])
 
 
 class SampleCache(Struct, frozen=True):
+    """Where samples are kept, and for how long."""
+
     cache: Cache
     seconds: float
+
+
+def sampler_for(exchange: Exchange, plan: Plan) -> AcrossPromptsSampler | UpstreamSampler:
+    """Return the sampler that a plan asks for. A request that cannot be varied keeps its own prompt."""
+    if plan.prompts and not exchange.request.why_not_varied:
+        return AcrossPromptsSampler(exchange, plan.sample_temperature, plan.prompts)
+    return UpstreamSampler(exchange, plan.sample_temperature)
 
 
 class SamplePool:
@@ -63,7 +71,7 @@ class SamplePool:
     async def _recall(self, cache: Cache) -> None:
         exchange = self._exchange
         shaping = shaping_members(exchange.request.body)
-        place = (exchange.caller, exchange.upstream.url, exchange.target)
+        place = (exchange.target.caller.id, exchange.upstream.url, exchange.target.route)
         asked = msgspec.json.encode((_FORMAT_VERSION, place, self._drawn_by, shaping), order="sorted")
         key = hashlib.sha256(asked).digest()
         if stored := (await cache.get([key]))[0]:
@@ -82,10 +90,6 @@ class PooledSampler:
     @property
     def samples(self) -> Sequence[Generation]:
         return self._pool.samples[: self._wanted] if self._wanted else ()
-
-    @property
-    def usage(self) -> Usage:
-        return self._pool.live.usage
 
     @property
     def is_round_costly(self) -> bool:

@@ -2,32 +2,28 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from dubito.core.errors import Unavailable
 from dubito.core.generation import Generation, Messages
 from dubito.core.sources import LEAST_SAMPLES, AnswerLength
-from dubito.upstream.caller import target_beside
-from dubito.upstream.exchange import Exchange
+from dubito.upstream.exchange import TOP_LOGPROBS, Exchange
 from dubito.upstream.extra_calls import ExtraCalls
-from dubito.upstream.primary import TOP_LOGPROBS
-from dubito.upstream.sample_body import SampleSettings, sample_body
-from dubito.upstream.sampler import UpstreamSampler, require_repeatable
+from dubito.upstream.sampler import SampleSettings, UpstreamSampler, sample_body
 from dubito.wire.api import TokenCount, estimate_tokens
 from dubito.wire.objects import TRUE
-from dubito.wire.varied import varied
 from dubito.workers.offload import all_of
 
 _BRIEF_TOKENS = 64
 
 
 class UpstreamVariantSampler:
+    """A `VariantSampler` that calls the client's own upstream."""
+
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
 
     async def check(self) -> None:
         request = self._exchange.request
-        require_repeatable(request)
+        request.require_repeatable()
         least = min(_BRIEF_TOKENS, request.max_tokens or _BRIEF_TOKENS)
         await self._afforded([request.prompt.messages] * 2, LEAST_SAMPLES, 1, least)
 
@@ -57,9 +53,8 @@ class UpstreamVariantSampler:
             request, settings = exchange.request, SampleSettings(count, 0, 0, tokens, 1)
             body = {**sample_body(request, exchange.backend, settings, frozenset()), "use_beam_search": TRUE}
             most = TokenCount(request.prompt_tokens or 0, count * tokens)
-            return list(
-                (await ExtraCalls(exchange).call(request.api, exchange.target, body, most)).generations
-            )
+            output = await ExtraCalls(exchange.target, exchange.budget).generate(request.api, body, most)
+            return list(output.generations)
 
         return await all_of(map(search, exchanges))
 
@@ -75,7 +70,7 @@ class UpstreamVariantSampler:
     ) -> tuple[list[Exchange], int]:
         """The budget is shared out beforehand. Otherwise the first variants would leave the last nothing."""
         own = self._exchange
-        exchanges = [varied_exchange(own, messages, length) for messages in variants]
+        exchanges = [own.with_messages(messages, length) for messages in variants]
         prompts = sum(each.request.prompt_tokens or 0 for each in exchanges)
         is_single = "n" in exchanges[0].refused_fields(exchanges[0].sample_shape)
         fixed, each_sample = (0, prompts) if is_single else (calls * prompts, 0)
@@ -84,11 +79,3 @@ class UpstreamVariantSampler:
         if affordable < min(count, max(LEAST_SAMPLES, calls)):
             raise own.budget.shortage()
         return exchanges, affordable
-
-
-def varied_exchange(own: Exchange, messages: Messages, max_tokens: int | None) -> Exchange:
-    request = replace(varied(own.request, messages), max_tokens=max_tokens)
-    target = target_beside(own.target, request.api.path)
-    exchange = Exchange(own.upstream, request, target, own.headers, own.caller, own.budget)
-    exchange.accepted, exchange.answered = own.accepted, own.answered
-    return exchange

@@ -1,27 +1,28 @@
-"""Who is asking: the holder of a configured key, the operator, or anyone."""
+"""Who is asking: the holder of a configured key, the operator, anyone, or another site's page."""
 
 import hashlib
 import hmac
-import math
-import time
 from collections.abc import Mapping
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from dubito.core.errors import ApiError
-from dubito.core.store import Counters, Quota
-from dubito.server.rules import PolicySet
-from dubito.upstream.headers import caller_of, keys_in
-from dubito.upstream.transport import Headers
+from dubito.server.hosting import is_loopback
+from dubito.server.policies import PolicySet
+from dubito.upstream.transport import Headers, caller_of, header, keys_in
 
 _CHALLENGE = ((b"www-authenticate", b"Bearer"),)
+_RELAYED = frozenset({b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip"})
 
 
 class Tenant(Struct, frozen=True):
+    """Who sent a request, with their policies and limits."""
+
     caller: str
     """Whose its reports and caches are. By a key's name, so that they outlive its rotation."""
-    rulebook: PolicySet
+    policies: PolicySet
     key: str | None = None
     """The name of its key, if that is one of Dubito's."""
     requests_per_minute: int | None = None
@@ -29,8 +30,10 @@ class Tenant(Struct, frozen=True):
 
 
 class Authenticator:
+    """Tells from a request's API key which tenant sent it."""
+
     def __init__(self, default: PolicySet, tenants: Mapping[str, Tenant], admin_key: str | None) -> None:
-        """`tenants` are by their secret key."""
+        """`tenants` are listed by their secret key."""
         self.has_keys = bool(tenants)
         self.has_admin_key = admin_key is not None
         self.enforces = default.enforces
@@ -41,6 +44,7 @@ class Authenticator:
         self._tenants = [(_digest(key.encode()), tenant) for key, tenant in known.items()]
 
     def identify(self, headers: Headers) -> Tenant:
+        """Return the sender, or raise a 401 if keys are configured and it holds none."""
         if tenant := self._holder(headers):
             return tenant
         if not self.has_keys:
@@ -60,15 +64,26 @@ class Authenticator:
         return found[0] if found else None
 
 
-async def count_request(tenant: Tenant, counters: Counters) -> None:
-    if (limit := tenant.requests_per_minute) is None:
-        return
-    minute, seconds = divmod(time.time(), 60)
-    if not await counters.take(Quota(f"requests:{tenant.key}:{minute:.0f}", limit, (minute + 2) * 60), 1):
-        wait = math.ceil(60 - seconds)
-        message = f"This key has used its {limit:,} requests of this minute. Try again in {wait} s."
-        raise ApiError(429, "rate_limit_exceeded", message, headers=((b"retry-after", b"%d" % wait),))
-
-
 def _digest(key: bytes) -> bytes:
     return hashlib.sha256(key).digest()
+
+
+def is_foreign_page(headers: Headers) -> bool:
+    """Whether another site's page sent it. Browsers let those reach loopback, where no key may be needed."""
+    origin = header(headers, b"origin")
+    return bool(origin) and not _names_loopback(origin)
+
+
+def is_local_request(headers: Headers) -> bool:
+    """Whether it comes from this machine: not through a proxy, nor by a name pointed at loopback."""
+    is_relayed = any(name in _RELAYED for name, _ in headers)
+    return (
+        _names_loopback(b"//" + header(headers, b"host")) and not is_relayed and not is_foreign_page(headers)
+    )
+
+
+def _names_loopback(url: bytes) -> bool:
+    try:
+        return is_loopback(urlsplit(url.decode("latin-1")).hostname or "")
+    except ValueError:
+        return False

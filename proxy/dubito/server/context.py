@@ -1,0 +1,121 @@
+"""What a request is served with: the parts that all requests share, and what is known of its sender."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from dubito.core.errors import ApiError
+from dubito.core.store import Quota, Store
+from dubito.policy.options import Options, read_options
+from dubito.policy.plan import Plan
+from dubito.server.auth import Authenticator, is_foreign_page
+from dubito.server.client import Client
+from dubito.telemetry import Telemetry
+from dubito.upstream.budget import Budget, DailyQuota
+from dubito.upstream.pool import SampleCache
+from dubito.upstream.target import Caller
+from dubito.upstream.transport import header, keys_in, without_credential
+from dubito.upstream.upstream import Upstream
+from dubito.wire.objects import Members
+
+_SHED_JUDGE_AT = 0.5
+_SHED_SAMPLES_AT = 0.75
+
+
+class Load:
+    """The requests in flight. Entering admits one, and returns what it must go without.
+
+    Under overload the model judge is given up first, then samples, and only then requests.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self.in_flight = 0
+        self.admitted = 0
+
+    def __enter__(self) -> frozenset[str]:
+        used = self.in_flight / self._capacity
+        if used >= 1:
+            message = f"Dubito is serving its limit of {self._capacity} requests (max_requests). Try again."
+            raise ApiError(503, "overloaded", message)
+        self.in_flight += 1
+        self.admitted += 1
+        if used >= _SHED_SAMPLES_AT:
+            return frozenset({"judge", "samples"})
+        return frozenset({"judge"} if used >= _SHED_JUDGE_AT else ())
+
+    def __exit__(self, *_: object) -> None:
+        self.in_flight -= 1
+
+
+class Services(Struct, frozen=True, kw_only=True):
+    """What the routes work with. A reload makes a new one, and a request keeps the one that it began with."""
+
+    upstreams: Sequence[Upstream]
+    auth: Authenticator
+    store: Store
+    stores_text: bool
+    samples: SampleCache | None
+    telemetry: Telemetry
+    load: Load
+    is_loopback: bool
+    """Only this machine can connect."""
+    lends_credential: bool
+    """An upstream is called with a key of Dubito's own."""
+    allows_anonymous: bool
+    is_ready: Callable[[], bool]
+
+
+class RequestContext:
+    """A request whose sender is known. Making one raises `ApiError` if the sender is not let in."""
+
+    def __init__(self, services: Services, client: Client) -> None:
+        self.services = services
+        self.client = client
+        self.began = time.time()
+        self.tenant = services.auth.identify(client.headers)
+        if self.tenant.key is not None:  # A key of Dubito's never goes upstream.
+            client.key, client.headers = self.tenant.key, without_credential(client.headers)
+        elif is_foreign_page(client.headers) and not _welcomes_pages(services, client):
+            message = (
+                "Another site's page may not use this Dubito. Give it one of `keys`, or set allow_anonymous."
+            )
+            raise ApiError(403, "foreign_origin", message)
+        self.caller = Caller(services.upstreams, client.headers, self.tenant.caller)
+
+    async def count_request(self) -> None:
+        """Count it against its key's `requests_per_minute`, or raise a 429."""
+        if (limit := self.tenant.requests_per_minute) is None:
+            return
+        minute, seconds = divmod(time.time(), 60)
+        quota = Quota(f"requests:{self.tenant.key}:{minute:.0f}", limit, (minute + 2) * 60)
+        if not await self.services.store.counters.take(quota, 1):
+            wait = math.ceil(60 - seconds)
+            message = f"This key has used its {limit:,} requests of this minute. Try again in {wait} s."
+            raise ApiError(429, "rate_limit_exceeded", message, headers=((b"retry-after", b"%d" % wait),))
+
+    def take_options(self, body: Members) -> Options | None:
+        """Return the request's options, and take them out of `body`: OpenAI refuses unknown fields."""
+        profile = header(self.client.headers, b"x-uncertainty-profile").decode("latin-1")
+        has_any = profile or "uncertainty" in body
+        return read_options(body.pop("uncertainty", None), profile) if has_any else None
+
+    def budget(self, plan: Plan) -> Budget:
+        """Open the budget for its extra calls, within its key's daily quota."""
+        key, tokens, counters = (
+            self.tenant.key,
+            self.tenant.extra_tokens_per_day,
+            self.services.store.counters,
+        )
+        daily = None if key is None or tokens is None else DailyQuota(counters, key, tokens)
+        return Budget(plan.max_extra_tokens, daily)
+
+
+def _welcomes_pages(services: Services, client: Client) -> bool:
+    """Not where one could spend Dubito's key, or read and label the reports of callers who send none."""
+    if services.allows_anonymous or not services.is_loopback:
+        return True
+    is_own_route = client.scope["path"].startswith("/v1/uncertainty")
+    return not services.lends_credential and (not is_own_route or bool(keys_in(client.headers)))

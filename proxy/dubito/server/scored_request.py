@@ -1,0 +1,165 @@
+"""One answer's way to its report: the call that gets it, its samples and scoring, and the record of it."""
+
+import contextlib
+import time
+from collections.abc import Awaitable, Sequence
+from typing import Self
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from dubito.core.errors import Skipped
+from dubito.core.generation import Generation, Prompt, Turn
+from dubito.core.records import Entry, Transcript
+from dubito.core.report import Report, Status
+from dubito.explain.explainer import explained
+from dubito.policy.enforcement import Scored
+from dubito.policy.options import Options
+from dubito.policy.plan import Plan
+from dubito.scoring.pipeline import Assessment, Scoring
+from dubito.server.context import RequestContext
+from dubito.server.policies import CompiledPolicy
+from dubito.telemetry.event import ReportEvent
+from dubito.text.excerpts import both_ends
+from dubito.upstream.exchange import Exchange, PrimaryReply, call_primary
+from dubito.upstream.pool import PooledSampler, SamplePool
+from dubito.upstream.transport import header
+from dubito.wire.api import Output
+from dubito.workers.disconnect import unless_disconnected
+
+_LEFT_OUT = Skipped("not_requested", "the policy's sample_rate left this request out")
+# Enough to judge an answer by, and a bound on what a long agent run adds to the store.
+_KEPT_TURNS = 20
+_KEPT_CHARACTERS = 10_000
+
+
+class ScoredRequest:
+    """One request being answered and scored. As a context manager, it cancels unfinished calls on exit."""
+
+    def __init__(
+        self,
+        context: RequestContext,
+        compiled: CompiledPolicy,
+        options: Options | None,
+        plans: tuple[Plan, Plan | None],
+        exchange: Exchange,
+        shed: frozenset[str],
+        answered_at: float | None = None,
+    ) -> None:
+        self.context = context
+        self.compiled, self.policy = compiled, compiled.policy
+        self.options = options
+        self.exchange = exchange
+        self.shed = shed
+        self.is_observed = self.policy.action == "observe"
+        self.is_pending = False
+        """Whether the report on record is still the pending one."""
+        self.answered_at = answered_at
+        """When the client could have had an answer. What follows is the wait that Dubito adds."""
+        self._plan, self._asked_plan = plans
+        self._pool = SamplePool(exchange, self._plan, context.services.samples)
+        self._access = compiled.access(context.caller, exchange.target.model, exchange.budget, exchange)
+        self._assessment: Assessment | None = None
+        self._under_way = contextlib.ExitStack()
+        self._scoring = self._scoring_by(self._plan)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._under_way.close()
+
+    async def call(self) -> PrimaryReply:
+        """Ask the model. The first samples are drawn beside that call, unless the policy only observes."""
+        if self.is_observed:
+            return await unless_disconnected(self.context.client.receive, call_primary(self.exchange))
+        self._under_way.enter_context(self._scoring)
+        return await call_primary(self.exchange)
+
+    async def score(self, output: Output | Skipped) -> Scored:
+        """Score the model's output, or report why there is none."""
+        if isinstance(output, Skipped):
+            return Scored(self._scoring.prompt, (), self.unscored("failed", output))
+        self.answered_at = self.answered_at or time.monotonic()
+        answers = self.exchange.conclude(output)
+        if self.is_observed:  # Its samples start only now, when they know the answer's length.
+            self._under_way.enter_context(self._scoring)
+        self._assessment = await assess(self._scoring, answers)
+        own = self._assessment.report
+        if not self._plan.makes_extra_calls:
+            own = replace(own, skipped={"samples": _LEFT_OUT} | own.skipped)
+        scored = Scored(self._scoring.prompt, answers, self._labelled(own))
+        return await self._with_asked(scored, self._asked_plan) if self._asked_plan else scored
+
+    def unscored(self, status: Status, why: Skipped | None = None) -> Report:
+        """Return its report without a score."""
+        return self._labelled(self._scoring.unscored(status, why))
+
+    def record(self, report: Report, is_withheld: bool = False) -> Awaitable[object]:
+        """Store and count its report. Await the result before the caller can learn of the report."""
+        self.is_pending = report.status == "pending"
+        waited = time.monotonic() - self.answered_at if self.answered_at and not self.is_observed else 0
+        policy, prompt = self.compiled.name, self._scoring.prompt
+        return record_report(self.context, policy, prompt, self._assessment, report, waited, is_withheld)
+
+    def _labelled(self, report: Report) -> Report:
+        return replace(report, action="observe") if self.is_observed else report
+
+    async def _with_asked(self, scored: Scored, plan: Plan) -> Scored:
+        """Score again as the caller asked, last, so that it cannot use up the policy's budget or time."""
+        with self._scoring_by(plan, self._scoring.id) as scoring:
+            asked = (await assess(scoring, scored.answers)).report
+        usage = replace(asked.usage, samples=max(asked.usage.samples, scored.own.usage.samples))
+        return replace(scored, own=replace(scored.own, usage=usage), asked=asked)
+
+    def _scoring_by(self, plan: Plan, report_id: str | None = None) -> Scoring:
+        engine, prompt, sampler = (
+            self.compiled.engine,
+            self.exchange.request.prompt,
+            PooledSampler(self._pool),
+        )
+        access = self._access if plan.makes_extra_calls else None
+        return Scoring(engine, prompt, plan, sampler, access, self.shed, self.context.caller.id, report_id)
+
+
+async def assess(scoring: Scoring, answers: Sequence[Generation]) -> Assessment:
+    """Score answers, and explain the doubt in them if the plan asks for that."""
+    return await explained(scoring, await scoring.score(answers))
+
+
+def record_report(
+    context: RequestContext,
+    policy: str,
+    prompt: Prompt,
+    assessment: Assessment | None,
+    report: Report,
+    waited_seconds: float,
+    is_withheld: bool = False,
+) -> Awaitable[object]:
+    """Put a report, as the caller may see it, in the store and, once it is final, in the telemetry."""
+    services, is_final = context.services, report.status != "pending"
+    entry = Entry(
+        caller=context.tenant.caller,
+        report=report if services.stores_text else report.without_text(),
+        created=time.time(),
+        key=context.tenant.key,
+        policy=policy,
+        model=prompt.model[:200],
+        question=prompt.digest if is_final else "",
+        seen=assessment.seen if assessment else None,
+        is_withheld=is_withheld,
+        transcript=_transcript(prompt, assessment) if services.stores_text else None,
+    )
+    if is_final:
+        traceparent = header(context.client.headers, b"traceparent").decode("latin-1")
+        services.telemetry.record(ReportEvent(entry, context.began, waited_seconds, traceparent))
+    return services.store.put(entry)
+
+
+def _transcript(prompt: Prompt, assessment: Assessment | None) -> Transcript | None:
+    if assessment is None or (answer := assessment.answer) is None:
+        return None
+    kept = (*prompt.turns[:1], *prompt.turns[1:][1 - _KEPT_TURNS :])
+    turns = tuple(Turn(turn.role, both_ends(turn.text, _KEPT_CHARACTERS)) for turn in kept)
+    said = (answer.text, *(f"{call.name}({call.arguments})" for call in answer.tool_calls))
+    return Transcript(turns, "\n".join(filter(None, said)), replace(assessment.report, choices=UNSET))
