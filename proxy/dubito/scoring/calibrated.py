@@ -1,10 +1,12 @@
 """What a calibration reads of a report, and what it changes: the score, the thresholds, a prediction set."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from dubito.calibration.calibration import SHIPPED_SCORE
 from dubito.core.errors import Skipped
 from dubito.core.evidence import Evidence, LabelChances, Tokens
 from dubito.core.generation import ASSERT_NOTHING, Prompt
@@ -116,7 +118,22 @@ def calibrated(report: Report, seen: Observation | None, plan: Plan, all_flagged
     if (claim_threshold := calibration.part_threshold(seen, plan.threshold)) is None:
         # A lone claim takes the answer's score and flag.
         return _with_flags(report, [report.score or 0.0], report.threshold, all_flagged)
+    if (fit := calibration.claim_regression) and report.kind == "factual":
+        all_flagged = partial(
+            _naming_signals, all_flagged, sorted(fit.weights.keys() - {SHIPPED_SCORE}), plan
+        )
     return _with_flags(report, calibration.part_scores(seen), claim_threshold, all_flagged)
+
+
+def _naming_signals(all_flagged: AllFlagged, signals: Sequence[str], plan: Plan) -> list[Claim]:
+    """Where the shipped score saw nothing against a claim, its reasons would mislead."""
+    reason = f"the calibration flags it, weighing {' and '.join(signals)}"
+    return [
+        replace(claim, reason=reason, focus=UNSET)
+        if claim.score is not None and claim.score < plan.threshold
+        else claim
+        for claim in all_flagged()
+    ]
 
 
 def _with_flags(
