@@ -6,7 +6,8 @@ import pytest
 
 from dubito.answers.agreement import agreement, embeddings, meanings, overlaps, relations
 from dubito.answers.compared_texts import compared_texts
-from dubito.claims.splitting import claims, sentences
+from dubito.claims.splitting import claims
+from dubito.claims.triage import sentences
 from dubito.core.errors import Unavailable
 from dubito.core.evidence import ComparedTexts, Samples
 from dubito.core.generation import Generation, Prompt, Turn
@@ -41,7 +42,10 @@ def asking(question):
 def texts_of(question, answer, *samples):
     answer, *samples = (Generation(each) if isinstance(each, str) else each for each in (answer, *samples))
     return compared_texts(
-        asking(question), answer, claims(sentences(asking(question), answer), None), Samples(tuple(samples))
+        asking(question),
+        answer,
+        claims(sentences(asking(question), answer, None), None),
+        Samples(tuple(samples)),
     )
 
 

@@ -7,7 +7,8 @@ import pytest
 from dubito.answers import signals
 from dubito.answers.logprobs import tokens
 from dubito.claims.key_words import claim_key_words
-from dubito.claims.splitting import claims, sentences
+from dubito.claims.splitting import claims
+from dubito.claims.triage import sentences
 from dubito.core.errors import Unavailable
 from dubito.core.evidence import AnswerWithLogprobs, ClaimKeyWords, ComparedTexts, KeyWords, Tokens
 from dubito.core.generation import Alternative, Generation, Prompt, Span, Token, Turn
@@ -72,7 +73,7 @@ def test_key_words_are_the_names_and_numbers_that_the_question_lacks():
     placed = tuple(Token(text.index(p), text.index(p) + len(p), logprob) for p, logprob in logprobs.items())
     prompt, answer = Prompt("m", (Turn("user", "Tell me about the Marvolio."),)), Generation(text, placed)
     (found,) = claim_key_words(
-        prompt, AnswerWithLogprobs(answer), claims(sentences(prompt, answer), None)
+        prompt, AnswerWithLogprobs(answer), claims(sentences(prompt, answer, None), None)
     ).items
     assert (found.nll, found.weakest.of(text)) == (0.75, "1912")
 

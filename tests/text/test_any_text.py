@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dubito.claims import triage
+from dubito.core.generation import Generation, Prompt, Turn
 from dubito.core.judging import Pair
 from dubito.judge.lexical import relate_all
-from dubito.text.claims import claim_spans, kind_of
+from dubito.text.claims import claim_spans
 from dubito.text.conclusion import conclusion
 from dubito.text.language import is_english
 from dubito.text.search import SentenceIndex
@@ -33,7 +35,8 @@ def check(text):
     assert all(one.end <= other.start for one, other in pairwise(spans))
     claims = claim_spans(text)
     assert set(claims) <= set(spans)
-    assert (kind_of(text, text, bool(claims)) == "factual") == bool(claims)
+    found = triage.sentences(Prompt("m", (Turn("user", text),)), Generation(text), None)
+    assert found.kind != "factual" or set(claims) <= set(found.spans)
     for found in (sentence.span for sentence in SentenceIndex(text).search(terms(text), 3)):
         assert any(span.start <= found.start < found.end <= span.end for span in spans)
 

@@ -1,6 +1,8 @@
 import pytest
 
-from dubito.text.claims import claim_spans, kind_of
+from dubito.claims.triage import sentences
+from dubito.core.generation import Generation, Prompt, Turn
+from dubito.text.claims import claim_spans
 
 CLAIMS = [
     "Paris", "Yes", "No.", "42", "B", "The Who", "Hello, Dolly!", "Who's Afraid of Virginia Woolf?", "Paris?",
@@ -46,7 +48,7 @@ def claims(text):
 
 
 def kind(request, answer):
-    return kind_of(request, answer, bool(claim_spans(answer)))
+    return sentences(Prompt("m", (Turn("user", request),)), Generation(answer), None).kind
 
 
 @pytest.mark.parametrize("text", CLAIMS)

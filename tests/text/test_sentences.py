@@ -21,7 +21,7 @@ from dubito.text.sentences import sentences
             ["Title", "one", "two", "Three.", "Four.", "Five"],
         ),
         ("**It is big.** It is old. *So old.*", ["**It is big.**", "It is old.", "*So old.*"]),
-        ("Run it:\n```py\nx = 1. Y\n```\nDone.\n~~~\nunclosed", ["Run it:", "Done."]),
+        ("Run it:\n```py\nx = 1. Y\n```\nDone.\n~~~\nunclosed", ["Run it:", "Done.", "unclosed"]),
         ("Call `a. B` first. Then stop.", ["Call `a. B` first.", "Then stop."]),
         ("| City | Year |\n|---|--:|\n| Paris | 1912 |\n\n---", ["City | Year", "Paris | 1912"]),
         ("1912. That is the year.", ["1912.", "That is the year."]),

@@ -11,6 +11,7 @@ from dubito.claims.conflicts import ConflictingValue
 from dubito.claims.entailment import with_verdicts
 from dubito.claims.matching import ClaimMatch, ClaimMatches, Lookup, SearchableText, compare
 from dubito.claims.statement import read_statement
+from dubito.claims.triage import FactualSteps
 from dubito.core.evidence import ClaimRelations, Claims, ComparedTexts, Samples
 from dubito.core.generation import Generation, Prompt, Span
 from dubito.core.judging import Judge, Relation
@@ -43,10 +44,17 @@ class ClaimSupport(Struct, frozen=True):
 
 
 def sample_matches(
-    prompt: Prompt, answer: Generation, claims: Claims, samples: Samples, texts: ComparedTexts, plan: Plan
+    prompt: Prompt,
+    answer: Generation,
+    claims: Claims,
+    samples: Samples,
+    texts: ComparedTexts,
+    facts: FactualSteps,
+    plan: Plan,
 ) -> SampleMatches:
     """Look each claim up in each sample."""
-    if texts.conclusion and not plan.judges_every_sentence:
+    only_facts = texts.conclusion and not plan.judges_every_sentence
+    if only_facts and not facts.spans:
         return SampleMatches(tuple(() for _ in claims.spans))
     question, source_of = prompt.question, cache(SearchableText)
     asked = read_question(question).given
@@ -56,7 +64,11 @@ def sample_matches(
         lookups: list[list[Lookup]] = []
         for span in found.spans:
             claim = read_statement(text, span, asked, found.statements.get(span))
-            sources = [source_of(other.text) for other in others if _reaches(other, span)]
+            sources = [
+                source_of(other.text)
+                for other in others
+                if _reaches(other, span) and (not only_facts or span in facts.spans)
+            ]
             lookups.append([(claim, source, source.reply_to(claim)) for source in sources])
         matches = iter(compare(question, [lookup for row in lookups for lookup in row]))
         return tuple(
@@ -72,9 +84,9 @@ def sample_matches(
     return SampleMatches(look_up(answer.text, claims, drawn), tuple(of_samples))
 
 
-async def claim_support(by_words: SampleMatches, judge: Judge, plan: Plan) -> ClaimSupport:
+async def claim_support(claims: Claims, by_words: SampleMatches, judge: Judge, plan: Plan) -> ClaimSupport:
     """Add the judge's verdicts to the matches."""
-    if len(by_words.items) == 1 and not plan.judges_every_sentence:
+    if claims.kind == "factual" and len(by_words.items) == 1 and not plan.judges_every_sentence:
         return ClaimSupport(by_words.items)  # A lone claim is judged as the whole answer.
     items = await with_verdicts(by_words.items, judge, plan, every_sample=plan.judges_every_sentence)
     # The samples' claims have a budget of their own, so that asking for a signal does not move the score.

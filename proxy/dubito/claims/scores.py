@@ -11,12 +11,13 @@ from dubito.claims import reasons
 from dubito.claims.matching import ClaimMatch, disputed
 from dubito.claims.samples import ClaimSupport
 from dubito.claims.signals import KEY_DOUBT
+from dubito.claims.triage import FactualSteps
 from dubito.claims.verifier import Grounding, Verification
 from dubito.core.evidence import Agreement, ClaimKeyWords, Claims, ComparedTexts, Context, Evidence, KeyWords
 from dubito.core.generation import Span
 from dubito.core.judging import Relation
 from dubito.core.report import Claim
-from dubito.core.signals import SignalTable
+from dubito.core.signals import Signals, SignalTable
 
 _STEP = "it is a step of the reasoning, and only the conclusion is checked"
 _NO_EVIDENCE = "it has neither logprobs nor samples to be checked against"
@@ -92,19 +93,26 @@ def _doubts(
     )
     key_words = tokens.items if tokens else (None,) * len(spans)
     matches = support.items if support else ((),) * len(spans)
-    if len(spans) == 1 or (texts and texts.conclusion):
+    claims, facts = evidence.find(Claims), evidence.find(FactualSteps)
+    holder, agreement = None, evidence.find(Agreement)
+    if claims and claims.kind == "factual" and (len(spans) == 1 or (texts and texts.conclusion)):
         end = texts.conclusion.end if texts and texts.conclusion else len(text)
         holder = max((at for at, span in enumerate(spans) if span.start < end), default=0)
-        agreement = evidence.find(Agreement)
-        own = _Doubt(whole, key_words[holder], matches[holder], agreement.on_answer if agreement else ())
-        yield from (own if at == holder else _Doubt(None, is_step=True) for at in range(len(spans)))
-        return
-    for row, words, found in zip(table.claims, key_words, matches, strict=True):
-        # Tokens can only add doubt. Deep in a passage they are sure of whatever its start committed them to.
-        by_samples = {name: value for name, value in row.items() if name != KEY_DOUBT}
-        scores = (fusion.score("claim", signals, judge, len(found)) for signals in (by_samples, row))
-        known = [score for score in scores if score is not None]
-        yield _Doubt(max(*known, disputed(found)) if known else None, words, found)
+    for at, (span, row, words, found) in enumerate(zip(spans, table.claims, key_words, matches, strict=True)):
+        if at == holder:
+            yield _Doubt(whole, words, found, agreement.on_answer if agreement else ())
+        elif holder is not None and not (facts and span in facts.spans):
+            yield _Doubt(None, is_step=True)
+        else:
+            yield _Doubt(_own_score(row, found, fusion, judge), words, found)
+
+
+def _own_score(row: Signals, matches: Sequence[ClaimMatch], fusion: Fusion, judge: str) -> float | None:
+    """Tokens can only add doubt. Deep in a passage they are sure of whatever its start committed them to."""
+    by_samples = {name: value for name, value in row.items() if name != KEY_DOUBT}
+    scores = (fusion.score("claim", signals, judge, len(matches)) for signals in (by_samples, row))
+    known = [score for score in scores if score is not None]
+    return max(*known, disputed(matches)) if known else None
 
 
 def _claim(text: str, span: Span, doubt: _Doubt, threshold: float) -> Claim:

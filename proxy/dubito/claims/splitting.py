@@ -1,4 +1,4 @@
-"""Find what kind of answer was served and what it asserts: sentences, or atomic claims by a model."""
+"""Have a model split sentences into atomic claims, where the plan asks for that."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -6,15 +6,14 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from msgspec import Struct
 
+from dubito.claims.triage import Sentences
 from dubito.core.errors import LATE, Skipped, Unavailable
 from dubito.core.evidence import Claims, Deadline
-from dubito.core.generation import Generation, Kind, Prompt, Span
-from dubito.core.limits import MAX_CLAIMS
+from dubito.core.generation import Generation, Prompt, Span
 from dubito.core.sources import AuxiliaryModel
 from dubito.text.atoms import Atom, atoms_of
-from dubito.text.claims import claim_spans, kind_of
 from dubito.text.conclusion import conclusion, is_worked
-from dubito.text.json_data import array_in, json_in, json_span
+from dubito.text.json_data import array_in
 from dubito.text.terms import terms
 from dubito.workers.offload import offload
 
@@ -40,13 +39,6 @@ _LEAST_TERMS = 4
 _INVALID = Skipped("invalid_split", "the model's split did not keep to the sentence")
 
 
-class Sentences(Struct, frozen=True):
-    """The answer's kind and its claims, before a model splits any."""
-
-    kind: Kind
-    spans: tuple[Span, ...]
-
-
 class AtomicClaims(Struct, frozen=True):
     """The claims after a model has split them, and why it left some sentences whole, if it did."""
 
@@ -63,31 +55,6 @@ class _Piece(Struct, frozen=True):
 def claims(whole: Sentences, split: AtomicClaims | None) -> Claims:
     """Return the atomic claims if the plan asked for them, and else the sentences."""
     return split.claims if split else Claims(whole.kind, whole.spans)
-
-
-def sentences(prompt: Prompt, answer: Generation) -> Sentences:
-    """Tell the answer's kind, and find the sentences of it that assert something."""
-    if answer.tool_calls:
-        return Sentences("tool_call", ())
-    if answer.refused and not answer.text.strip():
-        return Sentences("refusal", ())
-    if json_in(answer.text) is not None or (prompt.wants_json and answer.text.strip()):
-        return Sentences("structured", ())
-    spans = claim_spans(answer.text)
-    if (data := json_span(answer.text)) and _is_all_that_is_said(answer, data, spans):
-        return Sentences("structured", ())
-    if len(spans) > MAX_CLAIMS:
-        raise Unavailable(
-            "too_many_claims", f"the answer has more than Dubito's limit of {MAX_CLAIMS:,} claims"
-        )
-    kind = kind_of(prompt.request, answer.text, bool(spans))
-    return Sentences(kind, tuple(spans) if kind == "factual" else ())
-
-
-def _is_all_that_is_said(answer: Generation, data: Span, spans: Sequence[Span]) -> bool:
-    """JSON that was cut off, or a valid block between pleasantries. A broken one may be an example."""
-    is_meant = answer.truncated or json_in(data.of(answer.text)) is not None
-    return is_meant and all(data.start <= span.start < data.end for span in spans)
 
 
 async def atomic_claims(

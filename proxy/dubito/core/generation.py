@@ -122,6 +122,18 @@ class ToolCall(Struct, frozen=True):
     arguments: str
 
 
+class Unchecked(Struct, frozen=True):
+    """A part of an answer that was not checked. It has offsets only if it stands in the answer's text."""
+
+    reason: Literal["reasoning", "commentary", "code", "beside_tool_call", "unreadable"]
+    start: int | None = None
+    end: int | None = None
+
+    @property
+    def span(self) -> Span | None:
+        return None if self.start is None or self.end is None else Span(self.start, self.end)
+
+
 NO_LOGPROBS = Skipped("unsupported", "the upstream returned no logprobs")
 
 
@@ -136,6 +148,8 @@ class Generation(Struct, frozen=True):
     truncated: bool = False
     model: str = ""
     """For a sample, the model that it was drawn from."""
+    unchecked: tuple[Unchecked, ...] = ()
+    """What its protocol sets apart from the answer, or Dubito could not read. The latter never passes."""
 
     def trusted_tokens(self) -> tuple[Token, ...]:
         """Return the tokens, or raise `Unavailable` with the reason why there are none to trust."""

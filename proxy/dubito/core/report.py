@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dubito.core.errors import Skipped
 from dubito.core.explanation import Explanation
-from dubito.core.generation import Kind, Span
+from dubito.core.generation import Kind, Span, Unchecked
 
 Status = Literal["complete", "partial", "skipped", "failed", "pending"]
 Verdict = Literal["pass", "flag", "block", "unscored"]
@@ -101,6 +101,7 @@ class Report(Struct, frozen=True, kw_only=True):
     claims: tuple[Claim, ...] = ()
     alternatives: tuple[CompetingAnswer, ...] = ()
     usage: Usage = Usage()
+    unchecked: tuple[Unchecked, ...] | UnsetType = UNSET
     fields: tuple[Field, ...] | UnsetType = UNSET
     prediction_set: PredictionSet | UnsetType = UNSET
     explanation: Explanation | UnsetType = UNSET

@@ -97,7 +97,7 @@ def enforce(action: str, policy: Policy, scored: Scored) -> Decision:
     if not flagged or action == "annotate":
         return Decision(_joined(scored, [without_samples(choice.shown) for choice in choices]))
     rewritten = [
-        _rewritten(action, policy, choice, answer.text)
+        _rewritten(action, policy, choice, answer)
         for choice, answer in zip(choices, scored.answers, strict=True)
     ]
     reports, texts = zip(*rewritten, strict=True)
@@ -131,10 +131,10 @@ def _is_data(scored: Scored, flagged: Sequence[Report]) -> bool:
     )
 
 
-def _rewritten(action: str, policy: Policy, choice: _ChoiceReports, text: str) -> tuple[Report, str]:
+def _rewritten(action: str, policy: Policy, choice: _ChoiceReports, answer: Generation) -> tuple[Report, str]:
     if not choice.is_flagged:
-        return without_samples(choice.shown), text
-    if action == "redact" and (left := redacted(choice.shown, text, (choice.own, choice.asked))):
+        return without_samples(choice.shown), answer.text
+    if action == "redact" and (left := redacted(choice.shown, answer, (choice.own, choice.asked))):
         return left
     return withheld(choice.shown, "abstain"), policy.abstain_text
 

@@ -6,8 +6,10 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from dubito.core.explanation import Explanation
-from dubito.core.generation import Span
+from dubito.core.generation import Generation, Span, Unchecked
 from dubito.core.report import Claim, Report
+from dubito.text.final_answer import FinalAnswer
+from dubito.text.markdown import code_spans
 from dubito.text.redaction import Redaction, redact
 
 
@@ -34,21 +36,23 @@ def without_samples(report: Report) -> Report:
     )
 
 
-def redacted(shown: Report, text: str, reports: Sequence[Report]) -> tuple[Report, str] | None:
+def redacted(shown: Report, answer: Generation, reports: Sequence[Report]) -> tuple[Report, str] | None:
     """Remove what any of `reports` flagged or left unchecked. None if that is nothing, or every claim."""
     if any(r.verdict == "flag" and not any(claim.flagged for claim in r.claims) for r in reports):
         return None
+    final = FinalAnswer(answer)  # Reasoning goes too, as it may well repeat what is taken out.
     doubted = [
-        Span(claim.start, claim.end)
+        Span(final.in_final(claim.start), final.in_final(claim.end))
         for report in reports
         for claim in report.claims
         if claim.flagged or claim.score is None
     ]
-    left = redact(text, doubted)
-    claims = tuple(_placed(claim, left) for claim in shown.claims)
+    left = redact(final.generation.text, doubted)
+    claims = tuple(_placed(claim, final, left) for claim in shown.claims)
     if not any(claim.text for claim in claims):
         return None
-    return replace(shown.without_text(), claims=claims, action="redact"), left.text
+    code = tuple(Unchecked("code", span.start, span.end) for span in code_spans(left.text))
+    return replace(shown.without_text(), claims=claims, unchecked=code or UNSET, action="redact"), left.text
 
 
 def _quotes(report: Report, said: set[str | None]) -> bool:
@@ -57,9 +61,10 @@ def _quotes(report: Report, said: set[str | None]) -> bool:
     return "label_entropy" not in report.signals and not said.isdisjoint(labels or ())
 
 
-def _placed(claim: Claim, left: Redaction) -> Claim:
+def _placed(claim: Claim, final: FinalAnswer, left: Redaction) -> Claim:
     """A removed claim is left as an empty one, where it stood."""
-    start, end = left.place(claim.start), left.place(claim.end)
-    if end - start == claim.end - claim.start:
-        return replace(claim, start=start, end=end, focus=UNSET)
+    before = Span(final.in_final(claim.start), final.in_final(claim.end))
+    start, end = left.place(before.start), left.place(before.end)
+    if end - start == before.end - before.start:
+        return replace(claim, text=left.text[start:end], start=start, end=end, focus=UNSET)
     return replace(claim.without_text(), text="", start=start, end=start, focus=UNSET)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from dubito.answers.logprobs import TeacherForcing
 from dubito.calibration.fusion import Fusion
 from dubito.claims.reference import Reference
-from dubito.claims.splitting import Sentences
+from dubito.claims.triage import Sentences
 from dubito.core.errors import SHED, Skipped
 from dubito.core.evidence import AnswerWithLogprobs, Context, Evidence, Samples
 from dubito.core.generation import ASSERT_NOTHING, Generation, Prompt
@@ -24,8 +24,9 @@ from dubito.policy.plan import Plan
 from dubito.scoring.calibrated import calibrated, observe
 from dubito.scoring.engine import Engine, WatchedJudge
 from dubito.scoring.graph import EvidenceGraph, estimate
-from dubito.scoring.report import REPORT_NEEDS, build_report, score_answer
+from dubito.scoring.report import REPORT_NEEDS, build_report, in_served_text, score_answer
 from dubito.scoring.sampling import Sampling
+from dubito.text.final_answer import FinalAnswer
 from dubito.workers.failures import log_failure
 from dubito.workers.offload import offload
 
@@ -92,7 +93,10 @@ class Scoring:
         try:
             with contextlib.ExitStack() as stack:
                 given = self._given()
-                choices = [_Choice(self, answer, answers, given, deadline) for answer in answers]
+                finals = await offload(
+                    sum(answer.size for answer in answers), lambda: list(map(FinalAnswer, answers))
+                )
+                choices = [_Choice(self, final, answers, given, deadline) for final in finals]
                 for choice in choices:
                     stack.callback(choice.graph.close)
                 await self._sample(choices, deadline)
@@ -154,14 +158,15 @@ class _Choice:
     def __init__(
         self,
         scoring: Scoring,
-        answer: Generation,
+        final: FinalAnswer,
         answers: Sequence[Generation],
         given: dict[type, object],
         deadline: float,
     ) -> None:
-        self.graph = EvidenceGraph(scoring.engine.registry, {**given, Generation: answer}, deadline)
+        self.graph = EvidenceGraph(scoring.engine.registry, {**given, Generation: final.generation}, deadline)
         self._scoring = scoring
-        self._answer = answer
+        self._final = final
+        self._answer = final.generation
         self._answers = answers
         self._deadline = deadline
         self._registry = registry = scoring.engine.registry
@@ -210,7 +215,11 @@ class _Choice:
     def _refresh(self) -> None:
         """Give the graph the samples so far. They may also have been the first to show which server it is."""
         given: dict[type, object] = {Samples: self._scoring.sampling.samples}
-        if isinstance(self._answer.tokens, Skipped) and self._scoring.plan.rescores:
+        if (
+            isinstance(self._answer.tokens, Skipped)
+            and self._scoring.plan.rescores
+            and not self._answer.unchecked
+        ):
             probe = self._probe()
             # Without its hidden reasoning, any answer would look unlikely.
             if (
@@ -275,13 +284,14 @@ class _Choice:
         scoring, registry, evidence = self._scoring, self._registry, self.graph.evidence
         engine = scoring.engine
         table = estimate(registry.estimators_for(plan.all_signals), evidence)
-        report = build_report(scoring.id, evidence, table, engine.scorer, plan, shortfalls)
+
+        def report_by(plan: Plan) -> Report:
+            report = build_report(scoring.id, evidence, table, engine.scorer, plan, shortfalls)
+            return in_served_text(report, self._final, evidence)
+
+        report = report_by(plan)
         seen = observe(
             report, evidence, table, engine, scoring.prompt, scoring.plan, scoring.sampling.in_one_round
         )
-        all_flagged = partial(
-            build_report, scoring.id, evidence, table, engine.scorer, replace(plan, threshold=0), {}
-        )
-        return Assessment(
-            calibrated(report, seen, plan, lambda: all_flagged().claims), seen, self._answer, evidence
-        )
+        report = calibrated(report, seen, plan, lambda: report_by(replace(plan, threshold=0)).claims)
+        return Assessment(report, seen, self._final.served, evidence)

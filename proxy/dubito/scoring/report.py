@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from dubito.claims.samples import ClaimSupport
 from dubito.claims.splitting import AtomicClaims
+from dubito.claims.triage import Sentences
 from dubito.claims.verifier import Grounding
 from dubito.core.errors import Skipped
 from dubito.core.evidence import (
@@ -21,7 +22,7 @@ from dubito.core.evidence import (
     Meanings,
     Samples,
 )
-from dubito.core.generation import ASSERT_NOTHING, Generation
+from dubito.core.generation import ASSERT_NOTHING, Generation, Span, Unchecked
 from dubito.core.judging import Judge
 from dubito.core.report import Claim, CompetingAnswer, Field, Report, Status, Verdict
 from dubito.core.signals import Signals, SignalTable
@@ -29,15 +30,20 @@ from dubito.fields.scores import score_fields
 from dubito.policy.plan import Plan
 from dubito.scoring.scorers import Scorer
 from dubito.text.excerpts import shortened
-from dubito.text.markdown import has_fence
+from dubito.text.final_answer import FinalAnswer
 
 REPORT_NEEDS = (Claims, ClaimKeyWords, Fields, Meanings, ClaimSupport, Grounding)
 """The evidence that a report is made of, beside the signals."""
 FAULTS = frozenset({"upstream_error", "deadline", "plugin_failed"})
 """The codes of evidence that was lost, as against evidence that the request or the server cannot give."""
 
-# It may hold anything, so a guardrail must not take it for an answer that asserts nothing.
-_CODE = Skipped("code_only", "all that the answer says is in a code block, which is not checked")
+# These may hold anything, so a guardrail must not take them for an answer that asserts nothing.
+_ALL_UNCHECKED = {
+    "unreadable": Skipped("unreadable", "part of the answer is in a form that Dubito cannot read"),
+    "code": Skipped("code_only", "all that the answer says is in a code block, which is not checked"),
+    "commentary": Skipped("reasoning_only", "the answer is only commentary, which is not checked"),
+}
+_ONLY_REASONING = Skipped("reasoning_only", "the model ended while it reasoned, and that is not checked")
 _BESIDE_THE_POINT = frozenset({"not_requested", "asserts_nothing", "no_claims"})
 _SHOWN_CHARACTERS = 500
 # Longer answers differ from their samples as wholes, even when they are right.
@@ -45,39 +51,42 @@ _BRIEF_CLAIMS = 3
 
 
 class AnswerScore(Struct, frozen=True):
-    """An answer's score before calibration, or the reason why it has none, with its claims or fields."""
+    """An answer's score before calibration, with those of its claims and fields."""
 
     score: float | None
     why_unscored: Skipped | None
+    """Why it, or a part of it, has no score."""
     claims: tuple[Claim, ...] = ()
     fields: tuple[Field, ...] = ()
-    has_unchecked_part: bool = False
 
 
 def score_answer(evidence: Evidence, table: SignalTable, scorer: Scorer, threshold: float) -> AnswerScore:
     """Score an answer by its worst claim or field."""
-    found, samples = evidence.find(Claims), evidence.find(Samples)
-    text, judge = cast("Generation", evidence[Generation]).text, cast("Judge", evidence[Judge]).name
+    found, samples, answer = (
+        evidence.find(Claims),
+        evidence.find(Samples),
+        cast("Generation", evidence[Generation]),
+    )
     if found is None:
         return AnswerScore(None, evidence.why_absent(Claims))
     if found.kind in ASSERT_NOTHING:
-        return AnswerScore(
-            None, _CODE if found.kind != "creative" and has_fence(text) else ASSERT_NOTHING[found.kind]
-        )
-    if found.kind != "factual":
-        data = evidence.find(Fields)
-        fields = score_fields(data, table, scorer.fusion, threshold) if data else ()
-        why = evidence.why_absent(Fields) or _lack(evidence, "logprobs alone never pass a field")
-        return AnswerScore(_worst(fields), why, (), fields, any(field.score is None for field in fields))
+        return AnswerScore(None, _why_no_claims(answer, evidence) or ASSERT_NOTHING[found.kind])
+    judge, data = cast("Judge", evidence[Judge]).name, evidence.find(Fields)
     whole = scorer.fusion.score("answer", table.answer, judge, len(samples.items) if samples else 0)
-    claims, decisive = scorer.score_claims(text, evidence, table, scorer.fusion, judge, threshold, whole)
-    score, unchecked = _worst(decisive), sum(claim.score is None for claim in decisive)
-    is_brief = 1 < len(decisive) <= _BRIEF_CLAIMS
+    claims, decisive = scorer.score_claims(
+        answer.text, evidence, table, scorer.fusion, judge, threshold, whole
+    )
+    fields = score_fields(data, table, scorer.fusion, threshold) if data else ()
+    why = _why_unchecked(answer, found, decisive, fields, evidence)
+    parts: list[Claim | Field] = [*decisive, *fields]
+    scores = [part.score for part in parts if part.score is not None]
+    # One flagged part flags the answer, but it passes only if all were checked.
+    score = max(scores) if scores and (why is None or any(part.flagged for part in parts)) else None
+    is_brief = found.kind == "factual" and 1 < len(decisive) <= _BRIEF_CLAIMS
     if score is not None and whole is not None and samples and is_brief and not evidence.find(Context):
         # Samples may back each claim and still answer otherwise. That ranks an answer, but stays below 0.5.
         score += max(0, 0.5 - score) * whole
-    why_unchecked = _why_unchecked(unchecked, len(decisive), evidence) if unchecked else None
-    return AnswerScore(score, why_unchecked, claims, (), bool(unchecked))
+    return AnswerScore(score, why, claims, fields)
 
 
 def build_report(
@@ -101,7 +110,7 @@ def build_report(
     } | shortfalls
     if score is None and scored.why_unscored:
         skipped["score"] = scored.why_unscored
-    has_gaps = bool(shortfalls) or scored.has_unchecked_part or has_faults(skipped, plan)
+    has_gaps = bool(shortfalls) or scored.why_unscored is not None or has_faults(skipped, plan)
     found, is_compared = evidence.find(Claims), evidence.find(Samples) or evidence.find(Context)
     return Report(
         id=report_id,
@@ -142,18 +151,50 @@ def has_faults(skipped: dict[str, Skipped], plan: Plan) -> bool:
     )
 
 
-def _worst(parts: Sequence[Claim | Field]) -> float | None:
-    """One flagged part flags the answer, but only parts that were all checked can pass it."""
-    scores = [part.score for part in parts if part.score is not None]
-    is_decided = len(scores) == len(parts) or any(part.flagged for part in parts)
-    return max(scores) if scores and is_decided else None
+def in_served_text(report: Report, final: FinalAnswer, evidence: Evidence) -> Report:
+    """Move a report's offsets from the final answer to the served text, and list what was not checked."""
+
+    def placed(claim: Claim) -> Claim:
+        span, focus = (
+            final.in_served(Span(claim.start, claim.end)),
+            claim.focus and final.in_served(claim.focus),
+        )
+        return replace(claim, text=span.of(final.served.text), start=span.start, end=span.end, focus=focus)
+
+    found = evidence.find(Sentences)
+    passed_over = (
+        (part.reason, final.in_served(part.span)) for part in (found.unchecked if found else ()) if part.span
+    )
+    unchecked = (*final.unchecked, *(Unchecked(reason, span.start, span.end) for reason, span in passed_over))
+    claims = tuple(map(placed, report.claims)) if final.cuts else report.claims
+    return replace(report, claims=claims, unchecked=unchecked or UNSET)
 
 
-def _why_unchecked(count: int, claims: int, evidence: Evidence) -> Skipped | None:
+def _why_no_claims(answer: Generation, evidence: Evidence) -> Skipped | None:
+    """Say why an answer with no claims may yet assert something, if it may."""
+    found = evidence.find(Sentences)
+    reasons = {part.reason for part in (*answer.unchecked, *(found.unchecked if found else ()))}
+    if "reasoning" in reasons and not answer.text.strip() and not answer.refused:
+        return _ONLY_REASONING
+    return next((why for reason, why in _ALL_UNCHECKED.items() if reason in reasons), None)
+
+
+def _why_unchecked(
+    answer: Generation, found: Claims, claims: Sequence[Claim], fields: Sequence[Field], evidence: Evidence
+) -> Skipped | None:
+    """Say why a part of the answer has no score, if one has none."""
+    if any(part.reason == "unreadable" for part in answer.unchecked):
+        return _ALL_UNCHECKED["unreadable"]
+    if found.kind != "factual" and not (fields and all(field.score is not None for field in fields)):
+        return evidence.why_absent(Fields) or _lack(evidence, "logprobs alone never pass a field")
+    if not (count := sum(claim.score is None for claim in claims)):
+        return None
     if evidence.find(Context):
-        return evidence.why_absent(Grounding)
+        return evidence.why_absent(Grounding) or Skipped(
+            "no_evidence", f"{count} of {len(claims)} claims could not be checked against the context"
+        )
     absent = evidence.why_absent(ClaimKeyWords)
-    return _lack(evidence, absent.message if absent else f"{count} of {claims} claims lack logprobs")
+    return _lack(evidence, absent.message if absent else f"{count} of {len(claims)} claims lack logprobs")
 
 
 def _lack(evidence: Evidence, first: str) -> Skipped:

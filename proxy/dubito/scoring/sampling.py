@@ -9,9 +9,11 @@ from dubito.core.errors import SHED, Skipped, Unavailable
 from dubito.core.evidence import Samples
 from dubito.core.sources import Sampler
 from dubito.policy.plan import Plan
+from dubito.text.final_answer import final_answer
 
 _FITTED_THRESHOLD = 0.5
 _NONE_PLANNED = Skipped("not_requested", "no samples were asked for")
+_NO_ANSWERS = Skipped("truncated", "samples reached their length cap before they said anything")
 _LATE = Skipped("deadline", "the deadline passed before all samples came")
 
 
@@ -52,9 +54,12 @@ class Sampling:
 
     @property
     def samples(self) -> Samples | Skipped:
-        """Those that have come, as evidence."""
-        items = tuple(self._sampler.samples) if self._plan.max_samples else ()
-        return Samples(items) if items else self.shortfall or _NONE_PLANNED
+        """The final answers of those that have come, as evidence."""
+        drawn = self._sampler.samples if self._plan.max_samples else ()
+        answers = (final_answer(sample) for sample in drawn)
+        # One that was cut off while it reasoned neither agrees nor disagrees.
+        items = tuple(one for one in answers if one.size or not (one.truncated and one.unchecked))
+        return Samples(items) if items else self.shortfall or (_NO_ANSWERS if drawn else _NONE_PLANNED)
 
     @property
     def may_go_on(self) -> bool:

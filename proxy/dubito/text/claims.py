@@ -2,8 +2,9 @@
 
 import re
 from functools import cache
+from typing import NamedTuple
 
-from dubito.core.generation import Kind, Span
+from dubito.core.generation import Span
 from dubito.text.markdown import Block, blocks
 from dubito.text.sentences import sentences_of
 from dubito.text.wordlists import phrases
@@ -28,18 +29,37 @@ def _pattern(*choices: str) -> re.Pattern[str]:
 
 
 def claim_spans(text: str) -> list[Span]:
-    """The sentences that could be wrong, in order."""
+    """Return the sentences that could be wrong, in order, as far as the text alone tells."""
+    return sort_sentences(text).claims
+
+
+class SortedSentences(NamedTuple):
+    """A text's sentences by what their wording makes them, each list in order."""
+
+    claims: list[Span]
+    headings: list[Span]
+    """Labels, header rows and announcements too."""
+    filler: list[Span]
+    """Courtesy, refusals, lead-ins and questions."""
+
+
+def sort_sentences(text: str) -> SortedSentences:
+    """Tell the sentences that assert something from those that are worded as if they did not."""
     found = [(span, block) for block in blocks(text) for span in sentences_of(text, block)]
     if len(found) == 1 and _is_bare_answer(found[0][0].of(text)):
-        return [found[0][0]]
-    claims: list[Span] = []
+        return SortedSentences([found[0][0]], [], [])
+    claims, headings, filler = list[Span](), list[Span](), list[Span]()
     for span, block in reversed(found):
         sentence = span.of(text)
         # A heading or an announcement with no claim after it may be the answer itself.
         introduces = claims or sentence.rstrip("*_")[-1:] in ":："
-        if _asserts(sentence) and not (introduces and _is_heading(sentence, block, span is found[0][0])):
+        if not _asserts(sentence):
+            filler.append(span)
+        elif introduces and _is_heading(sentence, block, span is found[0][0]):
+            headings.append(span)
+        else:
             claims.append(span)
-    return claims[::-1]
+    return SortedSentences(claims[::-1], headings[::-1], filler[::-1])
 
 
 def declines(text: str) -> bool:
@@ -106,16 +126,8 @@ def _is_heading(sentence: str, block: Block, first: bool) -> bool:
     return not _pattern(phrases.STATEMENT).search(_pattern(_NUMBERING).sub("Step", words))
 
 
-def kind_of(request: str, answer: str, has_claims: bool) -> Kind:
-    """Classify an answer to the last user turn. `has_claims` is whether `claim_spans` found any."""
-    if not has_claims and declines(answer):
-        return "refusal"
-    if answer.strip() and _asks_only_for_fiction(request):
-        return "creative"
-    return "factual" if has_claims else "no_claims"
-
-
-def _asks_only_for_fiction(request: str) -> bool:
+def asks_only_for_fiction(request: str) -> bool:
+    """Whether a request is for a poem, a story or a joke, and for nothing true beside it."""
     if len(request) > _LONGEST_REQUEST:
         return False
     lowered = request.strip().lower()

@@ -4,6 +4,7 @@ import re
 
 from dubito.core.generation import Span
 from dubito.text.claims import claim_spans
+from dubito.text.content import sort_of_number
 from dubito.text.question import read_question
 from dubito.text.sentences import sentences
 from dubito.text.terms import terms
@@ -42,6 +43,18 @@ def is_worked(request: str, text: str) -> bool:
         return True
     question = read_question(request)
     return bool(question.options) or len(_numbers(request[-_TAIL:])) >= _FEWEST_STEPS
+
+
+def calculates(sentence: str) -> bool:
+    """Whether a sentence has an equation or a formula."""
+    return "=" in sentence or _FORMULA.search(sentence) is not None
+
+
+def is_arithmetic(request: str, text: str, result: Span) -> bool:
+    """Whether reasoning works a number out, so that the figures on its way may be its own results."""
+    tail = request[-_TAIL:]
+    given = [term for term in terms(tail) if term.kind == "number" and sort_of_number(term) == "number"]
+    return calculates(text[-_TAIL:]) or (len(given) >= _FEWEST_STEPS and bool(_numbers(result.of(text))))
 
 
 def value_of(result: str, request: str) -> str | None:

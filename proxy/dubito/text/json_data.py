@@ -8,7 +8,7 @@ import msgspec
 
 from dubito.core.generation import Generation, Span
 
-_OPENING = re.compile(r"(?is)\s*+(?:<think>.*?</think>\s*+)?(?:(```|~~~)(?:json[c5]?)?\s*+)?")
+_OPENING = re.compile(r"(?is)\s*+(?:(```|~~~)(?:json[c5]?)?\s*+)?")
 _BLOCK = re.compile(r"(```|~~~)(?:json[c5]?)?[ \t\r]*+\n\s*+(?=[{\[])", re.IGNORECASE)
 # "[Music] Hello" and "{name} is a placeholder" are prose.
 _START = re.compile(r"""\{\s*+(?:["'}]|\w++\s*+:|\Z)|\[\s*+(?:["'{\[\]]|-?\d[\d.]*+\s*+,|\Z)""")

@@ -1,12 +1,15 @@
-"""Find the runs of prose in Markdown, without markers and fenced code."""
+"""Find the runs of prose in Markdown, without their markers, and the code between them."""
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Literal
 
 from msgspec import Struct
 
-BlockKind = Literal["paragraph", "item", "heading", "row", "header_row"]
+from dubito.core.generation import Span
+
+BlockKind = Literal["paragraph", "item", "heading", "row", "header_row", "code"]
 
 _LINE = re.compile(r"[^\r\n\u2028\u2029]+")
 _PREFIX = re.compile(
@@ -15,6 +18,9 @@ _PREFIX = re.compile(
     r"|(?P<item>(?:(?:[-*+•◦▪‣]|\d{1,3}[.)])\s++(?=\S)|•){1,4}(?:\[[ xX]\]\s++)?))?"
 )
 _FENCE = re.compile(r"(`{3,}+(?!.*`)|~{3,}+)(.*)")
+_CODE_SIGNS = re.compile(r"[=;{}<>\\]|\w[(\[_]|\A(?:\$ |//)")
+_SENTENCE = re.compile(r"[^\Wa-z_]\S*+(?: \S++){2,}+(?<=[.!?])|[^\x00-\x7f].{4,}[。！？]")
+_OF_PROSE = ("text", "txt", "plain", "plaintext", "markdown", "md")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: ]++")
 _RULE = re.compile(r"[-*_= ]{3,}+")
 # A line this long that stops in mid-sentence was wrapped. Shorter ones are verse or bare list entries.
@@ -32,7 +38,9 @@ class Block(Struct, gc=False):
 def blocks(text: str) -> list[Block]:
     """Return the text's blocks in order, with wrapped lines joined."""
     found: list[Block] = []
-    for line in _lines_outside_fences(text):
+    for line in _lines(text):
+        if line.kind == "code":
+            continue
         content = text[line.start : line.end]
         last = found[-1] if found and text[found[-1].end : line.start].count("\n") == 1 else None
         if _TABLE_RULE.fullmatch(content):
@@ -58,22 +66,45 @@ def _is_wrapped(text: str, last: Block, following: str) -> bool:
     return ending == "," or (ending.isalnum() and following[0].islower())
 
 
-def _lines_outside_fences(text: str) -> Iterator[Block]:
-    open_fence = ""
+def code_spans(text: str) -> list[Span]:
+    """Return each run of code lines, without its fences."""
+    runs = groupby(_lines(text) if has_fence(text) else (), key=lambda line: line.kind == "code")
+    return [Span(run[0].start, run[-1].end) for run in (list(run) for is_code, run in runs if is_code)]
+
+
+def _lines(text: str) -> Iterator[Block]:
+    """Each line's content. A fence may be stray or never closed, so it alone does not make a line code."""
+    opening, fenced = None, list[Block]()
     for line in _LINE.finditer(text):
         prefix = _PREFIX.match(line[0])
         assert prefix  # Every part of the pattern is optional.
-        content = line[0][prefix.end() :].rstrip()
+        content, start = line[0][prefix.end() :].rstrip(), line.start() + prefix.end()
+        kind: BlockKind = "heading" if prefix["heading"] else "item" if prefix["item"] else "paragraph"
         fence = _FENCE.match(content)
-        if open_fence:
-            if fence and fence[1].startswith(open_fence) and not fence[2]:
-                open_fence = ""
-        elif fence:
-            open_fence = fence[1]
+        if opening and fence and fence[1].startswith(opening[1]) and not fence[2]:
+            yield from _within(opening, fenced, text, is_closed=True)
+            opening, fenced = None, []
+        elif fence and not opening:
+            opening = fence
+        elif content and opening:
+            fenced.append(Block(start, start + len(content), kind))
         elif content:
-            kind: BlockKind = "heading" if prefix["heading"] else "item" if prefix["item"] else "paragraph"
-            start = line.start() + prefix.end()
             yield Block(start, start + len(content), kind)
+    if opening:
+        yield from _within(opening, fenced, text, is_closed=False)
+
+
+def _within(opening: re.Match[str], lines: list[Block], text: str, is_closed: bool) -> Iterator[Block]:
+    language = opening[2].strip().lower()
+    # A row of tildes is more often a rule than a fence.
+    holds_prose = language in _OF_PROSE or (not language and (not is_closed or opening[1][0] == "~"))
+    may_hold_sentences = not (language and is_closed)
+    for line in lines:
+        start = text.rfind("\n", 0, line.start) + 1
+        content = text[line.start : line.end]
+        is_code = _CODE_SIGNS.search(content) or text[start : line.start].isspace()
+        is_sentence = may_hold_sentences and line.kind != "heading" and _SENTENCE.fullmatch(content)
+        yield line if not is_code and (holds_prose or is_sentence) else Block(start, line.end, "code")
 
 
 def has_fence(text: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from dubito.core.generation import Span
+from dubito.text.final_answer import merged
 from dubito.text.sentences import end_of_match, sentences
 
 _SPACES = re.compile(r"[^\S\r\n]*")
@@ -34,8 +35,8 @@ def redact(text: str, spans: Iterable[Span]) -> Redaction:
     """Remove each sentence that a span touches. All of it goes, since a part could say something else."""
     whole = sentences(text)
     widened = (_widened(span, whole) for span in spans)
-    cuts = _merged(Span(span.start, end_of_match(_SPACES, text, span.end)) for span in widened)
-    return Redaction(text, _merged(_tidied(text, cuts)))
+    cuts = merged([Span(span.start, end_of_match(_SPACES, text, span.end)) for span in widened])
+    return Redaction(text, merged(list(_tidied(text, cuts))))
 
 
 def _widened(span: Span, whole: Sequence[Span]) -> Span:
@@ -57,13 +58,3 @@ def _tidied(text: str, cuts: Sequence[Span]) -> Iterator[Span]:
             yield Span(line_start + len(text[line_start : cut.start].rstrip()), cut.end)
         else:
             yield cut
-
-
-def _merged(spans: Iterable[Span]) -> list[Span]:
-    merged: list[Span] = []
-    for span in sorted(spans):
-        if merged and span.start <= merged[-1].end:
-            merged[-1] = Span(merged[-1].start, max(merged[-1].end, span.end))
-        else:
-            merged.append(span)
-    return merged

@@ -103,7 +103,9 @@ _FORMS = (
 )
 ASKS_FOR_FICTION = (
     r"^\W*(?:(?:hi|hello|hey|please|now|ok|okay|(?:can|could|would|will) you|i(?:'d| would) like you to|i want you to)\W+)*"
-    r"(?:write|compose|tell|make up|create|invent|generate|give(?!.* songs?)|come up with|draft|craft)(?: me| us)? "
+    # Songs, verses and several stories that are told or given exist already, as does anything "of" someone.
+    r"(?:write|compose|make up|create|invent|generate|come up with|draft|craft"
+    r"|(?:tell|give)(?!.* (?:songs?|raps?|ballads?|verses?|stories|poems|sonnets|odes|(?:poem|sonnet|ode|slogan|tagline)s? of)\b))(?: me| us)? "
     r"(?:an?|another|some|one|two|three|four|five|\d+) (?:(?!(?:of|about|on|for|from|in|the|to)\b)[\w'-]+,? ){0,3}"
     rf"(?:{_FORMS})(?=\s*(?:$|[.,!?:]|(?:about|on|for|in|with|where|that|to|involving|featuring|set|please|of|like|using)\b))"
     r"|^\W*(?:bitte )?(?:schreib|erzähl|dichte|erfinde)\w* (?:(?:mir|uns|bitte|sie) )*ein\w* (?:\w+ )?(?:gedicht|witz|märchen|\w*geschichte)\b"
@@ -116,8 +118,16 @@ ASKS_FOR_FICTION = (
 )
 ASKS_FOR_FACTS = (
     r"\b(?:true|real|real-life|factual|facts?|accurate\w*|historical\w*|history|news|biograph\w+|wikipedia|summar\w+"
-    r"|non-?fiction|user stor\w+|explain\w*|translate|cite|list|existing|famous|popular|written by|published)\b"
+    r"|non-?fiction|user stor\w+|explain\w*|translate|cite|list|existing|famous|popular|written by|published|top|latest|recent|current|trending|breaking|headlines?)\b"
     r"|(?:[.?!,;:\n]|\b(?:and|also|then))\s*(?:(?:also|then|please) )?"
     r"(?:who|what|when|which|why|where (?:is|was)|how|tell me (?!a\b|another)|name|give me the|is|are|was|did|does)\b"
     r"|[?？].*\w|\..*[?？]|\b(?:und|et|y|и) (?:wer|wann|was|qui|quel|quién|cuál|кто|когда)|사실|실화|真实|真實|历史|歷史|実話"
 )
+# How a model says what it is about to do, or is doing, beside a tool call.
+INTENT = r"(?i)^(?:\w+[,!] )*(?:let me|let's|i(?:'ll| will| need| can| should|'m going| am going|'m \w+ing| am \w+ing)|\w+ing\b|to \w+)"
+ADDRESS = r"(?i)(?:hello|hi|hey|dear|good (?:morning|afternoon|evening|day)),?(?: [^\W\d]+\.?){1,3}"
+# Words that courtesy writes with a capital, and that name nobody.
+NOBODY = words("i ai ok regards wishes")
+    "i ai ok customer client sir madam team user guest all everyone there morning afternoon evening day regards wishes"
+)
+HAS_VERB = r"\b(?:is|are|was|were|has|have|had|[a-z]{3,20}ed)\b"
