@@ -128,6 +128,4 @@ INTENT = r"(?i)^(?:\w+[,!] )*(?:let me|let's|i(?:'ll| will| need| can| should|'m
 ADDRESS = r"(?i)(?:hello|hi|hey|dear|good (?:morning|afternoon|evening|day)),?(?: [^\W\d]+\.?){1,3}"
 # Words that courtesy writes with a capital, and that name nobody.
 NOBODY = words("i ai ok regards wishes")
-    "i ai ok customer client sir madam team user guest all everyone there morning afternoon evening day regards wishes"
-)
 HAS_VERB = r"\b(?:is|are|was|were|has|have|had|[a-z]{3,20}ed)\b"
