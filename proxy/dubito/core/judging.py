@@ -1,11 +1,12 @@
-"""The interface behind which every judge stands."""
+"""The interfaces behind which every judge stands: one compares two texts, one reads claims in a context."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
 from dubito.core.errors import Unavailable
+from dubito.core.generation import Span
 
 Vector = tuple[float, ...]
 
@@ -60,3 +61,32 @@ def embedder_of(judge: Judge) -> Embedder:
     if not isinstance(judge, Embedder):
         raise Unavailable("unsupported", f"embeddings come with the nli judge, and {judge.name} is in use")
     return judge
+
+
+class Reading(Struct, frozen=True):
+    """How a context bears on one claim. The three probabilities sum to 1."""
+
+    supported: float
+    contradicted: float
+    not_found: float
+    quote: str | None
+    """The statement of the context that shares most with the claim, if any shares a term."""
+    doubtful: Span
+    """The words of the answer that are most in doubt. Always given, so read it only for a doubted claim."""
+
+
+class ClaimReader(Protocol):
+    """A model that reads claims against a context. As evidence it may be absent, so ask for it `| None`."""
+
+    async def read(
+        self,
+        question: str,
+        passages: Sequence[str],
+        answer: str,
+        spans: Sequence[Span],
+        statements: Mapping[Span, str] | None = None,
+    ) -> list[Reading]:
+        """Return a reading for each of these claims of the answer, in order, or raise `Unavailable`.
+
+        A span in `statements` is read as that sentence. No reading depends on later text or on another.
+        """

@@ -16,7 +16,7 @@ from dubito.claims.triage import Sentences
 from dubito.core.errors import SHED, Skipped
 from dubito.core.evidence import AnswerWithLogprobs, Context, Evidence, Samples
 from dubito.core.generation import ASSERT_NOTHING, Generation, Prompt
-from dubito.core.judging import Judge
+from dubito.core.judging import ClaimReader, Judge
 from dubito.core.records import Observation
 from dubito.core.report import Report, Status, Usage, new_report_id
 from dubito.core.sources import AuxiliaryModel, ModelAccess, Probe, Sampler
@@ -176,7 +176,7 @@ class _Choice:
         """Start the providers that need nothing that is yet to come, so that they run beside the samples."""
         plan = self._scoring.plan
         self._refresh()
-        to_come = (Samples, Judge, Probe, *((AuxiliaryModel,) if plan.splits_sentences else ()))
+        to_come = (Samples, Judge, ClaimReader, Probe, *((AuxiliaryModel,) if plan.splits_sentences else ()))
         self.graph.start((*self._score_needs, *self._registry.needs_of(plan.signals)), without=to_come)
 
     async def asserts_anything(self) -> bool:

@@ -17,7 +17,7 @@ from dubito.claims.reference import Reference
 from dubito.core.errors import SetupError
 from dubito.core.evidence import Context, Deadline, Samples
 from dubito.core.generation import Generation, Prompt
-from dubito.core.judging import Judge
+from dubito.core.judging import ClaimReader, Judge
 from dubito.core.sources import AuxiliaryModel, Probe
 from dubito.policy.plan import Plan
 from dubito.scoring.scorers import Scorer
@@ -26,7 +26,7 @@ Functions = Mapping[str, Callable[..., Any]]
 
 GIVEN: frozenset[type] = frozenset(
     {Prompt, Generation, Samples, Context, Reference, Plan, Fusion, Deadline}
-    | {Judge, Probe, TeacherForcing, AuxiliaryModel}
+    | {Judge, ClaimReader, Probe, TeacherForcing, AuxiliaryModel}
 )
 """The evidence that the pipeline gives. Providers make the rest from it."""
 
