@@ -1,7 +1,7 @@
 """Signals from the served answer's own logprobs. They cost no extra call."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from dubito import ComparedTexts, Samples, Token, Tokens, Unavailable
 
@@ -23,15 +23,15 @@ def max_token_nll(tokens: Tokens) -> float:
 
 def token_entropy(tokens: Tokens) -> float:
     """The mean over positions. All mass beyond the listed alternatives counts as one: a lower bound."""
-    listed = [token.alternatives for token in tokens.items if token.alternatives]
+    listed = [token for token in tokens.items if token.alternatives]
     if not listed:
         raise Unavailable("unsupported", "the upstream returned no top logprobs")
-    return sum(_entropy(one.logprob for one in top) for top in listed) / len(listed)
+    return sum(map(_entropy, listed)) / len(listed)
 
 
 def position_entropies(tokens: Tokens) -> list[float]:
     """Return a lower bound for each token. One without alternatives is weighed against all others as one."""
-    return [_entropy(one.logprob for one in token.alternatives or (token,)) for token in tokens.items]
+    return list(map(_entropy, tokens.items))
 
 
 def mean_logprob(tokens: Sequence[Token]) -> float:
@@ -46,10 +46,10 @@ def sample_tokens(samples: Samples, texts: ComparedTexts) -> list[tuple[Token, .
         raise Unavailable(error.skipped.code, f"for a sample, {error}") from None
 
 
-def _entropy(logprobs: Iterable[float]) -> float:
+def _entropy(token: Token) -> float:
     entropy, rest = 0.0, 1.0
-    for logprob in logprobs:
-        if logprob < 0:
+    for listed in token.alternatives or (token,):
+        if (logprob := listed.logprob) < 0:
             probability = math.exp(logprob)
             entropy -= probability * logprob
             rest -= probability

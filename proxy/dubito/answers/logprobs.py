@@ -52,7 +52,7 @@ def answer_with_logprobs(answer: Generation, forced: ForcedLogprobs | None) -> A
 def tokens(served: AnswerWithLogprobs) -> Tokens:
     """Return the answer's tokens, if they cover enough of it for a sum or a mean."""
     items = served.answer.trusted_tokens()
-    covered = sum(end - start for start, end in {(token.start, token.end) for token in items})
+    covered = sum([end - start for start, end in {(token.start, token.end) for token in items}])
     coverage = covered / max(1, len(served.answer.text.strip()))
     if coverage < _LEAST_COVERAGE:
         raise Unavailable("partial_logprobs", f"logprobs cover only {coverage:.0%} of the answer")

@@ -109,6 +109,8 @@ def _doubts(
 
 def _own_score(row: Signals, matches: Sequence[ClaimMatch], fusion: Fusion, judge: str) -> float | None:
     """Tokens can only add doubt. Deep in a passage they are sure of whatever its start committed them to."""
+    if not matches:
+        return fusion.score("claim", row, judge, 0)
     by_samples = {name: value for name, value in row.items() if name != KEY_DOUBT}
     scores = (fusion.score("claim", signals, judge, len(matches)) for signals in (by_samples, row))
     known = [score for score in scores if score is not None]

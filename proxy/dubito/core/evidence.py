@@ -1,6 +1,6 @@
 """The pieces of evidence that providers give and estimators read. Each is asked for by its type."""
 
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -19,7 +19,7 @@ class Evidence(dict[type, object]):
     def find(self, kind: type[T]) -> T | None:
         """Return the piece of this type, if it could be had."""
         found = self.get(kind)
-        return None if isinstance(found, Skipped) else cast("T | None", found)
+        return None if isinstance(found, Skipped) else found  # type: ignore[return-value]
 
     def why_absent(self, *kinds: type) -> Skipped | None:
         """Return the reason for the first of these pieces that is absent, if any is."""

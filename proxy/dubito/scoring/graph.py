@@ -57,12 +57,15 @@ class EvidenceGraph:
 
     def start(self, wanted: tuple[type, ...], without: Iterable[type] = ()) -> None:
         """Start the providers of `wanted`, except those that depend on the given evidence in `without`."""
-        evidence, running, characters = self.evidence, self._running, self.characters
+        evidence, running = self.evidence, self._running
+        if not (to_do := [one for one in self._registry.providers_for(wanted) if one.gives not in evidence]):
+            return
+        characters = self.characters
         held_back = {made for kind in without for made in self._registry.dependants[kind]}
-        for provider in self._registry.providers_for(wanted):
-            if (kind := provider.gives) in evidence or kind in running or kind in held_back:
+        for provider in to_do:
+            if (kind := provider.gives) in running or kind in held_back:
                 continue
-            inputs = [running[need] for need in provider.needs if need in running]
+            inputs = [running[need] for need in provider.needs if need in running] if running else []
             if not inputs and (absent := evidence.why_absent(*provider.required)):
                 evidence[kind] = absent
             elif inputs or provider.is_async or characters >= INLINE_CHARACTERS:

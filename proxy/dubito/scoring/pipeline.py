@@ -248,7 +248,7 @@ class _Choice:
 
     async def _gather(self, judge: Judge) -> None:
         registry, graph = self._registry, self.graph
-        named = registry.needs_of(tuple(n for n in self._scoring.plan.signals if n not in registry.probing))
+        named = registry.needs_of(self._scoring.plan.signals, with_probe=False)
         graph.give({Judge: judge})
         graph.start(self._score_needs)
         # The judge's time and budget go to the score first, so that naming a signal does not move it.

@@ -116,10 +116,12 @@ class Registry:
         named = (self.estimators[name] for name in signals if name in self.estimators)
         return tuple({node.name: node for node in (*self.score_inputs, *named)}.values())
 
-    def _needs_of(self, signals: tuple[str, ...]) -> tuple[type, ...]:
-        """Return the evidence that these signals read."""
-        known = (self.estimators[name] for name in signals if name in self.estimators)
-        return tuple(dict.fromkeys(need for node in known for need in node.needs))
+    def _needs_of(self, signals: tuple[str, ...], with_probe: bool = True) -> tuple[type, ...]:
+        """Return the evidence that these signals read, with or without those that call the served model."""
+        names = (
+            name for name in signals if name in self.estimators and (with_probe or name not in self.probing)
+        )
+        return tuple(dict.fromkeys(need for name in names for need in self.estimators[name].needs))
 
     def _providers_for(self, wanted: tuple[type, ...]) -> tuple[Node, ...]:
         """Return the providers that the wanted evidence depends on, each after those that it needs."""

@@ -88,10 +88,9 @@ def trusted_tokens(entries: Sequence[LogprobEntry], text: str, filtered: bool) -
 def _flaw(entries: Sequence[LogprobEntry], filtered: bool) -> Skipped | None:
     if any(entry.logprob is not None and entry.logprob > _ROUNDING for entry in entries):
         return LOGITS
-    blank = [_is_blank(entry) for entry in entries]
-    if filtered and any(is_blank and e.top_logprobs for is_blank, e in zip(blank, entries, strict=True)):
+    if filtered and any(entry.top_logprobs and _is_blank(entry) for entry in entries):
         return PROCESSED
-    if all(blank[1:]) if len(blank) >= _MIN_TOKENS_TO_DOUBT else all(blank):
+    if all(map(_is_blank, entries[1:] if len(entries) >= _MIN_TOKENS_TO_DOUBT else entries)):
         return PLACEHOLDERS
     return None
 
