@@ -39,6 +39,8 @@ class Context(Struct, frozen=True):
     """The passages that the answer must rest on."""
 
     passages: tuple[str, ...]
+    is_partial: bool = False
+    """The model also saw others, which the upstream holds."""
 
 
 class Deadline(Struct, frozen=True):

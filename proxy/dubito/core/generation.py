@@ -68,6 +68,8 @@ class Prompt(Struct, frozen=True):
     temperature: float | None = None
     attached: str = ""
     """A digest of its messages with their images, audio and files, if it has any."""
+    is_partial: bool = False
+    """The upstream holds more of it, such as earlier turns, than the request shows."""
 
     @property
     def messages(self) -> Messages:

@@ -52,7 +52,7 @@ class Field(Struct, frozen=True, omit_defaults=True):
     flagged: bool
     tool_call_id: str | None = None
     reason: str | None = None
-    """Why it is flagged. It quotes nothing."""
+    """Why it is flagged or has no score. It quotes nothing."""
     signals: dict[str, float] | None = None
 
 

@@ -129,12 +129,13 @@ class Scoring:
         """The evidence that all choices share, so that a context is indexed once."""
         prompt, plan = self.prompt, self.plan
         passages = prompt.sources if plan.context is True else plan.context or ()
+        is_partial = plan.context is True and prompt.is_partial
         return {
             Prompt: prompt,
             Plan: plan,
             Fusion: self.engine.scorer.fusion,
             Judge: self.engine.judges.lexical,
-            Context: _NO_CONTEXT if plan.context is False else Context(passages),
+            Context: _NO_CONTEXT if plan.context is False else Context(passages, is_partial),
             Reference: _NO_CONTEXT if plan.context is False else Reference(passages, prompt),
         }
 

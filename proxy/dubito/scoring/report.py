@@ -28,6 +28,7 @@ from dubito.core.report import Claim, CompetingAnswer, Field, Report, Status, Ve
 from dubito.core.signals import Signals, SignalTable
 from dubito.fields.scores import score_fields
 from dubito.policy.plan import Plan
+from dubito.scoring.partial_context import UNSEEN, unscore_claims, unscore_fields
 from dubito.scoring.scorers import Scorer
 from dubito.text.excerpts import shortened
 from dubito.text.final_answer import FinalAnswer
@@ -77,6 +78,9 @@ def score_answer(evidence: Evidence, table: SignalTable, scorer: Scorer, thresho
         answer.text, evidence, table, scorer.fusion, judge, threshold, whole
     )
     fields = score_fields(data, table, scorer.fusion, threshold) if data else ()
+    if (context := evidence.find(Context)) and context.is_partial:
+        claims, decisive = unscore_claims(claims), unscore_claims(decisive)
+        fields = unscore_fields(fields, data) if data else ()
     why = _why_unchecked(answer, found, decisive, fields, evidence)
     parts: list[Claim | Field] = [*decisive, *fields]
     scores = [part.score for part in parts if part.score is not None]
@@ -185,6 +189,8 @@ def _why_unchecked(
     """Say why a part of the answer has no score, if one has none."""
     if any(part.reason == "unreadable" for part in answer.unchecked):
         return _ALL_UNCHECKED["unreadable"]
+    if UNSEEN.message in (*(claim.reason for claim in claims), *(field.reason for field in fields)):
+        return UNSEEN
     if found.kind != "factual" and not (fields and all(field.score is not None for field in fields)):
         return evidence.why_absent(Fields) or _lack(evidence, "logprobs alone never pass a field")
     if not (count := sum(claim.score is None for claim in claims)):

@@ -48,6 +48,7 @@ from dubito.wire.tokens import LogprobEntry, read_entries, trusted_tokens
 _INCLUDE_LOGPROBS = "message.output_text.logprobs"
 # A stored `prompt` may bring hosted tools with it.
 _SIDE_EFFECTS = ("background", "conversation", "prompt")
+_STORED = ("previous_response_id", "conversation", "prompt")
 _NOT_PLAIN_TEXT = "on /v1/responses it needs a request of plain text, with none stored"
 _KEPT_IN_CHAT = ("model", "cache_salt", "lora_path", "user", "provider")
 _HARMLESS = (
@@ -61,11 +62,17 @@ _UNASKED = {"logprobs": Raw(b"[]"), "top_logprobs": Raw(b"0")}
 
 
 class _InputItem(Struct):
-    type: str = "message"
+    type: str | None = "message"
     role: str = "tool"
     content: Any = None
     output: Any = None
     arguments: Any = None
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether it stands for text that only the upstream can read. A reference need not name its type."""
+        is_bare = self.type in (None, "message") and self.content is None
+        return is_bare or self.type in ("item_reference", "compaction")
 
 
 class _TextOptions(Struct):
@@ -117,9 +124,7 @@ class Responses:
             other_bytes=size_of(body, "tools", "text"),
             attachments=attachments,
         )
-        has_stored_part = is_set(body.get("previous_response_id")) or any(
-            item.type == "item_reference" for item in items
-        )
+        has_stored_part = bool(first_set(body, _STORED)) or any(item.is_stored for item in items)
         is_plain_text = all(item.type == "message" for item in items) and not (
             has_stored_part or attachments or layout.is_json or first_set(body, ("tools", *_SIDE_EFFECTS))
         )
@@ -127,7 +132,9 @@ class Responses:
         return Request(
             self,
             body,
-            Prompt(model, turns, layout.is_json, schemas, enum_in(body), temperature, attached),
+            Prompt(
+                model, turns, layout.is_json, schemas, enum_in(body), temperature, attached, has_stored_part
+            ),
             stream=bool(read(body.get("stream"), FLAG)),
             choices=1,
             prompt_tokens=None if has_stored_part else prompt_tokens,
