@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from dubito.core.generation import Span
 from dubito.text.sentences import sentences
@@ -23,7 +23,7 @@ LEAD, FUNCTION_WORD, _ASKED, _PAIRED, _OVERLAP = 1, 2, 3, 4, 8
 _KINDS = ("word", "name", "number", "negation")
 MARKS = _OVERLAP + 4 * len(_KINDS)
 
-_FEWEST_EXCERPTS, _MOST_EXCERPTS = 2, 4
+_FEWEST_EXCERPTS, _MOST_EXCERPTS = 4, 6
 _MOST_CANDIDATES = 64
 _LONGEST_PART = 600
 _LONGEST_QUESTION, _LONGEST_LEAD, _LOOK_BACK = 160, 100, 2000
@@ -31,6 +31,7 @@ _LONGEST_QUESTION, _LONGEST_LEAD, _LOOK_BACK = 160, 100, 2000
 _DECORATION = re.compile(
     r"(?i)[*`]|\[\^?(?:[a-z]{3,8} ?)?\d{1,2}(?:, ?\d{1,2}){0,5}\]|【[^】]{1,40}】"
     r"|\((?:passage|source|doc|document)s? \d[^()]{0,30}\)"
+    r"|(?:(?<=passage )|(?<=passages )|(?<=document )|(?<=source ))\d(?:(?:,| and|, and) \d\b){0,4}\b(?!\.\d)"
 )
 _LOOKS_BACK = re.compile(
     r"(?i)\W*(?:\S+ ){0,4}(?:it|its|they|their|them|this|these|those|s?he|his|her|both)\b|That\b"
@@ -128,7 +129,7 @@ class Context:
         quoted = excerpts[-which].statement_keys[-nth] if most else set()
         term_marks = self._marks(found, excerpts, quoted, asked)
 
-        lead_tokens, own = (self._tokenizer.encode(s, add_special_tokens=False) for s in (lead, text))
+        lead_tokens, own = (self._tokenized(s) for s in (lead, text))
         owners = _owners(found, own.offsets)
         lead_terms = terms(lead)
         keys = ["", *_token_keys(lead_terms, lead_tokens.offsets), *_token_keys(found, own.offsets), ""]
@@ -150,6 +151,10 @@ class Context:
             quote=quote,
         )
 
+    def _tokenized(self, text: str) -> Encoding:
+        # JSON can carry half of a surrogate pair, which the tokenizer refuses.
+        return self._tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
+
     def _weights(self, keys: set[str], scale: float) -> dict[str, float]:
         size = len(self._groups)
         return {
@@ -164,7 +169,8 @@ class Context:
         left = dict(weights)
         chosen: list[int] = []
         while held and len(chosen) < _MOST_EXCERPTS:
-            best = max(held, key=lambda at: _covered(left, held[at]))
+            # Among equals take a neighbour of the best, which may say the same in other words.
+            best = max(held, key=lambda at: (_covered(left, held[at]), -abs(at - (chosen or [0])[0])))
             keys = held.pop(best)
             adds = any(left[key] == weights[key] for key in keys)
             if not adds and len(chosen) >= _FEWEST_EXCERPTS and size > _FEWEST_EXCERPTS + 1:
@@ -190,7 +196,7 @@ class Context:
             worded = _worded(group)
             text = " ".join(worded)
             found = terms(text)
-            encoding = self._tokenizer.encode(text, add_special_tokens=False)
+            encoding = self._tokenized(text)
             ends = np.cumsum([len(words) + 1 for words in worded]).tolist()
             held = [_keys(" ".join(statement.topic)) for statement in group]
             for term in found:

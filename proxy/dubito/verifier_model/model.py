@@ -14,7 +14,7 @@ from dubito.core.generation import Span
 from dubito.verifier_model.encoding import Claim, Context, Encoded, Part, Quote
 
 # An excerpt's keys and values take about 4 MB.
-_REMEMBERED_EXCERPTS = 16
+_REMEMBERED_EXCERPTS = 24
 _MEMORY = ("keys", "values", "biases")
 
 _Floats = NDArray[np.float32]
@@ -29,7 +29,7 @@ class Verdict(Struct, frozen=True):
     quote: Quote | None
     """None when the context shares no term with the claim."""
     doubtful: Span
-    """The words of the claim's text that are most in doubt. Always given, so read it only for a doubted claim."""
+    """The words of the claim that are most in doubt. Always given, so read it only for a doubted claim."""
 
 
 class Verifier:
@@ -54,7 +54,7 @@ class Verifier:
         return self.run([context.encode(question, claim) for claim in claims])
 
     def run(self, claims: Sequence[Encoded]) -> list[Verdict]:
-        # One at a time: int8 scales activations by their range, so batch mates would move each other's scores.
+        # One at a time: int8 scales activations by their range, so claims would move each other's scores.
         return [
             min(
                 (self._judge(encoded.claim, part) for part in encoded.parts),

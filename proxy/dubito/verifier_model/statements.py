@@ -20,7 +20,7 @@ _DEEPEST_TOPIC = 4
 _LONGEST_CELL = 30
 
 _DATA_START = re.compile(r"""(?:\[\s*+)?\{\s*+["']""")
-_BRACKET = re.compile(r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|[\[\]{}]""")
+_BRACKET = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|[\[\]{}]""")
 _LINE = re.compile(r"[^\r\n]+")
 _FENCE = re.compile(r"```++\w*+|~~~++\w*+")
 _TABLE_RULE = re.compile(r"[-|: ]++")
