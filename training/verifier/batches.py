@@ -11,8 +11,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from training.verifier.example import Example, Label, Labelled
 from training.verifier.network import HIDDEN, Network, Texts, View
 
-from dubito.verifier_model import Context
-from dubito.verifier_model.encoding import Part
+from dubito.workers.verifier.encoding import ContextIndex as Context
+from dubito.workers.verifier.encoding import Part
 
 Item = tuple[Part, Labelled]
 

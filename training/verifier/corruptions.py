@@ -9,7 +9,7 @@ from training.verifier.example import Label, Labelled
 
 from dubito.core.generation import Span
 from dubito.text.terms import terms
-from dubito.verifier_model import Claim
+from dubito.workers.verifier.encoding import ClaimText as Claim
 
 Edit = tuple[Span, str]
 

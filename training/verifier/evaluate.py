@@ -12,7 +12,8 @@ from sklearn.metrics import roc_auc_score  # type: ignore[import-untyped]
 from training.verifier import public, scenarios
 from training.verifier.example import Example, Label, Labelled
 
-from dubito.verifier_model import Context, Verifier
+from dubito.workers.verifier.encoding import ContextIndex as Context
+from dubito.workers.verifier.model import VerifierModel as Verifier
 
 
 def _answers(data: Path, name: str, split: str, most: int) -> Iterator[tuple[bool, Example]]:

@@ -6,7 +6,7 @@ from enum import IntEnum
 from random import Random
 
 from dubito.core.generation import Span
-from dubito.verifier_model import Claim
+from dubito.workers.verifier.encoding import ClaimText as Claim
 
 
 class Label(IntEnum):

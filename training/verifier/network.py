@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
-from dubito.verifier_model.encoding import LEAD, MARKS
+from dubito.workers.verifier.encoding import LEAD, MARKS
 
 LAYERS, HEADS, WIDTH = 12, 6, 384
 HEAD = WIDTH // HEADS

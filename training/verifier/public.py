@@ -15,7 +15,7 @@ from training.verifier.example import Example, Label, Labelled, Source
 
 from dubito.core.generation import Span
 from dubito.text.claims import claim_spans
-from dubito.verifier_model import Claim
+from dubito.workers.verifier.encoding import ClaimText as Claim
 
 Row = dict[str, Any]
 

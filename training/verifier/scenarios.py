@@ -14,7 +14,7 @@ from training.verifier.example import Example, Label, Labelled, Source
 from training.verifier.values import POOLS, Value
 
 from dubito.core.generation import Span
-from dubito.verifier_model import Claim
+from dubito.workers.verifier.encoding import ClaimText as Claim
 
 EXAMPLES = Path(__file__).with_name("examples")
 _SLOT = re.compile(r"<([^<>]*)>")

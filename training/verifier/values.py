@@ -67,11 +67,13 @@ def _time(first: int, last: int) -> Pool:
 
 _GIVEN = _one_of(
     "Maria, James, Aisha, Chen, Priya, Tomas, Elena, Omar, Grace, Daniel, Yuki, Sofia, Liam, Fatima,"
-    "Noah, Ingrid, Carlos, Hannah, Ravi, Amara, Peter, Lucy, Kofi, Nadia, Victor, Mei, Samuel, Olga, Diego, Ruth"
+    "Noah, Ingrid, Carlos, Hannah, Ravi, Amara, Peter, Lucy, Kofi, Nadia, Victor, Mei,"
+    "Samuel, Olga, Diego, Ruth"
 )
 _FAMILY = _one_of(
     "Lopez, Carter, Khan, Wang, Patel, Novak, Rossi, Haddad, Okafor, Berg, Tanaka, Silva, Murphy,"
-    "Weber, Dubois, Kim, Jensen, Walsh, Ivanov, Mensah, Cohen, Reyes, Bennett, Singh, Fischer, Nguyen, Brooks, Costa"
+    "Weber, Dubois, Kim, Jensen, Walsh, Ivanov, Mensah, Cohen, Reyes, Bennett, Singh,"
+    "Fischer, Nguyen, Brooks, Costa"
 )
 
 POOLS: dict[str, Pool] = {

@@ -1,4 +1,7 @@
-"""Run the exported network on encoded claims."""
+"""The trained verifier: does a context support a claim, contradict it, or not speak of it? English only.
+
+A prediction depends on the question, the passages, the claim and the text before it, and on no other claim.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -11,16 +14,16 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from dubito.core.generation import Span
-from dubito.verifier_model.encoding import Claim, Context, Encoded, Part, Quote
+from dubito.workers.verifier.encoding import ClaimText, ContextIndex, Encoded, Part, Quote
 
 # An excerpt's keys and values take about 4 MB.
-_REMEMBERED_EXCERPTS = 24
+_REMEMBERED_EXCERPTS = 16
 _MEMORY = ("keys", "values", "biases")
 
 _Floats = NDArray[np.float32]
 
 
-class Verdict(Struct, frozen=True):
+class Prediction(Struct, frozen=True):
     """The three probabilities sum to 1. A sentence that asserts nothing counts as supported."""
 
     supported: float
@@ -32,13 +35,15 @@ class Verdict(Struct, frozen=True):
     """The words of the claim that are most in doubt. Always given, so read it only for a doubted claim."""
 
 
-class Verifier:
+class VerifierModel:
+    """The network in `folder`. It remembers the excerpts that it read last, so keep it to one thread."""
+
     def __init__(self, folder: Path | str, threads: int = 1) -> None:
         self.tokenizer = Tokenizer.from_str((Path(folder) / "tokenizer.json").read_text(encoding="utf-8"))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        # Every run has another shape, so planned buffers would only pile up.
-        options.enable_mem_pattern = False
+        # Every run has another shape, so planned or pooled buffers would only pile up.
+        options.enable_mem_pattern = options.enable_cpu_mem_arena = False
         self._session = onnxruntime.InferenceSession(
             Path(folder) / "model.onnx", options, ["CPUExecutionProvider"]
         )
@@ -49,11 +54,11 @@ class Verifier:
         }
         self._memory = lru_cache(_REMEMBERED_EXCERPTS)(self._read)
 
-    def verify(self, question: str, passages: Iterable[str], claims: Iterable[Claim]) -> list[Verdict]:
-        context = Context(passages, self.tokenizer)
+    def verify(self, question: str, passages: Iterable[str], claims: Iterable[ClaimText]) -> list[Prediction]:
+        context = ContextIndex(passages, self.tokenizer)
         return self.run([context.encode(question, claim) for claim in claims])
 
-    def run(self, claims: Sequence[Encoded]) -> list[Verdict]:
+    def run(self, claims: Sequence[Encoded]) -> list[Prediction]:
         # One at a time: int8 scales activations by their range, so claims would move each other's scores.
         return [
             min(
@@ -74,7 +79,7 @@ class Verifier:
         }
         return list(self._session.run([f"new_{name}" for name in self._no_memory], inputs))
 
-    def _judge(self, claim: str, part: Part) -> Verdict:
+    def _judge(self, claim: str, part: Part) -> Prediction:
         memories = zip(self._no_memory.values(), *map(self._memory, part.excerpts), strict=True)
         inputs = {
             "tokens": part.tokens,
@@ -88,7 +93,7 @@ class Verifier:
         }
         chances, doubts = self._session.run(["chances", "doubts"], inputs)
         supported, contradicted, not_found = chances.tolist()
-        return Verdict(
+        return Prediction(
             supported, contradicted, not_found, part.quote, doubtful_span(claim, part.offsets, doubts)
         )
 

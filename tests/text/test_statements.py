@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dubito.verifier_model.statements import LONGEST_STATEMENT, statements
+from dubito.text.statements import LONGEST_STATEMENT, statements
 
 
 def read(passage):

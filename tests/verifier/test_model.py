@@ -2,14 +2,15 @@
 
 import pytest
 
-from dubito.verifier_model import Claim, Context, Verifier
+from dubito.workers.verifier.encoding import ClaimText, ContextIndex
+from dubito.workers.verifier.model import VerifierModel
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("onnx")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
 
 PASSAGES = ["Monthly plans are final.", '{"status": "failed", "days": 30}']
-CLAIMS = [Claim("It failed."), Claim("Monthly plans last 30 days.", "It failed. "), Claim("No")]
+CLAIMS = [ClaimText("It failed."), ClaimText("Monthly plans last 30 days.", "It failed. "), ClaimText("No")]
 
 
 @pytest.fixture(scope="module")
@@ -33,13 +34,13 @@ def verifier(network, tokenizer, tmp_path_factory):
     folder = tmp_path_factory.mktemp("verifier")
     export(network, folder / "model.onnx")
     tokenizer.save(str(folder / "tokenizer.json"))
-    return Verifier(folder)
+    return VerifierModel(folder)
 
 
 def test_the_export_says_what_the_network_says_of_a_training_batch(verifier, network):
     from training.verifier.batches import logits
 
-    context = Context(PASSAGES, verifier.tokenizer)
+    context = ContextIndex(PASSAGES, verifier.tokenizer)
     encoded = [context.encode("Did it work?", claim) for claim in CLAIMS]
     expected = logits(network, [claim.parts[0] for claim in encoded])[0].softmax(1).tolist()
     for verdict, chances in zip(verifier.run(encoded), expected, strict=True):
@@ -57,6 +58,6 @@ def test_a_verdict_does_not_depend_on_other_claims(verifier):
 
 @pytest.mark.parametrize(("passages", "text"), [([], "It failed."), ([" "], "It failed."), (PASSAGES, "")])
 def test_an_empty_context_or_claim_still_gets_a_verdict(verifier, passages, text):
-    [verdict] = verifier.verify("", passages, [Claim(text)])
+    [verdict] = verifier.verify("", passages, [ClaimText(text)])
     assert verdict.supported + verdict.contradicted + verdict.not_found == pytest.approx(1)
     assert verdict.quote is None

@@ -5,7 +5,7 @@ from training.verifier.corruptions import corrupted
 from training.verifier.example import Label, Labelled
 from training.verifier.scenarios import Line, Scenario, drawn
 
-from dubito.verifier_model import Claim
+from dubito.workers.verifier.encoding import ClaimText
 
 
 def test_one_wording_is_right_or_wrong_by_its_context():
@@ -33,6 +33,6 @@ def test_every_authored_example_is_filled_in():
 
 def test_a_corruption_takes_another_subjects_number_and_marks_it():
     context = "Small boxes hold 12 eggs. Big boxes hold 30 eggs."
-    wrong = corrupted(Labelled(Claim("Small boxes hold 12 eggs."), Label.SUPPORTED), [context], Random(0))
+    wrong = corrupted(Labelled(ClaimText("Small boxes hold 12 eggs."), Label.SUPPORTED), [context], Random(0))
     assert (wrong.claim.text, wrong.label) == ("Small boxes hold 30 eggs.", Label.CONTRADICTED)
     assert wrong.spans[0].of(wrong.claim.text) == "30"

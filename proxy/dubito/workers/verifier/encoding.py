@@ -14,8 +14,8 @@ from tokenizers import Encoding, Tokenizer
 
 from dubito.core.generation import Span
 from dubito.text.sentences import sentences
+from dubito.text.statements import LONGEST_STATEMENT, Statement, Topic, pieces, statements
 from dubito.text.terms import Term, terms
-from dubito.verifier_model.statements import LONGEST_STATEMENT, Statement, Topic, pieces, statements
 
 START, SEPARATOR = 1, 2
 # A token's marks index one table of embeddings. 0 is no mark.
@@ -40,7 +40,7 @@ _ITEM = re.compile(r"(\s*+)(?:[-*+•]|\d{1,3}[.)])\s++")
 _TITLE = re.compile(r"#.*|.*:\**\s*|\*\*[^*]*\*\*\s*")
 
 
-class Claim(Struct, frozen=True):
+class ClaimText(Struct, frozen=True):
     text: str
     before: str = ""
     """The answer up to the claim. Only its last 2,000 characters are read."""
@@ -90,7 +90,7 @@ class _Excerpt(Struct, frozen=True):
     pairs: set[tuple[str, str]]
 
 
-class Context:
+class ContextIndex:
     """Passages, cut into excerpts of a few statements and indexed by their terms."""
 
     def __init__(self, passages: Iterable[str], tokenizer: Tokenizer) -> None:
@@ -106,7 +106,7 @@ class Context:
                 self._holders[term.key].add(at)
         self._excerpts: dict[int, _Excerpt] = {}
 
-    def encode(self, question: str, claim: Claim) -> Encoded:
+    def encode(self, question: str, claim: ClaimText) -> Encoded:
         text = _undecorated(claim.text)
         asked = _keys(question[-_LOOK_BACK:])
         lead = _undecorated(_lead(question, claim))
@@ -257,7 +257,7 @@ def _words(statement: Statement, last: Topic) -> str:
     return f"{changed}: {statement.text.removeprefix(':')}".rstrip()
 
 
-def _lead(question: str, claim: Claim) -> str:
+def _lead(question: str, claim: ClaimText) -> str:
     """What a reader needs to understand the claim: the question, a heading or the sentence before."""
     before = claim.before[-_LOOK_BACK:]
     *lines, opening = before.split("\n")
