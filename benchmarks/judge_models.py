@@ -28,7 +28,7 @@ from dubito.judge.cache import CachedJudge
 from dubito.scoring.engine import PAIR_CACHE_BYTES
 from dubito.store.memory import MemoryCache
 from dubito.workers.nli.model import QUESTION_TOKENS, NliModel
-from dubito.workers.nli.service import PairQueue
+from dubito.workers.nli.service import pair_queue
 
 CACHE = Path(__file__).parent / ".cache" / "judge_models"
 ANSWER_SETS = ["triviaqa-llama2-7b", "nq-llama2-7b", "sentences-gpt35"]
@@ -80,10 +80,10 @@ def closest(text: str, sentences: list[str]) -> str:
 
 async def judge(model: NliModel, cases: list[Case]) -> dict:
     """One case at a time through the judge's own cache and queue, as a lone request would go."""
-    queue, asked = PairQueue(model), []
+    queue, asked = pair_queue(model), []
 
     async def ask(pairs):
-        relations = await queue.compare(pairs) if pairs else []
+        relations = await queue.submit(pairs) if pairs else []
         asked.extend([relation.entailment, relation.contradiction] for relation in relations)
         return relations
 

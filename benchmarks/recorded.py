@@ -12,6 +12,7 @@ from dubito.core.judging import Relation
 from dubito.core.sources import GivenSamples
 from dubito.judge.lexical import LexicalJudge
 from dubito.judge.nli import DEFAULT_MODEL, NliJudge
+from dubito.judge.verifier import LocalVerifier
 from dubito.policy.options import Options
 from dubito.policy.planner import Planner
 from dubito.policy.policy import Policy
@@ -100,16 +101,18 @@ def _key(pair):
 
 @contextlib.asynccontextmanager
 async def engine_with(judge, model=DEFAULT_MODEL, remembers=True, scorer=NEWEST):
-    """The proxy's engine, with the `lexical` or the `nli` judge."""
+    """The proxy's engine, with the `lexical`, the `verifier` or the `nli` judge."""
+    verifier = LocalVerifier() if judge == "verifier" else None
     nli = NliJudge(model) if judge == "nli" else None
     try:
         if nli and not remembers:
             await nli.start()
         judges = Judges(LexicalJudge(), RememberingJudge(nli, model) if nli and remembers else nli)
+        judges.reader = verifier
         yield Engine(scorer, Registry.installed(scorer), judges)
     finally:
-        if nli:
-            await nli.close()
+        for child in filter(None, (nli, verifier)):
+            await child.close()
 
 
 async def score(engine, row, policy=None, **options):

@@ -10,8 +10,9 @@ import uvicorn
 
 from dubito.core.errors import Unavailable
 from dubito.core.judging import Pair, Relation
-from dubito.judge.nli import JudgeClient
-from dubito.workers.nli.service import MAX_WAIT_STEPS, Overloaded, PairQueue, create_app
+from dubito.judge.client import JudgeClient
+from dubito.workers.judging import MAX_WAIT_STEPS, Overloaded
+from dubito.workers.nli.service import create_app, pair_queue
 
 
 class GatedModel:
@@ -74,16 +75,16 @@ async def client():
 
 async def test_pairs_are_judged_in_order_of_length_and_returned_in_their_own(model):
     model.gate.set()
-    relations = await PairQueue(model).compare(pairs(["dddd", "a", "ccc", "bb"]))
+    relations = await pair_queue(model).submit(pairs(["dddd", "a", "ccc", "bb"]))
     assert [each.entailment for each in relations] == [0.4, 0.1, 0.3, 0.2]
     assert model.steps == [["a", "bb", "ccc"], ["dddd"]]
 
 
 async def test_small_requests_join_the_next_step_of_a_huge_one(model):
-    queue = PairQueue(model)
-    huge = asyncio.create_task(queue.compare(pairs("h" * 1000)))
+    queue = pair_queue(model)
+    huge = asyncio.create_task(queue.submit(pairs("h" * 1000)))
     await model.busy.wait()
-    small = asyncio.gather(queue.compare(pairs("a")), queue.compare(pairs("b")))
+    small = asyncio.gather(queue.submit(pairs("a")), queue.submit(pairs("b")))
     await asyncio.sleep(0)
     model.gate.set()
     assert await small == [[Relation(0.1, 0.0)]] * 2
@@ -92,23 +93,23 @@ async def test_small_requests_join_the_next_step_of_a_huge_one(model):
 
 
 async def test_many_small_requests_are_shed_too_and_room_returns_when_they_leave(model):
-    queue = PairQueue(model)
-    waiting = [asyncio.create_task(queue.compare(pairs("abcd"))) for _ in range(MAX_WAIT_STEPS + 5)]
+    queue = pair_queue(model)
+    waiting = [asyncio.create_task(queue.submit(pairs("abcd"))) for _ in range(MAX_WAIT_STEPS + 5)]
     await model.busy.wait()
     assert [type(task.exception()) for task in waiting if task.done()] == [Overloaded] * 4
     for task in waiting:
         task.cancel()
     await asyncio.wait(waiting)
     model.gate.set()
-    assert len(await queue.compare(pairs("abcd"))) == 4
+    assert len(await queue.submit(pairs("abcd"))) == 4
 
 
 async def test_a_failed_step_fails_its_request_and_not_the_next(model):
     model.gate.set()
-    queue = PairQueue(model)
+    queue = pair_queue(model)
     with pytest.raises(RuntimeError, match="out of memory"):
-        await queue.compare(pairs("!" + "x" * 20))
-    assert await queue.compare(pairs("a")) == [Relation(0.1, 0.0)]
+        await queue.submit(pairs("!" + "x" * 20))
+    assert await queue.submit(pairs("a")) == [Relation(0.1, 0.0)]
     assert len(model.steps) == 2
 
 

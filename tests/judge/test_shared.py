@@ -11,7 +11,7 @@ from tests.support.proxy import until
 
 from dubito.core.errors import Unavailable
 from dubito.core.judging import Pair
-from dubito.judge import nli
+from dubito.judge import client, nli
 from dubito.judge.nli import DEFAULT_MODEL
 
 PAIR = Pair("", "A man is eating pizza.", "A man is eating.")
@@ -44,8 +44,8 @@ async def test_it_serves_proxies_with_its_key_and_model_and_they_outlive_it(star
 
 
 async def test_a_judge_that_hangs_is_left_out_until_it_answers_again(upstream, monkeypatch, caplog):
-    monkeypatch.setattr(nli, "CHECK_SECONDS", 0.2)
-    monkeypatch.setattr(nli, "PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(client, "CHECK_SECONDS", 0.2)
+    monkeypatch.setattr(client, "PAUSE_SECONDS", 0.01)
     upstream.hook = lambda seen: asyncio.Event().wait()
     judge = nli.RemoteJudge(upstream.origin, "m", None)
     with pytest.raises(Unavailable, match="did not answer"):

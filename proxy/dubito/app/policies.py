@@ -11,6 +11,7 @@ from dubito.calibration.feature_gaps import FeatureGaps
 from dubito.calibration.file import decode, decode_fitted
 from dubito.calibration.prompt_chain import PromptChain
 from dubito.core.errors import SetupError
+from dubito.core.judging import VERIFIER
 from dubito.policy.options import suggest
 from dubito.policy.planner import FittedFiles, Planner
 from dubito.policy.policy import Policy
@@ -61,7 +62,14 @@ def gate_of(settings: Settings, rulebooks: dict[str, PolicySet]) -> Authenticato
 def _rule(settings: Settings, engines: EnginePool, name: str, policy: Policy, place: str) -> CompiledPolicy:
     key = settings.judge_key.get_secret_value() if settings.judge_key else None
     fitted = _fitted(policy, place)
-    engine = engines.engine(_scorer(policy, fitted, place), *settings.judge_of(policy), key)
+    judge, judge_model = settings.judge_of(policy)
+    engine = engines.engine(_scorer(policy, fitted, place), judge, judge_model, key)
+    if not engine.scorer.has_verifier and judge == VERIFIER:
+        chosen_by = "" if policy.scorer else ", as its calibration does,"
+        raise SetupError(
+            f"{place} uses scorer {engine.scorer.version}{chosen_by} and judge: verifier needs scorer 2. "
+            "Remove one of the two"
+        )
     known = engine.registry.estimators
     for signal in policy.signals:
         if signal not in known:

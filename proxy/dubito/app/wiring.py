@@ -71,8 +71,7 @@ class Dubito:
 
     @property
     def judge_name(self) -> str:
-        judges = self.engine.judges
-        return "llm" if judges.from_auxiliary else (judges.model or judges.lexical).name
+        return self.engine.judges.name
 
     async def __aenter__(self) -> Self:
         await self.store.start()

@@ -26,7 +26,7 @@ ProfileFlag = Annotated[
 ]
 JudgeFlag = Annotated[
     str | None,
-    Option(metavar="NAME", help="lexical, nli, llm, a shared judge's URL, or auto: nli if installed."),
+    Option(metavar="NAME", help="auto, verifier, lexical, nli, llm, or a shared judge's URL."),
 ]
 StoreFlag = Annotated[str | None, Option(metavar="PLACE", help="An SQLite file, a Redis URL, or :memory:")]
 PolicyFlag = Annotated[str | None, Option(metavar="NAME", help="The policy to go by: default unless set.")]

@@ -18,9 +18,11 @@ from dubito.app.wiring import Dubito
 from dubito.cli.common import ConfigFlag, JudgeFlag, ProfileFlag, StoreFlag, UpstreamFlag, run
 from dubito.judge.nli import DEFAULT_MODEL, NliJudge
 from dubito.judge.shared import create_shared_app
+from dubito.judge.verifier import LocalVerifier
 from dubito.server.hosting import Server, allow_many_connections, listen, serving, url_of
 from dubito.server.housekeeping import tidy_when_idle
 from dubito.telemetry.logs import announce, log_as_json
+from dubito.workers.process import installed
 
 
 def serve(
@@ -101,7 +103,7 @@ def judge(
     ] = None,
     config: ConfigFlag = None,
 ) -> None:
-    """Serve the NLI model to many proxies, which then need no torch. Give them its URL as their judge."""
+    """Serve the verifier, and the NLI model if it is installed, to proxies whose judge is its URL."""
     settings = load_settings({"judge_model": model}, config)
     if settings.log_format == "json":
         log_as_json()
@@ -111,15 +113,19 @@ def judge(
 async def _serve_judge(settings: Settings, host: str, port: int) -> None:
     model = settings.judge_model or DEFAULT_MODEL
     key = settings.judge_key.get_secret_value() if settings.judge_key else None
-    nli, listener = NliJudge(model), listen(host, port)
+    nli = NliJudge(model) if settings.judge_model or installed("sentence_transformers") else None
+    verifier, listener = LocalVerifier(), listen(host, port)
 
     async def start() -> None:
-        await nli.start()
-        announce(f"The judge is ready: judge={url_of(listener)} (model {model})")
+        if nli:
+            await nli.start()
+        served = f"model {model}, and the verifier" if nli else "the verifier alone"
+        announce(f"The judge is ready: judge={url_of(listener)} ({served})")
 
     try:
-        await Server(create_shared_app(nli, model, key), _SHUTDOWN_SECONDS).serve_until_stopped(
-            listener, start()
-        )
+        server = Server(create_shared_app(verifier, nli, model, key), _SHUTDOWN_SECONDS)
+        await server.serve_until_stopped(listener, start())
     finally:
-        await nli.close()
+        await verifier.close()
+        if nli:
+            await nli.close()

@@ -10,6 +10,9 @@ from dubito.core.generation import Span
 
 Vector = tuple[float, ...]
 
+VERIFIER = "verifier"
+"""The name of the judge that is a `ClaimReader`."""
+
 
 class Pair(Struct, frozen=True):
     """Two replies to `question`, which may be empty. Does the premise imply the hypothesis?"""
@@ -59,7 +62,8 @@ class Embedder(Protocol):
 def embedder_of(judge: Judge) -> Embedder:
     """Return the judge as an embedder, or raise `Unavailable` if it is none."""
     if not isinstance(judge, Embedder):
-        raise Unavailable("unsupported", f"embeddings come with the nli judge, and {judge.name} is in use")
+        problem = f"embeddings come with the nli judge, and {judge.name} is in use. Set judge: nli"
+        raise Unavailable("unsupported", problem)
     return judge
 
 

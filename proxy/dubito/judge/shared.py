@@ -12,23 +12,34 @@ from starlette.routing import Mount, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dubito.core.judging import Pair
-from dubito.judge.nli import MODEL_HEADER, NliJudge
-from dubito.workers.nli.service import route
+from dubito.judge.client import MODEL_HEADER, NO_NLI
+from dubito.judge.nli import NliJudge
+from dubito.judge.verifier import LocalVerifier
+from dubito.workers.judging import route
+from dubito.workers.nli.service import PAIRS, TEXTS
+from dubito.workers.verifier import CLAIMS, ClaimsRequest
 
 
-def create_shared_app(judge: NliJudge, model: str, key: str | None) -> Starlette:
-    """Return the app that serves `judge`, with health probes, a key check and `model` named on replies."""
+def create_shared_app(
+    verifier: LocalVerifier, judge: NliJudge | None, model: str, key: str | None
+) -> Starlette:
+    """Return the app that serves both, with health probes, a key check and `model` named on replies."""
 
     async def healthy(_: Request) -> Response:
         return JSONResponse({"status": "ok"})
 
     async def ready(_: Request) -> Response:
-        return JSONResponse({"status": "ready"}) if judge.is_up else JSONResponse({"status": "starting"}, 503)
+        is_up = judge is None or judge.is_up
+        return JSONResponse({"status": "ready"}) if is_up else JSONResponse({"status": "starting"}, 503)
 
-    work = [
-        route("/compare", list[Pair], "pairs", judge.compare),
-        route("/embed", list[str], "texts", judge.embed),
-    ]
+    work = [route("/verify", ClaimsRequest, CLAIMS, verifier.verify)]
+    if judge:
+        work += [
+            route("/compare", list[Pair], PAIRS, judge.compare),
+            route("/embed", list[str], TEXTS, judge.embed),
+        ]
+    else:
+        work += [Route(path, PlainTextResponse(NO_NLI.message, 501)) for path in ("/compare", "/embed")]
     api = _with_model_header(model, Router(work))
     return Starlette(
         routes=[

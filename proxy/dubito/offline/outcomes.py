@@ -85,8 +85,7 @@ async def score_all(
     records: Sequence[Record], scorer: RecordScorer, plan: Plan, settings: str, journal: Journal[Outcome]
 ) -> list[Outcome]:
     """Score the records one at a time, to time each alone. `settings` is whatever else shapes a score."""
-    judge = scorer.engine.judges.model or scorer.engine.judges.lexical
-    method = digest(plan, judge.name, scorer.probes, settings, code_version())
+    method = digest(plan, scorer.engine.judges.name, scorer.probes, settings, code_version())
     outcomes = []
     with progress(f"Scoring {plan.profile}", len(records)) as advance:
         for record in records:

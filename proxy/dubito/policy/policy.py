@@ -43,8 +43,8 @@ def _names_a_judge(judge: str) -> str:
             return judge.rstrip("/")
     except ValueError:
         pass
-    if judge not in ("auto", "lexical", "nli", "llm"):
-        raise ValueError("should be 'auto', 'lexical', 'nli', 'llm' or the URL of a shared judge")
+    if judge not in ("auto", "lexical", "nli", "llm", "verifier"):
+        raise ValueError("should be 'auto', 'lexical', 'verifier', 'nli', 'llm' or the URL of a shared judge")
     return judge
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import cast
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -10,11 +11,12 @@ from dubito.calibration.calibration import SHIPPED_SCORE
 from dubito.core.errors import Skipped
 from dubito.core.evidence import Evidence, LabelChances, Tokens
 from dubito.core.generation import ASSERT_NOTHING, Prompt
+from dubito.core.judging import VERIFIER, Judge
 from dubito.core.records import Case, Method, Observation, ScoredPart
 from dubito.core.report import Claim, PredictionSet, Report
 from dubito.core.signals import SignalTable
 from dubito.policy.plan import WHITE_BOX_SIGNALS, Plan
-from dubito.scoring.engine import Engine
+from dubito.scoring.engine import Engine, Judges
 from dubito.scoring.report import has_faults, picked
 from dubito.scoring.scorers import Scorer, digest
 
@@ -39,14 +41,13 @@ def observe(
 
     None if a deadline, shedding, a budget or a fault changed the evidence, or if nothing was asserted.
     """
-    chances, judges = evidence.find(LabelChances), engine.judges
+    chances = evidence.find(LabelChances)
     if report.skipped.keys() & _SHORTFALLS or has_faults(report.skipped, plan):
         return None
     if report.kind in ASSERT_NOTHING and not chances:
         return None
     # Logprobs alone may flag a field but never pass one, and a calibration must not either.
     is_checked = report.status == "complete" and (report.kind == "factual" or report.judge is not None)
-    has_model = judges.model_name and report.judge not in (None, judges.lexical.name)
     claims = (ScoredPart(c.score, c.start, c.end) for c in report.claims if c.score is not None)
     # A calibration must not come to rest on a white-box signal that nobody named, as those may be shed.
     rows = zip(report.claims, table.claims, strict=False)
@@ -56,7 +57,7 @@ def observe(
         method=method_of(plan, prompt.model, engine.scorer),
         case=Case(
             kind=report.kind,
-            judge=f"{report.judge}:{judges.model_name}" if has_model else report.judge,
+            judge=_judges_of(report, evidence, engine.judges),
             has_logprobs=evidence.find(Tokens) is not None,
             has_labels=chances is not None,
             in_one_round=in_one_round,
@@ -69,6 +70,15 @@ def observe(
         claim_signals=claim_signals if any(claim_signals) else (),
         options=chances.probabilities if chances else tuple(other.share for other in report.alternatives),
     )
+
+
+def _judges_of(report: Report, evidence: Evidence, judges: Judges) -> str | None:
+    """Name every model that judged, as in `verifier+nli:MODEL`."""
+    name = cast("Judge", evidence[Judge]).name
+    if report.judge is None or name == judges.lexical.name:
+        return report.judge
+    name = f"{name}:{judges.model_name}" if judges.model_name else name
+    return f"{VERIFIER}+{name}" if report.judge == VERIFIER else name
 
 
 def method_of(plan: Plan, model: str, scorer: Scorer) -> Method:

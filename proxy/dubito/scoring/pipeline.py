@@ -22,7 +22,7 @@ from dubito.core.report import Report, Status, Usage, new_report_id
 from dubito.core.sources import AuxiliaryModel, ModelAccess, Probe, Sampler
 from dubito.policy.plan import Plan
 from dubito.scoring.calibrated import calibrated, observe
-from dubito.scoring.engine import Engine, WatchedJudge
+from dubito.scoring.engine import Engine, WatchedJudge, WatchedReader
 from dubito.scoring.graph import EvidenceGraph, estimate
 from dubito.scoring.report import REPORT_NEEDS, build_report, in_served_text, score_answer
 from dubito.scoring.sampling import Sampling
@@ -124,6 +124,11 @@ class Scoring:
         lexical = self.engine.judges.lexical
         judge, why = self.engine.judge_of(self.prompt, answer.text, self._access, self._caller)
         return (lexical, SHED) if self._is_judge_shed and judge is not lexical else (judge, why)
+
+    def reader_of(self, answer: Generation) -> tuple[ClaimReader | None, Skipped | None]:
+        """Return the verifier for an answer, or else the reason if the policy asks for it."""
+        reader, why = self.engine.reader_of(self.prompt, answer.text)
+        return (None, SHED) if reader and self._is_judge_shed else (reader, why)
 
     def _given(self) -> dict[type, object]:
         """The evidence that all choices share, so that a context is indexed once."""
@@ -240,12 +245,26 @@ class _Choice:
         scoring, lexical = self._scoring, self._scoring.engine.judges.lexical
         is_compared = scoring.sampling.drawn or scoring.plan.context is not False
         judge, failure = scoring.judge_of(self._answer) if is_compared else (lexical, None)
-        if judge is not lexical:
-            await self._gather(watched := WatchedJudge(judge, self._deadline))
-            if not (failure := watched.failure):
-                return None
-        await self._gather(lexical)
-        return failure
+        reader, unread = (
+            scoring.reader_of(self._answer) if await self._has_claims_to_verify() else (None, None)
+        )
+        watched_judge = None if judge is lexical else WatchedJudge(judge, self._deadline)
+        watched_reader = WatchedReader(reader, self._deadline) if reader else None
+        if watched_reader:
+            self.graph.give({ClaimReader: watched_reader})
+        await self._gather(watched_judge or lexical)
+        if watched_judge and (failure := watched_judge.failure):
+            await self._gather(lexical)
+        if watched_reader and (unread := watched_reader.failure):
+            self.graph.give({ClaimReader: unread})
+            await self._gather(lexical)
+        return unread or failure
+
+    async def _has_claims_to_verify(self) -> bool:
+        if not self.graph.evidence.find(Reference):
+            return False
+        sentences = (await self.graph.gather((Sentences,))).find(Sentences)
+        return bool(sentences and sentences.spans)
 
     async def _gather(self, judge: Judge) -> None:
         registry, graph = self._registry, self.graph

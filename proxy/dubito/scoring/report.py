@@ -23,7 +23,7 @@ from dubito.core.evidence import (
     Samples,
 )
 from dubito.core.generation import ASSERT_NOTHING, Generation, Span, Unchecked
-from dubito.core.judging import Judge
+from dubito.core.judging import VERIFIER, ClaimReader, Judge
 from dubito.core.report import Claim, CompetingAnswer, Field, Report, Status, Verdict
 from dubito.core.signals import Signals, SignalTable
 from dubito.fields.scores import score_fields
@@ -115,7 +115,7 @@ def build_report(
     if score is None and scored.why_unscored:
         skipped["score"] = scored.why_unscored
     has_gaps = bool(shortfalls) or scored.why_unscored is not None or has_faults(skipped, plan)
-    found, is_compared = evidence.find(Claims), evidence.find(Samples) or evidence.find(Context)
+    found = evidence.find(Claims)
     return Report(
         id=report_id,
         status=_status(score, scored.why_unscored, has_gaps),
@@ -124,7 +124,7 @@ def build_report(
         threshold=plan.threshold,
         scorer=scorer.version,
         kind=found.kind if found else None,
-        judge=cast("Judge", evidence[Judge]).name if is_compared else None,
+        judge=_judge_name(evidence),
         signals=picked(table.answer, named),
         skipped=skipped,
         claims=tuple(
@@ -140,6 +140,13 @@ def build_report(
         or UNSET,
         alternatives=_alternatives(evidence),
     )
+
+
+def _judge_name(evidence: Evidence) -> str | None:
+    if evidence.why_absent(ClaimReader):
+        is_compared = evidence.find(Samples) or evidence.find(Context)
+        return cast("Judge", evidence[Judge]).name if is_compared else None
+    return VERIFIER
 
 
 def picked(row: Signals, names: Sequence[str]) -> Signals:

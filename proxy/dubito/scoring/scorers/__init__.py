@@ -36,6 +36,11 @@ class Scorer(Struct, frozen=True, kw_only=True):
     fusion: Fusion
     stopping: StoppingBands
 
+    @property
+    def has_verifier(self) -> bool:
+        """Whether it weighs the trained verifier's readings, and takes a second opinion."""
+        return self.version > 1
+
 
 def digest(value: object) -> str:
     """Return a short digest of anything that can be written as JSON."""

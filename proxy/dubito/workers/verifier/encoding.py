@@ -16,6 +16,7 @@ from dubito.core.generation import Span
 from dubito.text.sentences import sentences
 from dubito.text.statements import LONGEST_STATEMENT, Statement, Topic, pieces, statements
 from dubito.text.terms import Term, terms
+from dubito.workers.verifier import LOOK_BACK
 
 START, SEPARATOR = 1, 2
 # A token's marks index one table of embeddings. 0 is no mark.
@@ -26,7 +27,7 @@ MARKS = _OVERLAP + 4 * len(_KINDS)
 _FEWEST_EXCERPTS, _MOST_EXCERPTS = 4, 6
 _MOST_CANDIDATES = 64
 _LONGEST_PART = 600
-_LONGEST_QUESTION, _LONGEST_LEAD, _LOOK_BACK = 160, 100, 2000
+_LONGEST_QUESTION, _LONGEST_LEAD = 160, 100
 
 _DECORATION = re.compile(
     r"(?i)[*`]|\[\^?(?:[a-z]{3,8} ?)?\d{1,2}(?:, ?\d{1,2}){0,5}\]|【[^】]{1,40}】"
@@ -108,7 +109,7 @@ class ContextIndex:
 
     def encode(self, question: str, claim: ClaimText) -> Encoded:
         text = _undecorated(claim.text)
-        asked = _keys(question[-_LOOK_BACK:])
+        asked = _keys(question[-LOOK_BACK:])
         lead = _undecorated(_lead(question, claim))
         parts = (self._part(lead, span.of(text), span.start, asked) for span in pieces(text, _LONGEST_PART))
         return Encoded(claim.text, tuple(parts))
@@ -259,7 +260,7 @@ def _words(statement: Statement, last: Topic) -> str:
 
 def _lead(question: str, claim: ClaimText) -> str:
     """What a reader needs to understand the claim: the question, a heading or the sentence before."""
-    before = claim.before[-_LOOK_BACK:]
+    before = claim.before[-LOOK_BACK:]
     *lines, opening = before.split("\n")
     if opening.strip() == "|":
         rows = next((n for n, line in enumerate(reversed(lines)) if "|" not in line), len(lines))
