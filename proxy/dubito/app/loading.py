@@ -39,6 +39,11 @@ _SLIPS = (
 
 def load_settings(flags: Mapping[str, object], file: Path | None = None) -> Settings:
     """Merge the file, the environment and the flags into settings. A flag that was not given is None."""
+    return load_as_written(flags, file)[0]
+
+
+def load_as_written(flags: Mapping[str, object], file: Path | None) -> tuple[Settings, Values]:
+    """The settings, and the values that they were made from, before any default or inheritance."""
     file = config_file(file)
     given = {name: value for name, value in flags.items() if value is not None}
     sources = {
@@ -57,7 +62,7 @@ def load_settings(flags: Mapping[str, object], file: Path | None = None) -> Sett
     elif key is not None and values.get("upstreams"):
         raise SetupError("upstream_api_key goes with upstream. Under upstreams, give each its own api_key")
     try:
-        return Settings.model_validate(values)
+        return Settings.model_validate(values), values
     except ValidationError as error:
         raise SetupError(_describe(error.errors()[0], sources)) from None
 
@@ -141,6 +146,9 @@ class _Loader(yaml.SafeLoader):
 
 def _expand(value: Any, file: Path, path: tuple[str, ...] = ()) -> Any:
     if isinstance(value, dict):
+        if len(path) > 1 and path[0] == "policies" and value.get("action", "") is None:
+            # Any other blank means the default. This one would serve flagged answers without a word.
+            raise SetupError(f"In {file}, {'.'.join(path)}.action is blank. Name one, such as annotate")
         items = ((str(name), item) for name, item in value.items() if item is not None)
         return {name: _expand(item, file, (*path, name)) for name, item in items}
     if isinstance(value, list):

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
-from dubito.app.loading import config_file, files_behind, load_settings, require_servable
+from dubito.app.loading import config_file, files_behind, load_as_written, require_servable
 from dubito.app.wiring import Dubito
 from dubito.core.errors import SetupError
 from dubito.workers.failures import log_failure
@@ -65,15 +65,14 @@ class Reloader:
         return False
 
     async def _reload(self) -> None:
-        old, new = self._dubito.settings, await asyncio.to_thread(load_settings, self._flags, self._file)
-        if old.keys and not new.keys:
-            raise SetupError("They have no keys, which would let everyone in. Restart Dubito to do that")
+        old = self._dubito.settings
+        new, written = await asyncio.to_thread(load_as_written, self._flags, self._file)
         fixed = {
             name: getattr(old, name) for name in _FIXED_AT_START if getattr(old, name) != getattr(new, name)
         }
         new = new.model_copy(update=fixed)
         require_servable(new)
-        await self._dubito.reload(new)
+        await self._dubito.reload(new, written)
         if fixed:
             log.warning("A restart is needed to change %s", ", ".join(fixed))
 

@@ -7,6 +7,8 @@ from typing import Self
 from msgspec import Struct
 
 from dubito.app.engines import EnginePool
+from dubito.app.loading import Values
+from dubito.app.omissions import require_stated
 from dubito.app.policies import gate_of, rulebooks_of
 from dubito.app.settings import Settings
 from dubito.app.stores import open_store
@@ -89,9 +91,10 @@ class Dubito:
         await self._start(self._setup)
         self.is_ready = True
 
-    async def reload(self, settings: Settings) -> None:
+    async def reload(self, settings: Settings, written: Values) -> None:
         """New requests get these settings once all that they need is up. On `SetupError`, nothing changes."""
         setup = await asyncio.to_thread(self._prepare, settings)
+        require_stated(self.settings, settings, written)
         await self._start(setup)
         self._use(setup)
 
