@@ -209,6 +209,29 @@ async def test_from_reviewed_traffic_to_a_calibration(dubito, start_proxy, tmp_p
     assert (await served.chat()).report["calibrated"] is True
 
 
+async def test_only_the_labels_of_the_policy_count(dubito, start_proxy, tmp_path):
+    policies = {"default": {}, "rag": {"context": True}, "twin": {}, "idle": {}}
+    keys = {name: {"key": f"dk-{name}", "policy": name} for name in policies}
+    (tmp_path / "all.yaml").write_text(json.dumps({"policies": policies, "keys": keys, "store": "store.db"}))
+    proxy = await start_proxy(store="store.db", policies=policies, keys=keys)
+    rows = iter(answers(41))
+    for name, count in [("default", 12), ("rag", 16), ("twin", 13)]:
+        key = {"authorization": f"Bearer dk-{name}"}
+        for _ in range(count):
+            await proxy.post("/v1/uncertainty", next(rows), key)
+        for report in (await proxy.post("/v1/uncertainty/review", {}, key)).json["data"]:
+            await proxy.post(f"/v1/uncertainty/{report['id']}/feedback", {"correct": True}, key)
+
+    command = ("calibrate", "--claim-error", "0.2", "--config", "all.yaml")
+    printed = await dubito(*command)
+    assert ("12 drawn at random" in printed, "Left out: 29 of other policies" in printed) == (True, True)
+    assert saved(tmp_path)["method"]["has_context"] is False
+    assert "13 drawn at random" in await dubito(*command, "--policy", "twin")
+    assert "policies.rag.calibration" in await dubito(*command[:3], "--store", "store.db")
+    with pytest.raises(SetupError, match="no labels of the policy 'idle', only of: default, rag, twin"):
+        await dubito(*command, "--policy", "idle")
+
+
 def moods(count):
     chance = random.Random(0)
     for number in range(count):

@@ -8,7 +8,7 @@ import msgspec
 from typer import Argument, Option
 
 from dubito.app.loading import config_file, load_settings
-from dubito.app.settings import Settings
+from dubito.app.settings import DEFAULT, Settings
 from dubito.app.stores import stored_feedback
 from dubito.app.wiring import Dubito
 from dubito.cli.common import (
@@ -95,7 +95,9 @@ def calibrate(
         raise SetupError(f"--samples is over max_samples ({settings.max_samples})")
 
     with one_line_errors(out):
-        served = settings.policy.profile if config_file(config) else profile
+        served = profile
+        if config_file(config):
+            served, policy = settings.policy.profile, policy or DEFAULT
         scorers = {n: each.rules for n, each in SCORERS.items() if settings.policy.scorer in (None, n)}
         wanted = FeedbackFilter(policy, model, served, judge, scorers)
         if file is None:
@@ -114,7 +116,8 @@ def calibrate(
         out.parent.mkdir(parents=True, exist_ok=True)
         replace_file(page_path, report.page(calibration, source, found).encode())
         replace_file(out, encode(calibration))
-    saved = f"Saved {out} and {page_path}. To serve it, set policies.{policy or 'default'}.calibration"
+    named = source.policy or policy or DEFAULT
+    saved = f"Saved {out} and {page_path}. To serve it, set policies.{named}.calibration"
     if calibration.method.profile != "balanced":
         saved += f", with profile: {calibration.method.profile}"
     print_lines(*report.lines(calibration, source, found), saved)

@@ -1,6 +1,8 @@
 """What a run keeps in its folder: journals that let it resume, a lock, and its results."""
 
+import codecs
 import contextlib
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -20,29 +22,32 @@ class JournalEntry(Protocol):
 
 Entry = TypeVar("Entry", bound=JournalEntry)
 
+FORMAT_VERSION = 1
 _OPENING = b'{"key":'
+
+log = logging.getLogger(__name__)
+
+
+class _Versioned(msgspec.Struct):
+    journal_version: int = 1
+    """Release 1 wrote none."""
 
 
 class Journal(Generic[Entry]):
-    """A JSONL file that is only added to. Of entries with one key the last counts, and other lines stay."""
+    """A JSONL file that is only added to. Of entries with one key the last counts."""
 
     def __init__(self, path: Path, kind: type[Entry], *, is_paid_for: bool = True) -> None:
-        """What was paid for is synced to the disk line by line."""
+        """What was paid for is synced to the disk line by line, and a bad line of it stops the run."""
         self._path = path
         self._decoder = msgspec.json.Decoder(kind)
         self._is_paid_for = is_paid_for
         self._entries: dict[str, Entry] = {}
 
     def __enter__(self) -> Self:
-        self._file = self._path.open("a+b")
-        self._file.seek(0)
-        line = b"\n"
-        for line in self._file:
-            with contextlib.suppress(msgspec.DecodeError, UnicodeError):
-                entry = self._decoder.decode(line)
-                self._entries[entry.key] = entry
-        if not line.endswith(b"\n"):
-            self._finish(line)
+        with contextlib.ExitStack() as stack:
+            self._file = stack.enter_context(self._path.open("a+b"))
+            self._read()
+            stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -52,21 +57,53 @@ class Journal(Generic[Entry]):
         return self._entries.get(key)
 
     def add(self, entry: Entry) -> None:
-        self._file.write(msgspec.json.encode(entry) + b"\n")
+        # On each line and not in a heading, since recorded answers are also an input of their own.
+        self._file.write(msgspec.json.encode(entry)[:-1] + b',"journal_version":%d}\n' % FORMAT_VERSION)
         self._file.flush()
         if self._is_paid_for:
             os.fsync(self._file.fileno())
         self._entries[entry.key] = entry
 
-    def _finish(self, last_line: bytes) -> None:
-        """A crash can leave half an entry, which no reader could use. Anything else just lacks its ending."""
-        try:
-            msgspec.json.decode(last_line)
-        except (msgspec.DecodeError, UnicodeError):
-            if _OPENING.startswith(last_line[: len(_OPENING)]):
-                self._file.truncate(self._file.tell() - len(last_line))
-                return
-        self._file.write(b"\n")
+    def _read(self) -> None:
+        self._file.seek(0)
+        line, torn, bad = b"\n", 0, list[int]()
+        for number, line in enumerate(self._file, 1):
+            try:
+                self._take(line.removeprefix(codecs.BOM_UTF8), number)
+            except (msgspec.DecodeError, UnicodeError) as error:
+                if _is_torn(line, error):
+                    torn = len(line)
+                else:
+                    bad.append(number)
+        if bad:
+            self._report(bad)
+        if torn:
+            self._file.truncate(self._file.tell() - torn)
+        elif not line.endswith(b"\n"):
+            self._file.write(b"\n")
+
+    def _take(self, line: bytes, number: int) -> None:
+        if not line.strip():
+            return
+        if msgspec.json.decode(line, type=_Versioned).journal_version > FORMAT_VERSION:
+            raise SetupError(
+                f"{self._path}, line {number} was written by a newer Dubito. Upgrade, or give another --out"
+            )
+        entry = self._decoder.decode(line)
+        self._entries[entry.key] = entry
+
+    def _report(self, bad: list[int]) -> None:
+        more = f" (and {len(bad) - 1:,} more)" if bad[1:] else ""
+        problem = f"{self._path}, line {bad[0]}{more} cannot be read"
+        if self._is_paid_for:
+            raise SetupError(f"{problem}. Mend it, or delete the line to pay for its call again")
+        log.warning("%s, so its work is done again", problem)
+
+
+def _is_torn(line: bytes, error: Exception) -> bool:
+    """Whether it is what an interrupt leaves last: the start of an entry, or zeros after a power cut."""
+    is_unfinished = not line.endswith(b"\n") and not isinstance(error, msgspec.ValidationError)
+    return is_unfinished and _OPENING.startswith(line.rstrip(b"\0")[: len(_OPENING)])
 
 
 @contextlib.contextmanager

@@ -138,7 +138,7 @@ async def record_answers(
     path = folder / f"answers-{re.sub(r'[^A-Za-z0-9.]+', '-', model)[-80:]}-{plan.max_samples}.jsonl"
     with (
         Journal(folder / "replies.jsonl", QuestionReplies) as replies,
-        Journal(path, RecordedAnswer) as answers,
+        Journal(path, RecordedAnswer, is_paid_for=False) as answers,
     ):
         recorder = _Recorder(client, model, plan, replies, answers)
         questions = {recorder.key(record): record for record in records if record.answer is None}

@@ -77,6 +77,8 @@ class LabelledData(Struct, frozen=True):
     labelled_by: str
     notes: list[str]
     at_any_temperature: bool = False
+    policy: str | None = None
+    """The one that served them, if they are feedback."""
 
 
 class FeedbackFilter(Struct, frozen=True):
@@ -125,32 +127,39 @@ def from_records(
 
 
 def from_feedback(name: str, labels: Sequence[Feedback], wanted: FeedbackFilter) -> LabelledData:
-    """The labelled answers of the method with the most drawn labels, as a calibration holds for one."""
+    """The labelled answers of the policy and method with the most drawn labels. A calibration is for one."""
     if not labels:
         raise SetupError(f"{name} has no feedback. {_HOW_TO_DRAW}")
-    own = [label for label in labels if wanted.policy in (None, label.policy)]
-    current = [_example(label, label.seen) for label in own if label.seen and wanted.fits(label.seen)]
-    methods = Counter(example.seen.method for example in current if example.is_drawn)
     if not any(label.scorer in wanted.scorers for label in labels):
         raise SetupError(
             f"The labels in {name} are of scorer {labels[0].scorer}, and only those of scorer "
             f"{' or '.join(map(str, wanted.scorers))} count here. Change the policy's scorer, or label anew"
         )
+    if not (own := [label for label in labels if wanted.policy in (None, label.policy)]):
+        policies = ", ".join(sorted({label.policy for label in labels}))
+        raise SetupError(
+            f"{name} has no labels of the policy '{wanted.policy}', only of: {policies}. Give --policy"
+        )
+    current = [(label, label.seen) for label in own if label.seen and wanted.fits(label.seen)]
+    methods = Counter((label.policy, seen.method) for label, seen in current if label.is_drawn)
     if not methods:
         raise SetupError(
             f"Of the {len(labels):,} labels in {name}, {len(current):,} fit these settings, and none of "
             f"those was drawn at random. Complaints are a biased sample, and cannot certify. {_HOW_TO_DRAW}"
         )
-    ((method, _),) = methods.most_common(1)
-    examples = [example for example in current if example.seen.method == method]
+    policy, method = methods.most_common(1)[0][0]
+    examples = [_example(one, seen) for one, seen in current if (one.policy, seen.method) == (policy, method)]
     kept = one_per_question(examples)
     drawn = sum(example.is_drawn for example in kept)
     notes = list(_repeats(examples))
     by_scorer = Counter(label.scorer for label in labels if label.scorer != method.scorer)
     notes += [f"Left out: {count:,} that scorer {other} scored." for other, count in by_scorer.items()]
-    if others := len(labels) - len(examples) - by_scorer.total():
-        notes.append(f"Left out: {others:,} with another model or other settings, or with less evidence.")
-    return LabelledData(name, kept, f"{drawn:,} drawn at random, {len(kept) - drawn:,} volunteered", notes)
+    if by_policy := sum(label.scorer == method.scorer and label.policy != policy for label in labels):
+        notes.append(f"Left out: {by_policy:,} of other policies than '{policy}'.")
+    if unlike := len(labels) - len(examples) - by_scorer.total() - by_policy:
+        notes.append(f"Left out: {unlike:,} with another model or other settings, or with less evidence.")
+    labelled_by = f"{drawn:,} drawn at random, {len(kept) - drawn:,} volunteered"
+    return LabelledData(name, kept, labelled_by, notes, policy=policy)
 
 
 def read_export(text: str, name: str) -> list[Feedback] | None:
