@@ -250,7 +250,12 @@ def require_servable(settings: Settings) -> None:
     require_upstream(settings)
     for path, policy in settings.each_policy():
         stronger = policy.escalate_to if policy.action == "escalate" else None
-        for name, model in (("escalate_to", stronger), ("clarifier_model", policy.clarifier_model)):
+        named = {
+            "escalate_to": stronger,
+            "clarifier_model": policy.clarifier_model,
+            "second_opinion": policy.second_opinion,
+        }
+        for name, model in named.items():
             if model and not any(matches(each.models, model) for each in settings.upstreams.values()):
                 raise SetupError(
                     f"No upstream serves {'.'.join(path)}.{name}. Add it to an upstream's models"

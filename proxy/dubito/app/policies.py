@@ -64,12 +64,10 @@ def _rule(settings: Settings, engines: EnginePool, name: str, policy: Policy, pl
     fitted = _fitted(policy, place)
     judge, judge_model = settings.judge_of(policy)
     engine = engines.engine(_scorer(policy, fitted, place), judge, judge_model, key)
-    if not engine.scorer.has_verifier and judge == VERIFIER:
-        chosen_by = "" if policy.scorer else ", as its calibration does,"
-        raise SetupError(
-            f"{place} uses scorer {engine.scorer.version}{chosen_by} and judge: verifier needs scorer 2. "
-            "Remove one of the two"
-        )
+    newer = "judge: verifier" if judge == VERIFIER else policy.second_opinion and "second_opinion"
+    if newer and not engine.scorer.has_verifier:
+        chosen = f"scorer {engine.scorer.version}" + ("" if policy.scorer else ", as its calibration does")
+        raise SetupError(f"{newer} needs scorer 2, and {place} uses {chosen}. Remove one of the two")
     known = engine.registry.estimators
     for signal in policy.signals:
         if signal not in known:

@@ -81,12 +81,13 @@ async def _probe(dubito: Dubito, upstream: Upstream, url: str, model: str) -> li
 
 def _findings(dubito: Dubito, upstream: Upstream, model: str, report: Report) -> list[tuple[str, str]]:
     usage, short = report.usage, report.skipped.get("samples")
+    judge, lesser = report.judge or "none, as there are no samples", report.skipped.get("judge")
     return [
         ("server", upstream.backend_of(model).name),
         ("scorer", str(report.scorer)),
         ("samples", f"{usage.samples}: {short.message}" if short else str(usage.samples)),
         ("extra calls", str(usage.calls)),
-        ("judge", report.judge or "none, as there are no samples"),
+        ("judge", f"{judge}: {lesser.message}" if lesser else judge),
         *(
             (
                 name,

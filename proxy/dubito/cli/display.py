@@ -47,7 +47,9 @@ def _lines(report: Report) -> list[Text]:
         for other in report.alternatives[:_SHOWN_ALTERNATIVES]:
             served = "  (served)" if other.served else ""
             lines.append(Text(f"{other.share:4.0%}  {_one_line(other.text)}{served}", "dim"))
-    shortfalls = [why.message for name, why in report.skipped.items() if name in ("samples", "judge")]
+    shortfalls = [
+        why.message for name, why in report.skipped.items() if name in ("samples", "judge", "second_opinion")
+    ]
     return lines + [Text(f"partial: {printable(message)}", "yellow") for message in shortfalls]
 
 

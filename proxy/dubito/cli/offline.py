@@ -97,9 +97,11 @@ class ProxyResources:
         judge = self._settings.judge if needs_judge else "lexical"
         settings = self._settings.model_copy(update={"judge": judge})
         probes = not Registry.installed(NEWEST).probing.isdisjoint(set(signals) - set(LABEL_SIGNALS))
-        if judge == "llm" and not settings.upstreams:
-            raise SetupError("The llm judge needs an upstream. Give --upstream URL or a --config file")
-        if judge != "llm" and not probes:  # An embedded model need not load.
+        rereads = needs_judge and settings.policy.second_opinion
+        consults = "The llm judge" if judge == "llm" else rereads and "second_opinion"
+        if consults and not settings.upstreams:
+            raise SetupError(f"{consults} needs an upstream. Give --upstream URL or a --config file")
+        if not consults and not probes:  # An embedded model need not load.
             settings = settings.model_copy(update={"upstreams": {}})
         async with Dubito(settings) as dubito:
             wanted = dubito.engine.judges.model

@@ -28,6 +28,7 @@ class Method(Struct, frozen=True, kw_only=True):
     """A digest of that scorer's weights and stopping bands."""
     prompts: str | None = None
     """A digest of the system prompts that the samples are drawn across."""
+    second_opinion: str | None = None
 
 
 class Case(Struct, frozen=True, kw_only=True):

@@ -135,6 +135,8 @@ class ModelAccess(Protocol):
     @property
     def clarifier(self) -> AuxiliaryModel: ...
 
+    def named(self, model: str) -> AuxiliaryModel: ...
+
     @property
     def probe(self) -> Probe | None:
         """None, like `variants`, if no upstream serves the model that answered."""

@@ -55,7 +55,9 @@ class Outcome(Struct, frozen=True):
     @property
     def is_repeatable(self) -> bool:
         """A judge that fell back, or a deadline that passed, may not do so next time."""
-        return "judge" not in self.skipped and not any(why.code in FAULTS for why in self.skipped.values())
+        return self.skipped.keys().isdisjoint(("judge", "second_opinion")) and not any(
+            why.code in FAULTS for why in self.skipped.values()
+        )
 
 
 class RecordScorer(Struct, frozen=True):

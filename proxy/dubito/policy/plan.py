@@ -70,6 +70,8 @@ class Plan(Struct, frozen=True):
     feature_gaps: FeatureGaps | None = None
     prompts: PromptChain | None = None
     explaining: ExplanationPlan | None = None
+    second_opinion: str | None = None
+    """The chat model that rereads the claims that the context would flag."""
 
     @property
     def all_signals(self) -> tuple[str, ...]:
@@ -110,6 +112,7 @@ class Plan(Struct, frozen=True):
             makes_extra_calls=False,
             white_box=(),
             explaining=None,
+            second_opinion=None,
         )
 
     def with_labels(self, labels: tuple[str, ...]) -> "Plan":

@@ -115,6 +115,7 @@ class Planner:
             feature_gaps=self._fitted.feature_gaps,
             prompts=self._fitted.prompts,
             explaining=explaining,
+            second_opinion=None if context is False else policy.second_opinion,
         )
         labels = policy.labels if options.labels is None else options.labels
         return plan.with_labels(labels) if labels else plan

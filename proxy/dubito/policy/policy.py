@@ -86,6 +86,7 @@ class Policy(BaseModel):
     claims: Literal["sentences", "atomic"] = "sentences"
     judge: JudgeName | None = None
     judge_model: str | None = None
+    second_opinion: str | None = Field(default=None, min_length=1)
     threshold: float = Field(default=DEFAULT_THRESHOLD, ge=0, le=1)
     action: Action = "annotate"
     on_unscored: Literal["allow", "block"] | None = None

@@ -20,7 +20,7 @@ from dubito.scoring.engine import Engine, Judges
 from dubito.scoring.report import has_faults, picked
 from dubito.scoring.scorers import Scorer, digest
 
-_SHORTFALLS = frozenset({"samples", "judge", "claims"})
+_SHORTFALLS = frozenset({"samples", "judge", "claims", "second_opinion"})
 _OTHER_EVIDENCE = Skipped("mismatch", "the evidence is less than the calibration was made with")
 _NO_SETS = Skipped("not_calibrated", "a prediction set needs a calibration made with --coverage and labels")
 
@@ -96,6 +96,7 @@ def method_of(plan: Plan, model: str, scorer: Scorer) -> Method:
         scorer=scorer.version,
         rules=scorer.rules,
         prompts=digest(plan.prompts.prompts) if plan.prompts else None,
+        second_opinion=plan.second_opinion,
     )
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from dubito.answers.logprobs import TeacherForcing
 from dubito.calibration.fusion import Fusion
 from dubito.claims.reference import Reference
+from dubito.claims.second_opinion import Reviewer
 from dubito.claims.triage import Sentences
 from dubito.core.errors import SHED, Skipped
 from dubito.core.evidence import AnswerWithLogprobs, Context, Evidence, Samples
@@ -182,7 +183,14 @@ class _Choice:
         """Start the providers that need nothing that is yet to come, so that they run beside the samples."""
         plan = self._scoring.plan
         self._refresh()
-        to_come = (Samples, Judge, ClaimReader, Probe, *((AuxiliaryModel,) if plan.splits_sentences else ()))
+        to_come = (
+            Samples,
+            Judge,
+            ClaimReader,
+            Reviewer,
+            Probe,
+            *((AuxiliaryModel,) if plan.splits_sentences else ()),
+        )
         self.graph.start((*self._score_needs, *self._registry.needs_of(plan.signals)), without=to_come)
 
     async def asserts_anything(self) -> bool:
@@ -212,9 +220,19 @@ class _Choice:
         self._refresh()
         if plan.splits_sentences:
             self.graph.give({AuxiliaryModel: access if isinstance(access, Skipped) else access.auxiliary})
+        reviewer = None
+        if plan.second_opinion:
+            model = access if isinstance(access, Skipped) else access.named(plan.second_opinion)
+            self.graph.give(
+                {Reviewer: (reviewer := Reviewer(model, plan.stopping_threshold, self._deadline))}
+            )
         judge_failure = await self._gather_with_judge()
         plan = await self._gather_with_probe()
-        lacking = {"samples": scoring.sampling.shortfall, "judge": judge_failure}
+        lacking = {
+            "samples": scoring.sampling.shortfall,
+            "judge": judge_failure,
+            "second_opinion": reviewer.shortfall if reviewer else None,
+        }
         shortfalls = {name: why for name, why in lacking.items() if why}
         return await offload(self.graph.characters, partial(self._assessment, plan, shortfalls))
 
@@ -245,9 +263,8 @@ class _Choice:
         scoring, lexical = self._scoring, self._scoring.engine.judges.lexical
         is_compared = scoring.sampling.drawn or scoring.plan.context is not False
         judge, failure = scoring.judge_of(self._answer) if is_compared else (lexical, None)
-        reader, unread = (
-            scoring.reader_of(self._answer) if await self._has_claims_to_verify() else (None, None)
-        )
+        is_grounded = await self._has_claims_to_verify()
+        reader, unread = scoring.reader_of(self._answer) if is_grounded else (None, None)
         watched_judge = None if judge is lexical else WatchedJudge(judge, self._deadline)
         watched_reader = WatchedReader(reader, self._deadline) if reader else None
         if watched_reader:

@@ -14,6 +14,7 @@ from msgspec import Struct
 from dubito.answers.logprobs import TeacherForcing
 from dubito.calibration.fusion import Fusion
 from dubito.claims.reference import Reference
+from dubito.claims.second_opinion import Reviewer
 from dubito.core.errors import SetupError
 from dubito.core.evidence import Context, Deadline, Samples
 from dubito.core.generation import Generation, Prompt
@@ -26,7 +27,7 @@ Functions = Mapping[str, Callable[..., Any]]
 
 GIVEN: frozenset[type] = frozenset(
     {Prompt, Generation, Samples, Context, Reference, Plan, Fusion, Deadline}
-    | {Judge, ClaimReader, Probe, TeacherForcing, AuxiliaryModel}
+    | {Judge, ClaimReader, Reviewer, Probe, TeacherForcing, AuxiliaryModel}
 )
 """The evidence that the pipeline gives. Providers make the rest from it."""
 

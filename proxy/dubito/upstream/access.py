@@ -74,11 +74,14 @@ class UpstreamAccess:
 
     @cached_property
     def auxiliary(self) -> UpstreamAuxiliaryModel:
-        return UpstreamAuxiliaryModel(self._caller, self._auxiliary, self._budget, self._exchange)
+        return self.named(self._auxiliary)
 
     @cached_property
     def clarifier(self) -> UpstreamAuxiliaryModel:
-        return UpstreamAuxiliaryModel(self._caller, self._clarifier, self._budget, self._exchange)
+        return self.named(self._clarifier)
+
+    def named(self, model: str) -> UpstreamAuxiliaryModel:
+        return UpstreamAuxiliaryModel(self._caller, model, self._budget, self._exchange)
 
     @cached_property
     def probe(self) -> UpstreamProbe | None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from dubito.core.errors import SetupError
 from dubito.core.generation import Span
+from dubito.core.judging import VERIFIER
 from dubito.core.records import Feedback, Observation
 from dubito.offline.labelling import FileJob, Resources, answer_and_grade
 from dubito.offline.learning import split_by_hash
@@ -93,6 +94,8 @@ class FeedbackFilter(Struct, frozen=True):
 
     def fits(self, seen: Observation) -> bool:
         judge = seen.case.judge and seen.case.judge.partition(":")[0]
+        if self.judge == VERIFIER and not seen.method.has_context and judge == "lexical":
+            judge = VERIFIER  # It leaves samples to the word rules.
         return (
             self.scorers.get(seen.method.scorer) == seen.method.rules
             and self.model in (None, seen.method.model)

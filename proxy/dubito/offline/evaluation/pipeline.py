@@ -186,15 +186,17 @@ def _shortfalls(records: Sequence[Record], run: ProfileRun) -> Iterator[str]:
     if short := [len(record.samples) for record in records if len(record.samples) < wanted]:
         have = f"{min(short)} to {max(short)}" if min(short) < max(short) else f"{short[0] or 'none'}"
         yield f"it wants up to {wanted} samples, and used what there is: {have} for {len(short):,} answers"
-    fallbacks = Counter(o.skipped["judge"].message for o in run.outcomes if "judge" in o.skipped)
-    for why, count in fallbacks.most_common():
-        yield f"the judge fell back to lexical on {count:,} of {len(run.outcomes):,} answers: {why}"
-    judges = Counter(o.judge for o in run.outcomes if o.judge and "judge" not in o.skipped)
+    losses = {"judge": "the judge fell back to lexical", "second_opinion": "the second opinion was not had"}
+    for name, loss in losses.items():
+        reasons = Counter(o.skipped[name].message for o in run.outcomes if name in o.skipped)
+        for why, count in reasons.most_common():
+            yield f"{loss} on {count:,} of {len(run.outcomes):,} answers: {why}"
+    judges = Counter(o.judge for o in run.outcomes if o.judge and o.claims and "judge" not in o.skipped)
     if len(judges) > 1:
         shares = ", ".join(f"{name} {count:,}" for name, count in judges.most_common())
         yield f"the figures mix judges, chosen by each answer's language: {shares}"
     faults = Counter[str]()
     for skipped in (outcome.skipped.items() for outcome in run.outcomes):
-        faults.update({why.message for name, why in skipped if why.code in FAULTS and name != "judge"})
+        faults.update({why.message for name, why in skipped if why.code in FAULTS and name not in losses})
     for why, count in faults.most_common():
         yield f"on {count:,} of {len(run.outcomes):,} answers, {why}"
