@@ -2,7 +2,6 @@
 
 import os
 import re
-import urllib.request
 from collections.abc import Callable
 from urllib.parse import parse_qsl, urlsplit
 
@@ -10,6 +9,7 @@ import aiohttp
 from yarl import URL
 
 from dubito.core.errors import ApiError
+from dubito.upstream.http_proxy import proxy_for
 from dubito.upstream.transport import Call, Headers
 from dubito.workers.process import Worker
 
@@ -20,6 +20,7 @@ _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 # vLLM drops an idle connection after five seconds. Reusing one just then would fail a good request.
 _IDLE_SECONDS = 4
 _MAX_HEADER_BYTES = 64 * 1024
+_PROXY_REFUSES = 407
 _AZURE_TAIL = re.compile(r"(/openai)?(/v1|/deployments/[^/]+)?$")
 
 
@@ -78,7 +79,7 @@ class _PooledTransport:
     def is_busy(self) -> bool:
         return self._extra_calls >= EXTRA_CONNECTIONS
 
-    async def _send(self, call: Call, address: Address, proxy: str | None) -> HttpReply:
+    async def _send(self, call: Call, address: Address, proxy: URL | None) -> HttpReply:
         if (session := self._sessions.get(call.is_extra)) is None:
             session = self._sessions[call.is_extra] = _session(EXTRA_CONNECTIONS if call.is_extra else 0)
         self._extra_calls += call.is_extra
@@ -93,10 +94,13 @@ class _PooledTransport:
                 allow_redirects=False,
                 auto_decompress=not call.is_opaque,
             )
+            if proxy and response.status == _PROXY_REFUSES:  # The client would take it for its own proxy's.
+                response.release()
+                raise aiohttp.ClientHttpProxyError(response.request_info, (), status=response.status)
             reply = HttpReply(response, self._end_extra_call if call.is_extra else None)
             return reply
         except (aiohttp.ClientError, OSError) as error:
-            raise ApiError(502, "upstream_unreachable", f"{self._name} {_what_happened(error)}.") from None
+            raise ApiError(502, "upstream_unreachable", self._failure(error, proxy)) from None
         finally:
             if reply is None and call.is_extra:
                 self._end_extra_call()
@@ -104,6 +108,17 @@ class _PooledTransport:
     async def close(self) -> None:
         for session in self._sessions.values():
             await session.close()
+
+    def _failure(self, error: Exception, proxy: URL | None) -> str:
+        if proxy is None:
+            return f"{self._name} {_what_happened(error)}."
+        through = f"{self._name} is reached through the proxy at {proxy.origin()}"
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            advice = ": check the user and password in its URL" if error.status == _PROXY_REFUSES else ""
+            return f"{through}, which answered {error.status}{advice}."
+        if isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp.ClientConnectorDNSError):
+            return f"{through}, which {_what_happened(error)}."
+        return f"{through}, and one of them {_what_happened(error)}."
 
     def _end_extra_call(self) -> None:
         self._extra_calls -= 1
@@ -115,7 +130,7 @@ class HttpTransport(_PooledTransport):
     def __init__(self, address: Address) -> None:
         super().__init__(f"The upstream at {address.origin}")
         self._address = address
-        self._proxy = _proxy_for(address)
+        self._proxy = proxy_for(URL(address.origin))
 
     async def send(self, call: Call) -> HttpReply:
         return await self._send(call, self._address, self._proxy)
@@ -158,13 +173,6 @@ def _header_text(value: bytes) -> str:
         return value.decode()
     except UnicodeDecodeError:
         return value.decode("latin-1")
-
-
-def _proxy_for(address: Address) -> str | None:
-    """What `HTTPS_PROXY` and `NO_PROXY` say, as SDKs obey them. aiohttp would look again on every call."""
-    if address.host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(address.host):
-        return None
-    return urllib.request.getproxies().get(address.origin.partition(":")[0])
 
 
 def _what_happened(error: Exception) -> str:
