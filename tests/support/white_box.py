@@ -31,6 +31,14 @@ def templated(messages):
     return BOS + "".join(f"<{message['role']}>{message['content']}" for message in messages)
 
 
+def in_fragments(piece):
+    """What Latin-1 lacks is split two bytes at a time, and spelled as SGLang spells such fragments."""
+    if all(ord(character) < 256 for character in piece):
+        return [piece]
+    spelled = piece.encode().decode("latin-1")
+    return [spelled[at : at + 2] for at in range(0, len(spelled), 2)]
+
+
 class WhiteBox:
     """A hook for the scripted upstream. `verdicts` gives P(True) by a phrase in the question about it."""
 
@@ -83,7 +91,9 @@ class WhiteBox:
 
     def _tgi(self, path, body):
         if path == "/chat_tokenize":
-            text = templated(body["messages"])
+            text, last = templated(body["messages"]) + "<assistant>", body["messages"][-1]
+            if last["role"] == "assistant":  # It looks for the turn's end after it has added the next header.
+                text = text[: text.rfind(last["content"]) + len(last["content"])]
             return {"templated_text": text, "tokenize_response": self._tokens(pieces_of(text))}
         if path == "/tokenize":
             return self._tokens([BOS, *pieces_of(body["inputs"])])
@@ -97,7 +107,9 @@ class WhiteBox:
 
     def _sglang(self, path, body):
         if path == "/v1/tokenize":
-            return {"tokens": [self._id(piece) for piece in pieces_of(templated(body["messages"]))]}
+            tools = () if body.get("tool_choice") == "none" else body.get("tools", ())
+            text = " ".join(tool["function"]["name"] for tool in tools) + templated(body["messages"])
+            return {"tokens": [self._id(part) for piece in pieces_of(text) for part in in_fragments(piece)]}
         if body.get("return_hidden_states"):
             if not self.has_flags:
                 return error(400, "The server is not configured to return the hidden states.")

@@ -24,10 +24,11 @@ _SEEDS_PER_SAMPLE = 1000
 SAMPLE_TOP_LOGPROBS = 2
 _NARROWING = ("top_p", "top_k", "min_p", "top_a", "typical_p", "top_n_sigma", "mirostat", "samplers")
 _SEARCHING = ("best_of", "use_beam_search", "do_sample", "prediction")
-_OF_THE_CLIENTS_REPLY = ("stream", "stream_options", "store", "metadata", "prompt_logprobs", "request_id")
+_OF_THE_CLIENTS_REPLY = ("stream", "stream_options", "store", "metadata", "prompt_logprobs")
+_REQUEST_IDS = ("request_id", "rid")  # vLLM and SGLang refuse one that is in use.
 _OUR_OWN = ("n", "seed", "random_seed", "temperature", "logprobs", "top_logprobs", "include")
 _LENGTHS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict")
-_DROPPED = frozenset(_NARROWING + _SEARCHING + _OF_THE_CLIENTS_REPLY + _OUR_OWN + _LENGTHS)
+_DROPPED = frozenset(_NARROWING + _SEARCHING + _OF_THE_CLIENTS_REPLY + _REQUEST_IDS + _OUR_OWN + _LENGTHS)
 
 
 class SampleSettings(Struct, frozen=True):

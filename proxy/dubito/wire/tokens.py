@@ -4,8 +4,9 @@ import codecs
 import math
 import re
 import sys
+from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 from typing import Any
 
 from msgspec import Raw, Struct, field
@@ -30,6 +31,7 @@ _OCTETS = Decoder(list[int])
 # These survive every server's spelling, which may lose spaces and the halves of other characters.
 _STABLE = re.compile(r"[!-~]")
 _LEAST_COVERAGE = 0.9
+_UTF8_AS_LATIN1 = re.compile(r"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}")
 
 
 class LogprobEntry(Struct, frozen=True, gc=False):
@@ -63,7 +65,7 @@ def trusted_tokens(entries: Sequence[LogprobEntry], text: str, filtered: bool) -
     if not text or all(entry.logprob is None for entry in entries):
         return NO_LOGPROBS
     pieces = [entry.token for entry in entries]
-    places = align(pieces if "".join(pieces) == text or text.isascii() else spell(entries), text)
+    places = align(pieces if "".join(pieces) == text or text.isascii() else spell(entries, text), text)
     if places is None:
         return MISALIGNED
     placed = [(entry, place) for entry, place in zip(entries, places, strict=True) if place]
@@ -105,7 +107,7 @@ def _measured(alternatives: tuple[Alternative, ...]) -> tuple[Alternative, ...]:
     return tuple(alternative for alternative in alternatives if alternative.logprob > _UNMEASURED)
 
 
-def spell(entries: Sequence[LogprobEntry]) -> list[str]:
+def spell(entries: Sequence[LogprobEntry], text: str) -> list[str]:
     """Return the characters that each token completes. Only bytes can say that of a split character."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     pieces = []
@@ -115,7 +117,23 @@ def spell(entries: Sequence[LogprobEntry]) -> list[str]:
             pieces.append(decoder.decode(bytes(octets)))
         else:
             pieces.append(entry.token)
-    return pieces
+    return _with_latin1_joined(pieces, text)
+
+
+def _with_latin1_joined(pieces: list[str], text: str) -> list[str]:
+    """SGLang's completions spell the bytes of a split character as Latin-1, as `text` shows."""
+    joined, present = list(pieces), set(text)
+    starts = list(accumulate(map(len, pieces), initial=0))
+    for found in reversed(list(_UTF8_AS_LATIN1.finditer("".join(pieces)))):
+        character = found[0].encode("latin-1").decode(errors="replace")
+        if character in present and not present.issuperset(found[0]):
+            # The token with its last byte gets the character. Going backwards keeps the offsets true.
+            for at in reversed(range(*found.span())):
+                index = bisect_right(starts, at) - 1
+                piece, offset = joined[index], at - starts[index]
+                joined[index] = piece[:offset] + character + piece[offset + 1 :]
+                character = ""
+    return joined
 
 
 def _unusual_entries(value: Any, text: str) -> list[LogprobEntry]:
@@ -159,7 +177,7 @@ def _number(value: object) -> float | None:
 
 def forced_tokens(entries: Sequence[LogprobEntry], text: str) -> tuple[Token, ...]:
     """Return the tokens of `text`, which `entries` end with, or raise `Unavailable`."""
-    pieces = spell(entries)
+    pieces = spell(entries, text)
     first = _first_of(text, pieces)
     places = align(pieces[first:], text) or ()
     placed = [(entry, place) for entry, place in zip(entries[first:], places, strict=False) if place]

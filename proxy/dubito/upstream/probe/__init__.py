@@ -58,7 +58,8 @@ class UpstreamProbe:
 
     def hides_reasoning(self, answers: Sequence[Generation]) -> bool:
         spent, shown = self._exchange.answer_tokens, sum(len(answer.text.encode()) + 1 for answer in answers)
-        return self._exchange.is_reasoning or (spent is not None and spent.completion > shown)
+        has_reasoned = any(part.reason == "reasoning" for answer in answers for part in answer.unchecked)
+        return has_reasoned or self._exchange.is_reasoning or (spent is not None and spent.completion > shown)
 
     async def force(self, messages: Messages, text: str) -> tuple[Token, ...]:
         # Chat templates trim the end, and a server then fails to find the text in their output.

@@ -11,14 +11,13 @@ from dubito.upstream.extra_calls import CallFailed
 from dubito.upstream.probe.calls import UNREADABLE, Billed, ServerLacks, WhiteBoxCalls, bare_body
 from dubito.upstream.upstream import KNOWN_SECONDS
 from dubito.wire.api import Request, TokenCount
-from dubito.wire.objects import NULL, each_members
+from dubito.wire.objects import NULL, TEXT, each_members, read
 from dubito.wire.tokens import LogprobEntry, read_entries
 
 Body = dict[str, object]
 Forcing = Callable[[WhiteBoxCalls, Request, str], Awaitable[list[LogprobEntry]]]
 
 _ONE_TOKEN: Body = {"max_tokens": 1, "temperature": 0}
-_CONTINUE = "continue_final_message"
 _OF_THE_WEIGHTS = ("model", "lora_path", "cache_salt", "extra_key")
 
 
@@ -78,9 +77,10 @@ async def by_prompt_logprobs(calls: WhiteBoxCalls, request: Request, text: str) 
 
 
 async def by_prefill(calls: WhiteBoxCalls, request: Request, text: str) -> list[LogprobEntry]:
-    if request.api.takes_messages:  # TGI goes on from a final assistant message without being told to.
-        body = {name: value for name, value in _continued(request, text).items() if name != _CONTINUE}
-        inputs = await _without_beginning(calls, await calls.post("/chat_tokenize", body, _TEMPLATED))
+    if request.api.takes_messages:
+        # The text is not sent as a turn: TGI would look for its end, and find "a" in the next header.
+        templated = await calls.post("/chat_tokenize", bare_body(request), _TEMPLATED)
+        inputs = await _without_beginning(calls, templated) + text
     else:
         inputs = request.prompt.request + text
     parameters: Body = {"details": True, "decoder_input_details": True, "max_new_tokens": 1}
@@ -95,9 +95,7 @@ async def by_prefill(calls: WhiteBoxCalls, request: Request, text: str) -> list[
 
 async def by_echo(calls: WhiteBoxCalls, request: Request, text: str) -> list[LogprobEntry]:
     body = _continued(request, text)
-    prompt = (
-        (await calls.post("/v1/tokenize", body, _TOKENIZED)).tokens if "messages" in body else body["prompt"]
-    )
+    prompt = await _tokenized(calls, body) if "messages" in body else body["prompt"]
     echo = {name: body[name] for name in _OF_THE_WEIGHTS if name in body}
     echo |= {"prompt": prompt, "echo": True, "logprobs": 1, **_ONE_TOKEN}
     reply = await calls.post("/v1/completions", echo, _REPLY, _cost(calls, request, text))
@@ -133,8 +131,22 @@ def _continued(request: Request, text: str) -> Body:
     body: Body = dict(bare_body(request))
     if not request.api.takes_messages:
         return {**body, "prompt": request.prompt.request + text}
-    said = {"role": "assistant", "content": text}
-    return {**body, "messages": [*each_members(request.body["messages"]), said], _CONTINUE: True}
+    if read(request.body.get("tool_choice"), TEXT) != "none":  # Under it, SGLang's prompt lacks the tools.
+        body.pop("tool_choice", None)
+    messages = [*each_members(request.body["messages"]), {"role": "assistant", "content": text}]
+    return {**body, "messages": messages, "continue_final_message": True}
+
+
+async def _tokenized(calls: WhiteBoxCalls, body: Body) -> list[int]:
+    try:
+        return (await calls.post("/v1/tokenize", body, _TOKENIZED)).tokens
+    except CallFailed as error:
+        if error.reply.status in (404, 405) or error.reply.words >= {"missing", "prompt"}:
+            raise ServerLacks(
+                "teacher forcing needs /v1/tokenize to take messages: SGLang 0.5.12 or later, "
+                "behind no gateway that hides it"
+            ) from None
+        raise
 
 
 def _cost(calls: WhiteBoxCalls, request: Request, text: str) -> TokenCount:
