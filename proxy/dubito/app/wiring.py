@@ -23,10 +23,12 @@ from dubito.server.routes import create_router
 from dubito.store.memory import MemoryCache
 from dubito.telemetry import Telemetry
 from dubito.upstream.pool import SampleCache
+from dubito.upstream.stored import StoredReplies
 from dubito.upstream.transport import Transport
 from dubito.upstream.upstream import Upstream
 
 _SAMPLE_CACHE_BYTES = 16 * 2**20
+_STORED_REPLIES_BYTES = 4 * 2**20
 
 
 class _Setup(Struct, frozen=True):
@@ -50,6 +52,7 @@ class Dubito:
         self._upstreams = UpstreamPool(transports or {})
         self._engines = EnginePool(self.store.cache(MemoryCache(PAIR_CACHE_BYTES)))
         self._samples = MemoryCache(_SAMPLE_CACHE_BYTES)
+        self._stored_replies = StoredReplies(self.store.cache(MemoryCache(_STORED_REPLIES_BYTES)))
         self._started: set[Transport] = set()
         self._use(self._prepare(settings))
         self.asgi = create_router(lambda: self._setup.services)
@@ -108,6 +111,7 @@ class Dubito:
             store=self.store,
             stores_text=settings.store_text,
             samples=SampleCache(samples, 60 * settings.cache_minutes) if settings.cache_minutes else None,
+            stored_replies=self._stored_replies,
             telemetry=self.telemetry,
             load=self.traffic,
             is_loopback=is_loopback(settings.host),

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
+from starlette.types import Scope
 
 from dubito.core.errors import ApiError
 from dubito.core.store import Quota, Store
@@ -15,6 +16,7 @@ from dubito.server.client import Client
 from dubito.telemetry import Telemetry
 from dubito.upstream.budget import Budget, DailyQuota
 from dubito.upstream.pool import SampleCache
+from dubito.upstream.stored import StoredReplies
 from dubito.upstream.target import Caller
 from dubito.upstream.transport import header, keys_in, without_credential
 from dubito.upstream.upstream import Upstream
@@ -58,6 +60,7 @@ class Services(Struct, frozen=True, kw_only=True):
     store: Store
     stores_text: bool
     samples: SampleCache | None
+    stored_replies: StoredReplies
     telemetry: Telemetry
     load: Load
     is_loopback: bool
@@ -78,7 +81,7 @@ class RequestContext:
         self.tenant = services.auth.identify(client.headers)
         if self.tenant.key is not None:  # A key of Dubito's never goes upstream.
             client.key, client.headers = self.tenant.key, without_credential(client.headers)
-        elif is_foreign_page(client.headers) and not _welcomes_pages(services, client):
+        elif is_foreign_page(client.headers) and not welcomes_pages(services, client.scope):
             message = (
                 "Another site's page may not use this Dubito. Give it one of `keys`, or set allow_anonymous."
             )
@@ -113,9 +116,12 @@ class RequestContext:
         return Budget(plan.max_extra_tokens, daily)
 
 
-def _welcomes_pages(services: Services, client: Client) -> bool:
-    """Not where one could spend Dubito's key, or read and label the reports of callers who send none."""
+def welcomes_pages(services: Services, scope: Scope) -> bool:
+    """Whether another site's page is let in without a key of Dubito's.
+
+    Not where one could spend Dubito's key, or read and label the reports of callers who send none.
+    """
     if services.allows_anonymous or not services.is_loopback:
         return True
-    is_own_route = client.scope["path"].startswith("/v1/uncertainty")
-    return not services.lends_credential and (not is_own_route or bool(keys_in(client.headers)))
+    is_own_route = scope["path"].startswith("/v1/uncertainty")
+    return not services.lends_credential and (not is_own_route or bool(keys_in(scope["headers"])))

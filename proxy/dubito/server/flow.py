@@ -35,6 +35,8 @@ async def generate(api: Api, context: RequestContext) -> None:
         model = read(body.get("model"), TEXT) or deployment or ""
         compiled = context.tenant.policies.for_model(model, deployment)
         plans = compiled.plans(options)
+        if api.stores_replies or "store" in body:
+            context.services.stored_replies.record(context.caller, choose(context.services.upstreams, model))
         if plans[0].profile == "off":
             return await _forward_unscored(context, model, encode(body) if has_options else data)
 

@@ -11,7 +11,7 @@ from dubito.core.limits import MAX_REQUEST_BYTES
 from dubito.server.client import JSON, Client
 from dubito.server.context import RequestContext
 from dubito.upstream.target import model_in_path
-from dubito.upstream.transport import Call, Headers, end_to_end, for_rewritten_request, header
+from dubito.upstream.transport import Call, Headers, Reply, end_to_end, for_rewritten_request, header
 from dubito.upstream.upstream import Upstream, choose, list_models
 from dubito.wire.objects import TEXT, encode, object_in, read
 from dubito.workers.disconnect import unless_disconnected
@@ -23,6 +23,9 @@ _GIVES_NO_ANSWER = re.compile(
     rf"GET {_PREFIX}/models(?:/[\w.:@/-]+)?|POST {_PREFIX}/(?:embeddings|moderations|rerank|tokenize"
     r"|responses/input_tokens|images/(?:generations|edits|variations)|audio/(?:speech|transcriptions))"
     r"|OPTIONS .*"
+)
+_OF_STORED_REPLY = re.compile(
+    r"(?:/v1|/openai|/openai/v1)/(?:responses|chat/completions)/(?!input_tokens$|compact$)[^/]+(?:/\w+)?"
 )
 _MODEL_IN_FORM = re.compile(rb'; name="model"\r\n(?:[^\r\n]+\r\n)*\r\n([^\r\n]{1,256})\r\n')
 
@@ -44,6 +47,9 @@ async def forward(context: RequestContext) -> None:
     if len(upstreams) > 1 and (method, client.scope["path"]) == ("GET", "/v1/models"):
         models = await list_models(upstreams, for_rewritten_request(client.headers))
         return await client.reply(200, [JSON], encode({"object": "list", "data": models}))
+    if len(upstreams) > 1 and _OF_STORED_REPLY.fullmatch(client.scope["path"]) and not _model_in_body(body):
+        call = Call(method, client.route, client.headers, body, is_opaque=True)
+        return await unless_disconnected(client.receive, _relay_stored(context, call))
     upstream = _upstream_for(upstreams, client, body)
     call = Call(method, client.route, upstream.headers_for(client.headers), body, is_opaque=True)
     return await unless_disconnected(client.receive, relay(client, upstream, call))
@@ -51,7 +57,14 @@ async def forward(context: RequestContext) -> None:
 
 async def relay(client: Client, upstream: Upstream, call: Call, added_headers: Headers = ()) -> None:
     """Make a call, and pass its reply to the client as it comes."""
-    reply = await upstream.transport.send(call)
+    await _pass_on(client, await upstream.transport.send(call), added_headers)
+
+
+async def _relay_stored(context: RequestContext, call: Call) -> None:
+    await _pass_on(context.client, await context.services.stored_replies.send(context.caller, call))
+
+
+async def _pass_on(client: Client, reply: Reply, added_headers: Headers = ()) -> None:
     try:
         headers = [*end_to_end(reply.headers), *added_headers]
         if b"event-stream" in header(headers, b"content-type"):

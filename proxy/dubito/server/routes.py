@@ -13,6 +13,7 @@ from dubito.core.errors import ApiError
 from dubito.server import ui
 from dubito.server.client import JSON, Client
 from dubito.server.context import RequestContext, Services
+from dubito.server.cors import Cors, is_open_to, is_preflight
 from dubito.server.flow import generate
 from dubito.server.forward import forward
 from dubito.server.reports import draw_for_review, read_report, score_given, take_feedback
@@ -39,15 +40,25 @@ _INTERNAL = ApiError(500, "internal_error", "Dubito failed on this request. Its 
 class Endpoint:
     """The ASGI app of one route. It runs the handler, and turns a failure into an error reply."""
 
-    def __init__(self, current: Callable[[], Services], handler: Handler, errors: ErrorBody) -> None:
+    def __init__(
+        self, current: Callable[[], Services], cors: Cors, handler: Handler, errors: ErrorBody
+    ) -> None:
         self._current = current
+        self._cors = cors
         self._handler = handler
         self._error_body = errors
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        services, client = self._current(), Client(scope, receive, send)
+        services, handler = self._current(), self._handler
+        if _CLIMBS.search(scope["path"]):
+            handler = _not_found
+        elif is_open_to(services, scope):
+            if is_preflight(scope):
+                handler = self._cors.preflight
+            else:
+                send = self._cors.exposing(services, scope, send)
+        client = Client(scope, receive, send)
         try:
-            handler = _not_found if _CLIMBS.search(scope["path"]) else self._handler
             await handler(services, client)
         except ClientDisconnect:
             pass
@@ -68,9 +79,10 @@ class Endpoint:
 
 def create_router(current: Callable[[], Services], only_probes: bool = False) -> Router:
     """Return Dubito's ASGI app. `current` gives the services, which a reload replaces."""
+    cors = Cors()
 
     def route(path: str, handler: Handler, *methods: str, errors: ErrorBody = error_body) -> Route:
-        return Route(path, Endpoint(current, handler, errors), methods=list(methods) or None)
+        return Route(path, Endpoint(current, cors, handler, errors), methods=list(methods) or None)
 
     traffic = [
         *(
