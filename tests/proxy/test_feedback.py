@@ -33,7 +33,8 @@ async def test_a_label_is_on_disk_with_its_signals_when_acknowledged_and_outlive
 
     def after_expiry():
         other = StoreFile(path, retention_hours=-1)
-        other.write([], {})
+        sqlite3.connect(path, isolation_level=None).execute("UPDATE summaries SET expires = 0")
+        other.write([])
         return other.feedback(), sqlite3.connect(path).execute("SELECT feedback FROM feedback").fetchone()[0]
 
     (kept,), stored = await asyncio.to_thread(after_expiry)

@@ -112,7 +112,7 @@ async def test_recent_is_newest_first(store):
     entries = [entry(caller, age=age) for caller, age in (("ann", 3), ("bob", 1), ("ann", 2))]
     for each in entries:
         await store.put(each)
-    assert await store.recent(2) == entries[1:]
+    assert await store.recent(2) == [each.summary() for each in entries[1:]]
 
 
 async def test_a_question_is_drawn_once_and_comes_again_until_it_is_labelled(store):

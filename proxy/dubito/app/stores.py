@@ -11,7 +11,8 @@ from dubito.app.settings import Settings
 from dubito.core.errors import ApiError, SetupError
 from dubito.core.records import Feedback
 from dubito.core.store import Store
-from dubito.store.sqlite import EmbeddedStore, StoreFile
+from dubito.store.sqlite import EmbeddedStore
+from dubito.store.sqlite.file import FAULTS, StoreFile, reason_of
 
 _REDIS = ("redis://", "rediss://", "unix://")
 
@@ -44,7 +45,10 @@ def _feedback_in(path: str) -> list[Feedback]:
     if not Path(path).is_file():
         raise SetupError(f"There is no store at {path}. Name the proxy's with --store or --config")
     with contextlib.closing(StoreFile(path, math.inf)) as file:
-        return file.feedback()
+        try:
+            return file.feedback()
+        except FAULTS as error:
+            raise SetupError(f"The store {path} cannot be read: {reason_of(error)}") from None
 
 
 def _path(setting: str | None) -> str:

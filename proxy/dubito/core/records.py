@@ -7,8 +7,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from dubito.core.generation import Kind, Turn
+from dubito.core.generation import Kind, Turn, last_user_turn
 from dubito.core.report import Report
+
+_SUMMARY_CHARACTERS = 160
 
 
 class Method(Struct, frozen=True, kw_only=True):
@@ -82,6 +84,21 @@ class Transcript(Struct, frozen=True):
     """On that answer, before a policy withheld any of it."""
 
 
+class Summary(Struct, frozen=True):
+    """An entry's line in the list of traffic, by its worst choice. It is stored apart from the entry."""
+
+    id: str
+    created: float
+    key: str | None
+    policy: str
+    model: str
+    score: float | None
+    verdict: str
+    action: str
+    question: str | None
+    """The start of the last user turn, only with `store_text`."""
+
+
 class Entry(Struct, frozen=True, kw_only=True):
     """A report as it is stored."""
 
@@ -102,6 +119,12 @@ class Entry(Struct, frozen=True, kw_only=True):
     """Only with `store_text`."""
     is_drawn: bool = False
     """It was drawn at random for review."""
+
+    def summary(self) -> Summary:
+        worst, turns = self.report.worst(), self.transcript.turns if self.transcript else ()
+        asked = None if (at := last_user_turn(turns)) is None else turns[at].text[:_SUMMARY_CHARACTERS]
+        about = self.report.id, self.created, self.key, self.policy, self.model
+        return Summary(*about, worst.score, worst.verdict, worst.action, asked)
 
 
 class ClaimLabel(Struct, frozen=True, forbid_unknown_fields=True):

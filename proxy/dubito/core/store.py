@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from dubito.core.records import Entry, Feedback
+from dubito.core.records import Entry, Feedback, Summary
 
 
 class Quota(Struct, frozen=True):
@@ -56,14 +56,14 @@ class Store(Protocol):
     def put(self, entry: Entry) -> Awaitable[object]:
         """Readable here at once, and on other replicas once the result is done, which need not be awaited.
 
-        It never fails. A pending report must be followed by its final one.
+        It never fails, nor waits for a slow store. A pending report must be followed by its final one.
         """
 
     async def get(self, report_id: str, caller: str | None, wait_seconds: float = 0) -> Entry | None:
         """It waits only while the report is pending."""
 
-    async def recent(self, count: int) -> list[Entry]:
-        """The latest final entries, newest first."""
+    async def recent(self, count: int) -> list[Summary]:
+        """The summaries of the latest final entries, newest first."""
 
     async def review(self, caller: str | None, count: int) -> list[Entry]:
         """Up to `count` entries that were drawn at random and await a label.

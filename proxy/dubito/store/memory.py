@@ -11,10 +11,10 @@ _OVERHEAD_BYTES = 300
 
 
 class MemoryCounters:
-    """Quota counts in a dict, which starts from `counts`."""
+    """Quota counts in a dict."""
 
-    def __init__(self, counts: Mapping[str, tuple[int, float]] | None = None) -> None:
-        self.counts = dict(counts or {})
+    def __init__(self) -> None:
+        self._counts: dict[str, tuple[int, float]] = {}
         """By name: the count, and when it expires."""
 
     async def take(self, quota: Quota, wanted: int) -> int:
@@ -23,13 +23,13 @@ class MemoryCounters:
         return taken
 
     def add(self, quota: Quota, amount: int) -> None:
-        if quota.name not in self.counts:
+        if quota.name not in self._counts:
             now = time.time()
-            self.counts = {name: held for name, held in self.counts.items() if held[1] > now}
-        self.counts[quota.name] = self.count(quota) + amount, quota.expires
+            self._counts = {name: held for name, held in self._counts.items() if held[1] > now}
+        self._counts[quota.name] = self.count(quota) + amount, quota.expires
 
     def count(self, quota: Quota) -> int:
-        return self.counts.get(quota.name, (0, 0))[0]
+        return self._counts.get(quota.name, (0, 0))[0]
 
 
 class MemoryCache:

@@ -3,10 +3,8 @@
 from importlib.resources import files
 
 import msgspec
-from msgspec import Struct
 
 from dubito.core.errors import ApiError
-from dubito.core.generation import last_user_turn
 from dubito.core.records import Entry
 from dubito.server.auth import is_local_request
 from dubito.server.client import JSON, Client
@@ -16,7 +14,6 @@ from dubito.store import MAX_RECENT
 from dubito.upstream.transport import header
 
 _QUEUE = 20
-_SHOWN_CHARACTERS = 160
 
 _TYPES = {"html": b"text/html", "css": b"text/css", "js": b"text/javascript", "svg": b"image/svg+xml"}
 _FILES = {file.name: file.read_bytes() for file in (files(__name__) / "static").iterdir()}
@@ -30,18 +27,6 @@ _GUARDS = (
     (b"cross-origin-resource-policy", b"same-origin"),
     (b"cache-control", b"no-store"),
 )
-
-
-class _Row(Struct):
-    id: str
-    created: float
-    key: str | None
-    policy: str
-    model: str
-    score: float | None
-    verdict: str
-    action: str
-    question: str | None
 
 
 async def to_page(services: Services, client: Client) -> None:
@@ -68,7 +53,7 @@ async def session(services: Services, client: Client) -> None:
 async def recent(services: Services, client: Client) -> None:
     """List the latest answers."""
     _admit(services, client)
-    await _reply(client, [_row(entry) for entry in await services.store.recent(MAX_RECENT)])
+    await _reply(client, await services.store.recent(MAX_RECENT))
 
 
 async def one_entry(services: Services, client: Client) -> None:
@@ -123,15 +108,8 @@ async def _entry(services: Services, client: Client) -> Entry:
     return entry
 
 
-def _row(entry: Entry) -> _Row:
-    worst, turns = entry.report.worst(), entry.transcript.turns if entry.transcript else ()
-    asked = None if (at := last_user_turn(turns)) is None else turns[at].text[:_SHOWN_CHARACTERS]
-    about = entry.report.id, entry.created, entry.key, entry.policy, entry.model
-    return _Row(*about, worst.score, worst.verdict, worst.action, asked)
-
-
 def _shown(entry: Entry) -> dict[str, object]:
-    return {"row": _row(entry), "report": entry.report, "transcript": entry.transcript}
+    return {"row": entry.summary(), "report": entry.report, "transcript": entry.transcript}
 
 
 async def _reply(client: Client, value: object) -> None:

@@ -3,25 +3,34 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from typing import Any
 
 from msgspec import Struct, json
 from msgspec.structs import replace
 
-from dubito.core.errors import ApiError
-from dubito.core.records import Entry, Feedback
+from dubito.core.records import Entry, Feedback, Summary
 from dubito.core.store import Cache
 from dubito.store import MAX_RECENT
+from dubito.store.counters import Change, Counted, SharedCounters
+from dubito.store.health import MAX_HELD, in_time, unavailable
 from dubito.store.redis import keys
+from dubito.store.redis.cache import SharedCache
 from dubito.store.redis.connection import Command, RedisConnection, Replies
-from dubito.store.redis.shared import SharedCache, SharedCounters
 
-_MAX_HELD = 5_000
+# Entries may hold whole conversations, so few are asked for at once.
+_PAGE = 20
 _POLL_SECONDS = 0.05
 # A replica that is killed leaves its pending reports behind.
 _PENDING_SECONDS = 3600
 
+_COUNT = """
+local known, amount, wanted, limit, seconds = unpack(ARGV)
+local count = (redis.call('GET', KEYS[1]) or known) + amount
+local taken = math.max(0, math.min(tonumber(wanted), limit - count))
+redis.call('SET', KEYS[1], count + taken, 'EX', seconds)
+return {taken, count + taken}
+"""
 # A question stands for review by its first report, so asking it again adds nothing to its chance.
 _OFFER = """
 local first, labelled, question, id, created, seconds = KEYS[1], KEYS[2], unpack(ARGV)
@@ -45,14 +54,14 @@ class RedisStore:
 
     def __init__(self, url: str, retention_hours: float) -> None:
         self._redis = RedisConnection(url, self._catch_up)
-        self.counters = SharedCounters(self._redis)
+        self.counters = SharedCounters(self._count)
         self._retention = retention_hours * 3600
         self._held: dict[str, Entry] = {}
         """Those that Redis does not have yet, oldest first."""
 
     @property
     def is_up(self) -> bool:
-        return self._redis.is_up
+        return self._redis.health.is_up
 
     def cache(self, local: Cache) -> Cache:
         return SharedCache(local, self._redis)
@@ -61,19 +70,24 @@ class RedisStore:
         self._redis.start()
 
     async def close(self) -> None:
+        await self._redis.health.outwait_hiccup()
+        await self.counters.settle()
         await self._redis.close()
 
     def put(self, entry: Entry) -> Awaitable[object]:
+        return asyncio.ensure_future(in_time(self._send(entry)))
+
+    def _send(self, entry: Entry) -> asyncio.Future[Replies]:
         def release(sent: asyncio.Future[Replies]) -> None:
             if sent.result() is not None and self._held.get(entry.report.id) is entry:
                 del self._held[entry.report.id]
 
         self._held[entry.report.id] = entry
-        if len(self._held) > _MAX_HELD:
+        if len(self._held) > MAX_HELD:
             del self._held[next(iter(self._held))]
         sending = self._redis.send(*self._writes(entry) if self.is_up else ())
         sending.add_done_callback(release)
-        return asyncio.shield(sending)
+        return sending
 
     async def get(self, report_id: str, caller: str | None, wait_seconds: float = 0) -> Entry | None:
         give_up = time.monotonic() + wait_seconds
@@ -85,9 +99,13 @@ class RedisStore:
                 return entry
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def recent(self, count: int) -> list[Entry]:
+    async def recent(self, count: int) -> list[Summary]:
         (ids,) = await self._ask(("ZREVRANGE", keys.RECENT, 0, count - 1))
-        return await self._unexpired(ids)
+        texts = await self._ask(*(("GET", keys.summary(each.decode())) for each in ids))
+        found = {each: json.decode(text, type=Summary) for each, text in zip(ids, texts, strict=True) if text}
+        async for entry in self._each([each for each in ids if each not in found]):
+            found[entry.report.id.encode()] = entry.summary()
+        return [found[each] for each in ids if each in found]
 
     async def review(self, caller: str | None, count: int) -> list[Entry]:
         awaiting = await self._awaiting(caller)
@@ -116,10 +134,16 @@ class RedisStore:
             found |= dict(zip(flat[::2], flat[1::2], strict=True))
         return [json.decode(found[report_id], type=_Label).feedback for report_id in sorted(found)]
 
+    async def _count(self, change: Change) -> Counted | None:
+        quota, seconds = change.quota, max(1, round(change.quota.expires - time.time()))
+        values = change.known, change.amount, change.wanted, quota.limit, seconds
+        sending = self._redis.send(("EVAL", _COUNT, 1, keys.counter(quota.name), *values))
+        return Counted(*replies[0]) if (replies := await asyncio.shield(sending)) else None
+
     def _catch_up(self) -> None:
         self.counters.catch_up()
         for entry in list(self._held.values()):
-            self.put(entry)
+            self._send(entry)
 
     def _seconds_left(self, entry: Entry) -> int:
         return max(1, round(entry.created + self._retention - time.time()))
@@ -130,6 +154,7 @@ class RedisStore:
             return [("SET", keys.report(report.id), json.encode(entry), "EX", min(seconds, _PENDING_SECONDS))]
         commands: list[Command] = [
             ("SET", keys.report(report.id), json.encode(entry), "PXAT", self._end_ms(entry)),
+            ("SET", keys.summary(report.id), json.encode(entry.summary()), "PXAT", self._end_ms(entry)),
             ("ZADD", keys.RECENT, entry.created, report.id),
             ("ZREMRANGEBYRANK", keys.RECENT, 0, -MAX_RECENT - 1),
         ]
@@ -165,15 +190,21 @@ class RedisStore:
         return await self._unexpired(ids)
 
     async def _unexpired(self, ids: Sequence[bytes]) -> list[Entry]:
-        return [entry for entry in await self._read([found.decode() for found in ids]) if entry]
+        return [entry async for entry in self._each(ids)]
+
+    async def _each(self, ids: Sequence[bytes]) -> AsyncIterator[Entry]:
+        for at in range(0, len(ids), _PAGE):
+            for entry in filter(None, await self._read([each.decode() for each in ids[at : at + _PAGE]])):
+                yield entry
 
     async def _read(self, ids: Sequence[str]) -> list[Entry | None]:
         found = await self._ask(*(("MGET", keys.report(each), keys.drawn(each)) for each in ids))
         return [text and replace(json.decode(text, type=Entry), is_drawn=bool(mark)) for text, mark in found]
 
     async def _ask(self, *commands: Command) -> list[Any]:
+        await self._redis.health.require_speed()
         if (replies := await asyncio.shield(self._redis.send(*commands))) is None:
-            raise ApiError(503, "store_unavailable", f"The store cannot be used: {self._redis.trouble}.")
+            raise unavailable(self._redis.health.trouble)
         return replies
 
 

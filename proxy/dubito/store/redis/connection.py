@@ -1,8 +1,7 @@
-"""One connection to Redis, which all requests share, and which none waits for while Redis is down."""
+"""One connection to Redis, which all requests share, and which none waits for while Redis is down or slow."""
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -10,16 +9,14 @@ from redis.asyncio import ConnectionPool
 from redis.exceptions import RedisError
 
 from dubito.core.errors import SetupError
+from dubito.store.health import RETRY_SECONDS, Health
 from dubito.store.redis import keys
 
 Command = tuple[str | bytes | int | float, ...]
 Replies = list[Any] | None
 """One for each command, or None if Redis could not be used. It may have run them all the same."""
 
-log = logging.getLogger(__name__)
-
 TIMEOUT_SECONDS = 2.0
-RETRY_SECONDS = 0.5
 # A write, which a read-only or full Redis refuses too.
 _PROBE: Command = ("SET", keys.PROBE, 1, "EX", 60)
 
@@ -38,15 +35,11 @@ class RedisConnection:
             self._pool.make_connection()  # type: ignore[no-untyped-call]  # It refuses unknown options.
         except (ValueError, TypeError, RedisError):  # Their messages may quote the password.
             raise SetupError("store is no usable Redis URL. Write redis://:PASSWORD@HOST:6379/0") from None
-        self.trouble: str | None = None
+        self.health = Health()
         self._on_return = on_return
         self._queue: list[tuple[tuple[Command, ...], asyncio.Future[Replies]]] = []
         self._has_work = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
-
-    @property
-    def is_up(self) -> bool:
-        return self.trouble is None
 
     def start(self) -> None:
         self._task = asyncio.create_task(self._run())
@@ -54,18 +47,18 @@ class RedisConnection:
 
     async def close(self) -> None:
         if self._task:
-            await self.send()  # What was sent before goes out first.
+            await asyncio.wait([self.send()], timeout=TIMEOUT_SECONDS)  # What was sent before goes out first.
             self._task.cancel()
             await asyncio.wait([self._task])
-        self.trouble = "Dubito is stopping"
+        self.health.trouble = "Dubito is stopping"
         self._give_up(self._queue)
         with contextlib.suppress(RedisError, OSError):
             await self._pool.disconnect()
 
     def send(self, *commands: Command) -> asyncio.Future[Replies]:
-        """Queue commands, and return a future of their replies, which never fails and need not be awaited."""
+        """Queue commands, and return a future of their replies, which never fails. Do not cancel it."""
         result: asyncio.Future[Replies] = asyncio.get_running_loop().create_future()
-        if self.is_up:
+        if self.health.is_up:
             self._queue.append((commands, result))
             self._has_work.set()
         else:
@@ -74,19 +67,32 @@ class RedisConnection:
 
     async def _run(self) -> None:
         while True:
-            await self._has_work.wait()
+            if self.health.is_up:
+                await self._has_work.wait()
             self._has_work.clear()
+            is_probe = not self.health.is_up
             batch, self._queue = self._queue, []
-            replies = await self._exchange([command for commands, _ in batch for command in commands])
+            commands = [command for commands, _ in batch for command in commands]
+            try:
+                replies = await self._watched([*commands, _PROBE] if is_probe else commands)
+                if replies is not None:
+                    rest = iter(replies)
+                    for own, result in batch:
+                        result.set_result([next(rest) for _ in own])
+            finally:
+                self._give_up(batch)
             if replies is None:
-                self._give_up([*batch, *self._queue])
-                await self._await_return()
-                continue
-            rest = iter(replies)
-            for commands, result in batch:
-                own = [next(rest) for _ in commands]
-                if not result.done():
-                    result.set_result(own)
+                self._give_up(self._queue)
+            elif self.health.regain():
+                self._on_return()
+            if not self.health.is_up and (is_probe or replies is None):
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _watched(self, commands: list[Command]) -> Replies:
+        """A slow exchange still runs to its end, so that it is known what Redis has counted and kept."""
+        async with asyncio.TaskGroup() as group:
+            await self.health.watch(exchanging := group.create_task(self._exchange(commands)))
+        return exchanging.result()
 
     async def _exchange(self, commands: list[Command]) -> Replies:
         try:
@@ -102,21 +108,12 @@ class RedisConnection:
                 await self._pool.release(connection)
         except (RedisError, OSError) as error:
             # An error's text can go on to quote a command, and with it an answer.
-            self.trouble = f"Redis: {str(error).partition(', with args')[0][:200].rstrip('. ')}"
+            self.health.lose(f"Redis: {str(error).partition(', with args')[0][:200].rstrip('. ')}")
             return None
 
-    async def _await_return(self) -> None:
-        log.warning("This replica works alone until its store is back. %s", self.trouble)
-        while True:
-            await asyncio.sleep(RETRY_SECONDS)
-            if await self._exchange([_PROBE]) is not None:
-                break
-        log.warning("The store is back")
-        self.trouble = None
-        self._on_return()
-
-    def _give_up(self, waiting: list[tuple[tuple[Command, ...], asyncio.Future[Replies]]]) -> None:
+    @staticmethod
+    def _give_up(waiting: list[tuple[tuple[Command, ...], asyncio.Future[Replies]]]) -> None:
         for _, result in waiting:
             if not result.done():
                 result.set_result(None)
-        self._queue = []
+        waiting.clear()

@@ -13,6 +13,11 @@ def report(report_id: str) -> str:
     return f"{_PREFIX}report:{report_id}"
 
 
+def summary(report_id: str) -> str:
+    """The report's line in the list of traffic. Release 1 stored none."""
+    return f"{_PREFIX}summary:{report_id}"
+
+
 def drawn(report_id: str) -> str:
     """It exists if the report was drawn for review."""
     return f"{_PREFIX}drawn:{report_id}"
