@@ -1,22 +1,45 @@
-"""Tell languages apart by script and by function words."""
+"""Tell languages apart by script and by their words, with no model."""
 
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from importlib.resources import files
 
 from dubito.text.spelling import fold
-from dubito.text.wordlists.languages import ENGLISH, FOREIGN, LOOKALIKES, Language
+from dubito.text.wordlists.languages import (
+    ENGLISH,
+    FOREIGN,
+    LOOKALIKES,
+    NAME_PARTICLES,
+    OTHER_FUNCTION_WORDS,
+    Language,
+)
 
-_WORD = re.compile(r"[^\W\d_]{1,40}")
+KNOWN_LETTERS = 7
+"""An English word is known by this many of its first letters, which covers its inflections."""
+
+_KNOWN = frozenset((files("dubito.text.wordlists") / "english.txt").read_text("ascii").split())
 _ENGLISH_WORDS = (ENGLISH.function_words | ENGLISH.negations) - LOOKALIKES
 _VOCABULARIES = {language: language.function_words | language.negations for language in FOREIGN}
 _FOREIGN_WORDS = frozenset().union(*_VOCABULARIES.values()) - _ENGLISH_WORDS
-_TELLING_WORDS = _FOREIGN_WORDS - LOOKALIKES
+_AMBIGUOUS_WORDS = LOOKALIKES | NAME_PARTICLES
+_TELLING_WORDS = (_FOREIGN_WORDS | OTHER_FUNCTION_WORDS) - _AMBIGUOUS_WORDS
 _ONLY_ENGLISH_WORDS = _ENGLISH_WORDS.difference(*_VOCABULARIES.values())
-_PASSAGE = re.compile(r"[^\n.?!。？！]{1,1000}")
+
+_WORD = re.compile(r"[^\W\d_]{1,40}")
+_PASSAGE = re.compile(r'[^\n.?!。？！"|\t]+')
+# Addresses, units, identifiers, words run together, and the keys and escapes of JSON are in no language.
+_CODE = re.compile(
+    r"""\b(?: https?://\S+ | [\w.]{1,40}@[\w.]+ | \d+\ ?[a-zµ]{1,2}(?![^\ .,;)\n])
+    | [a-zA-Z]{0,40}[_\d]\w* | \w{25,} ) | "\w{1,40}"\ ?: | \\\w""",
+    re.ASCII | re.VERBOSE,
+)
+_CUT_WORDS = re.compile(r"\A[a-zA-Z]+|\b[a-zA-Z]+\Z")
 # An even sample of a long text tells as much as all of it.
-_MOST_PASSAGES = 200
+_EXCERPTS, _EXCERPT_CHARACTERS = 12, 250
 _LAST_LATIN_LETTER = "\u024f"
+# Signs of a language are counted in ordinary words. One unknown word alone may be a rare English one.
+_WEAK, _STRONG, _DECISIVE = 0.5, 1.5, 3
 
 _fold = lru_cache(maxsize=4096)(fold)
 
@@ -32,39 +55,52 @@ def language_of(words: Iterable[str]) -> Language:
 
 
 def is_english(text: str) -> bool:
-    """Whether an English-only model may read the text: at most a fifth is in another language."""
-    english = foreign = 0
-    passages = _PASSAGE.findall(text)
-    for passage in passages[:: len(passages) // _MOST_PASSAGES + 1]:
-        words = _WORD.findall(passage)
-        size = sum(map(_size, words))
-        if _is_foreign(words):
-            foreign += size
+    """Whether an English-only model may read the text: little of it is in another language.
+
+    Names, figures and code are in no language, so a text that has nothing else counts as English.
+    """
+    english = foreign = 0.0
+    for passage in _PASSAGE.findall(_CODE.sub(" ", _sample(text))):
+        own, other = _signs(_WORD.findall(passage))
+        if other > own:
+            foreign += other
         else:
-            english += size
-    return foreign * 4 <= english
+            english += own
+    return foreign < _STRONG or foreign * 4 <= english
 
 
-def _size(word: str) -> int:
-    # A syllable or an ideograph says as much as three letters.
-    return len(word) * 3 if word[0] >= "\u3040" else len(word)
+def _sample(text: str) -> str:
+    if len(text) <= _EXCERPTS * _EXCERPT_CHARACTERS:
+        return text
+    starts = range(0, len(text), len(text) // _EXCERPTS + 1)
+    return "\n".join(_CUT_WORDS.sub("", text[start : start + _EXCERPT_CHARACTERS]) for start in starts)
 
 
-def _is_foreign(words: list[str]) -> bool:
-    folded = [_fold(word) for word in words]
-    english = sum(word in _ONLY_ENGLISH_WORDS for word in folded)
-    other_script = sum(word[-1:] > _LAST_LATIN_LETTER for word in folded if len(word) > 1 or word >= "\u0900")
-    if other_script:
-        return other_script > 2 * english
-    # Capitalised words inside a sentence belong to names, such as "Ponce De León", and tell nothing.
-    plain = [key for n, (word, key) in enumerate(zip(words, folded, strict=True)) if n == 0 or word.islower()]
-    signs = sum(0.5 if key in LOOKALIKES else 1 for key in plain if key in _FOREIGN_WORDS)
-    signs += 0.6 * sum(not word.isascii() for word in words if word.islower())
-    if english:
-        return signs > english + 1
-    content = sum(key not in _FOREIGN_WORDS for key in plain[1:])
-    # Particles alone make a name: "Oscar de la Renta".
-    if signs >= 1 and (content or not _TELLING_WORDS.isdisjoint(plain)):
-        return len(words) > 1
-    # A language with no word list shows by its accents, or as a long run without an English function word.
-    return (content >= 8 or (content >= 3 and signs > 0.5)) and _ENGLISH_WORDS.isdisjoint(folded)
+def _signs(words: list[str]) -> tuple[float, float]:
+    """How much a passage's words speak for English, and how much against it."""
+    own = other = doubtful = 0.0
+    for at, word in enumerate(words):
+        key, is_plain = _fold(word), word.islower()
+        # A capital inside a sentence marks a name, and one at its start may.
+        is_name = not is_plain and (at > 0 or word.isupper())
+        if word >= "\u0900" and key[-1:] > _LAST_LATIN_LETTER:  # Such a run of letters may be several words.
+            other += max(len(word) / 2, _STRONG)
+        elif len(word) == 1 and (word.isascii() or not key.isascii()):
+            continue  # An initial, a unit or a symbol.
+        elif key[-1:] > _LAST_LATIN_LETTER:
+            other += _STRONG
+        elif word.isascii() and key in _ONLY_ENGLISH_WORDS:
+            own += _DECISIVE if len(key) > 2 else 1
+        elif word.isascii() and key in _AMBIGUOUS_WORDS:
+            doubtful += 0 if is_name else _WEAK
+        elif key in _TELLING_WORDS and not is_name:
+            other += _STRONG
+        elif word.isascii() and key[:KNOWN_LETTERS] in _KNOWN:
+            # Short words are shared with other languages by chance, and long ones by their Latin roots.
+            own += 1 if is_plain and 3 < len(key) <= KNOWN_LETTERS else _WEAK
+        elif is_plain:
+            other += 1 if word.isascii() else _STRONG
+        elif not is_name:
+            doubtful += _WEAK
+    # A few doubtful words alone make a name: "Oscar de la Renta".
+    return own, other + doubtful if other or doubtful > _STRONG else 0

@@ -164,6 +164,20 @@ LOOKALIKES = words(
     com na se si su ou aux chi ma po ar var han pa det fran"""
 )
 
+# Parts of names that are no lookalikes: "Ursula von der Leyen".
+NAME_PARTICLES = words("von der und bin ibn dos")
+
+# Common words of languages that have no list of their own and may be written with no accent: Indonesian and
+# Malay, Tagalog, Finnish, Swahili and Turkish. None is an English word.
+OTHER_FUNCTION_WORDS = words(
+    """adalah ialah yang dengan untuk dari pada dalam oleh ini itu tidak bukan atau akan sudah telah siapa apa
+    apakah berapa kapan bagaimana saya anda kami mereka tahun
+    ang ng mga ay nang noong ito siya sila ako ikaw sino ano saan kailan ilan bakit paano
+    ovat oli olivat ei mutta kuka mika missa milloin kuinka miksi vuonna joka tama
+    katika kwa nani gani wapi hii
+    bir icin ile nedir kimdir degil"""
+)
+
 # Negations of languages that have no list of their own.
 OTHER_NEGATIONS = words("δεν οχι नहीं لا ليس ليست لم לא אין degil hayir tidak bukan khong neni nincs")
 AFFIRMATIONS = words("yes yeah yep ja oui sí sì sim tak да ναι evet हाँ نعم כן 네 예")
