@@ -2,17 +2,20 @@
 
 import asyncio
 import contextlib
+import json
 import sqlite3
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import aiohttp
 import pytest
 from msgspec.structs import replace
 from redis.asyncio import Redis
+from tests.cli.test_commands import dubito, serving
 from tests.store.test_contract import entry, label_of, quota
 from tests.support.guardrail import bearer
-from tests.support.proxy import until
+from tests.support.proxy import Proxy, until
 from tests.support.redis import running_redis
 
 from dubito.app.settings import Settings
@@ -212,3 +215,22 @@ async def test_traffic_is_listed_without_holding_its_transcripts(tmp_path, kind,
     entries.sort(key=lambda each: -each.created)
     assert [(row.id, row.question) for row in listed] == [(each.report.id, "Why?") for each in entries]
     assert peak < len(entries) * characters / 3
+
+
+async def test_two_proxies_with_the_default_store_share_it_and_survive_kill_9(upstream, tmp_path):
+    env = {"XDG_DATA_HOME": str(tmp_path), "HOME": str(tmp_path), "DUBITO_STORE": ""}
+    env |= {"DUBITO_KEYS__ANN__KEY": "dk-ann", "DUBITO_KEYS__ANN__EXTRA_TOKENS_PER_DAY": "100000"}
+    async with aiohttp.ClientSession() as session, serving(upstream, env=env) as first:
+
+        async def label_one(process):
+            proxy = Proxy(None, process.url.removesuffix("/v1"), session)
+            path = f"/v1/uncertainty/{(await proxy.chat(headers=bearer('dk-ann'))).report['id']}/feedback"
+            return (await proxy.post(path, {"correct": True}, bearer("dk-ann"))).json["id"]
+
+        async with serving(upstream, env=env) as second:
+            labelled = [await label_one(first), await label_one(second)]
+            second.kill()
+        async with serving(upstream, env=env) as again:
+            labelled += [await label_one(again), await label_one(first)]
+            _, exported, _ = await dubito("feedback", env=env)
+    assert [json.loads(line)["id"] for line in exported.splitlines()] == labelled

@@ -17,7 +17,7 @@ from dubito.text.language import is_english
         "Invoice 2024-118\nMüller und Söhne GmbH\nHauptstraße 5, 80331 München\nTotal due: 1,200 EUR",
         "Bäckerei Schön GmbH & Co. KG, Köln. Invoice date 3 May. Net amount 100 EUR, VAT 19%, total 119 EUR",
         "vendor Acme GmbH invoice number 4711 net amount 100 tax rate 19 gross amount 119 payment terms",
-        "Société Générale S.A.\n29 boulevard Haussmann, Paris\nInvoice total: 80 EUR\ninfo@societegenerale.fr",
+        "Société Générale S.A.\n29 boulevard Haussmann, Paris\nInvoice total: 80 EUR\ninfo@socgen.fr",
         '{"vendor": "Zürcher Bürobedarf GmbH", "inv_nr": "RE-77a", "url": "https://buero.ch/rechnung"}',
         '{"lieferant": "Acme GmbH", "betrag": 120}',
     ],

@@ -57,7 +57,7 @@ class SharedCounters:
             sending.add_done_callback(take_back)
         elif counted := sending.result():
             return counted.taken
-        taken = max(0, min(wanted, quota.limit - tally.known - tally.owed - tally.under_way))
+        taken = max(0, min(wanted, quota.limit - self.count(quota)))
         tally.owed += taken
         return taken
 
@@ -65,6 +65,11 @@ class SharedCounters:
         tally = self._tally(quota)
         tally.owed += amount
         self._send(tally)
+
+    def count(self, quota: Quota) -> int:
+        """The count as far as this process knows."""
+        tally = self._tally(quota)
+        return tally.known + tally.owed + tally.under_way
 
     def catch_up(self) -> None:
         """Tell a store that is back what it has missed."""
