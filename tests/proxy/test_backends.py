@@ -146,7 +146,13 @@ async def test_samples_adapt_to_a_reasoning_model_under_any_name(proxy, upstream
     upstream.hook = reasoning_model
     assert (await proxy.chat()).report["status"] == "complete"
     assert (await proxy.chat()).report["usage"]["calls"] == 1
-    assert upstream.sample_calls[-1].body.keys() == {"model", "messages", "n", "max_completion_tokens"}
+    assert upstream.sample_calls[-1].body.keys() == {
+        "model",
+        "messages",
+        "n",
+        "max_completion_tokens",
+        "store",
+    }
 
 
 async def test_a_small_context_window_caps_samples_by_itself(proxy, upstream):
@@ -164,7 +170,6 @@ async def test_a_small_context_window_caps_samples_by_itself(proxy, upstream):
     ("backend", "model", "primary_adds", "sample_has", "sample_lacks"),
     [
         ("openai", "gpt-4o", {"logprobs", "top_logprobs"}, {"n", "max_completion_tokens"}, {"max_tokens"}),
-        ("openai", "o4-mini", set(), {"n", "max_completion_tokens"}, {"temperature", "logprobs"}),
         ("vllm", "m", {"logprobs", "top_logprobs"}, {"n", "top_k", "top_p"}, set()),
         ("tgi", "m", {"logprobs", "top_logprobs"}, {"seed"}, {"n", "top_p", "presence_penalty"}),
         ("ollama", "m", {"logprobs", "top_logprobs"}, {"max_tokens"}, {"n"}),
@@ -218,12 +223,34 @@ async def test_a_self_hosted_server_is_known_by_its_first_reply(proxy, upstream,
     assert proxy.dubito.upstreams[0].backend_of("m").name == backend
 
 
-@pytest.mark.parametrize("sampling", [{"temperature": 0.2}, {"top_p": 0.5}])
-async def test_logprobs_sharpened_by_the_clients_settings_give_no_comfort(start_proxy, sampling):
-    proxy = await start_proxy(upstream={"backend": "tgi"}, policy={"profile": "fast"})
-    report = (await proxy.chat(**sampling)).report
+@pytest.mark.parametrize(
+    ("backend", "settings"),
+    [
+        ("tgi", {"temperature": 0.2}),
+        ("tgi", {"top_p": 0.5}),
+        ("tgi", {"frequency_penalty": 0.5}),
+        ("tgi", {"presence_penalty": 0}),
+        ("tgi", {"response_format": {"type": "regex", "value": "Paris|Lyon"}}),
+        ("sglang", {}),
+        ("sglang", {"temperature": 1, "repetition_penalty": 1.1}),
+    ],
+)
+async def test_logprobs_that_the_server_has_sharpened_give_no_comfort(start_proxy, backend, settings):
+    proxy = await start_proxy(upstream={"backend": backend}, policy={"profile": "fast"})
+    report = (await proxy.chat(**settings)).report
     assert (report["verdict"], report["skipped"]["mean_nll"]["code"]) == ("unscored", "processed")
-    assert (await proxy.chat(temperature=0)).report["verdict"] == "pass"
+    assert (await proxy.chat(temperature=0, frequency_penalty=0)).report["verdict"] == "pass"
+
+
+async def test_a_stream_that_asks_for_logprobs_itself_shows_its_server_too(start_proxy, upstream):
+    def sglang(seen):
+        *chunks, done = upstream.payload_for(seen)
+        return stream_of(*(chunk | {"matched_stop": None} for chunk in chunks), done)
+
+    upstream.hook = sglang
+    proxy = await start_proxy(policy={"profile": "fast"})
+    report = (await proxy.chat(stream=True, logprobs=True, temperature=0.2)).report
+    assert report["skipped"]["mean_nll"]["code"] == "processed"
 
 
 async def test_with_neither_logprobs_nor_samples_the_answer_arrives_unscored(proxy, upstream):

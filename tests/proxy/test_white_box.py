@@ -30,7 +30,7 @@ CAPTURES = (Path(__file__).parents[1] / "captures/forcing/vllm-0.32.jsonl").read
 async def test_pointing_at_the_server_is_enough(proxy, upstream, server):
     box = WhiteBox(upstream, server)
     upstream.answer = Say("Paris", {"Paris": 0.5})
-    report = (await proxy.chat()).report
+    report = (await proxy.chat(temperature=1)).report
     assert report["status"] == "complete"
     assert report["signals"]["pmi"] == pytest.approx(FRESH - math.log(0.5))
     assert report["signals"]["p_true"] == pytest.approx(0.2)
@@ -88,7 +88,7 @@ async def test_each_claim_gets_its_contrast_and_its_verdict(proxy, upstream, ser
     messages = [{"role": "system", "content": "Answer" if where == "option" else PASSAGE}]
     messages.append({"role": "user", "content": "When?"})
     options = {"profile": "thorough", "samples": 0, "context": where == "messages" or [PASSAGE]}
-    report = (await proxy.chat(messages=messages, uncertainty=options)).report
+    report = (await proxy.chat(messages=messages, temperature=1, uncertainty=options)).report
     first, second = (claim["signals"] for claim in report["claims"])
     if (
         where == "option"
@@ -101,7 +101,9 @@ async def test_each_claim_gets_its_contrast_and_its_verdict(proxy, upstream, ser
     assert report["signals"]["claim_p_true"] == pytest.approx(0.9)
 
 
-@pytest.mark.parametrize(("server", "fields"), [("tgi", {"top_p": 0.5}), ("sglang", {"temperature": 0.3})])
+@pytest.mark.parametrize(
+    ("server", "fields"), [("tgi", {"top_p": 0.5}), ("sglang", {"temperature": 0.3}), ("sglang", {})]
+)
 async def test_reshaped_logprobs_are_rescored(proxy, upstream, server, fields):
     WhiteBox(upstream, server)
     upstream.answer = "France has Paris"

@@ -5,9 +5,8 @@ from dubito import Backend
 OPENAI = Backend(
     name="openai",
     hosts=("api.openai.com", "*.api.openai.com"),
-    # From 5.1 on, GPT models reason only when asked to; a refusal teaches the exceptions.
-    reasoning_models=r"^(?:o\d|gpt-5(?![.]|-chat))",
     length_field="max_completion_tokens",
+    stores_chats=True,
 )
 
 # A deployment's name says nothing about its model, so Azure's limits are learned from refusals.
@@ -15,6 +14,7 @@ AZURE = Backend(
     name="azure",
     hosts=("*.openai.azure.com", "*.cognitiveservices.azure.com", "*.services.ai.azure.com"),
     signature=rb'"prompt_filter_results":',
+    stores_chats=True,
     key_header="api-key",
 )
 
@@ -37,7 +37,6 @@ DEEPSEEK = Backend(
     hosts=("api.deepseek.com",),
     signature=rb'"prompt_cache_hit_tokens":',
     refuses=frozenset({"n"}),
-    reasoning_models=r"reasoner",
     length_field="max_tokens",
 )
 

@@ -7,15 +7,18 @@ _WHOLE_DISTRIBUTION = {"top_p": 1.0, "top_k": -1, "min_p": 0.0}
 
 VLLM = Backend(
     name="vllm",
-    signature=rb'"system_fingerprint": ?"vllm-|"prompt_(?:logprobs|token_ids)": ?null',
+    signature=rb'"system_fingerprint": ?"vllm-|"prompt_(?:logprobs|token_ids)": ?null'
+    rb'|"input_messages": ?null, ?"output_messages":|"tool_output_tokens": ?\d',  # On /v1/responses.
     sample_fields=_WHOLE_DISTRIBUTION,
     white_box="vllm",
 )
 
 SGLANG = Backend(
     name="sglang",
-    signature=rb'"matched_stop":',
+    # A reply on /v1/responses has no field of its own, but no other server's ends in this order.
+    signature=rb'"matched_stop":|(?:null|\}), ?"top_p": ?[\w.]+, ?"truncation": ?[\w"]+, ?"user":',
     processes_logprobs=True,
+    inherits_temperature=True,
     sample_fields=_WHOLE_DISTRIBUTION,
     white_box="sglang",
 )

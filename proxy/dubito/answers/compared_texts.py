@@ -1,7 +1,12 @@
 """What stands for the answer and for each sample when they are compared as wholes."""
 
+from collections.abc import Sequence
+
+from dubito.core.errors import Unavailable
 from dubito.core.evidence import Claims, ComparedTexts, Samples
-from dubito.core.generation import Generation, Prompt
+from dubito.core.generation import Generation, Prompt, is_cut_alike
+from dubito.core.judging import Pair
+from dubito.judge.lexical import relate_all
 from dubito.text.claims import claim_spans
 from dubito.text.conclusion import conclusion, is_worked, value_of
 from dubito.text.json_data import canonical
@@ -12,6 +17,7 @@ _REQUEST_CHARACTERS = 300
 # Any shorter text is as good as one sentence, and is not worth splitting.
 _SHORT = 40
 _MOST_CANDIDATES = 16
+_DISPUTES = 0.5
 
 
 def compared_texts(prompt: Prompt, answer: Generation, claims: Claims, samples: Samples) -> ComparedTexts:
@@ -25,7 +31,30 @@ def compared_texts(prompt: Prompt, answer: Generation, claims: Claims, samples: 
     if len(claims.spans) == 1:
         topic = keys_of(f"{prompt.request[-_REQUEST_CHARACTERS:]}\n{text}")
         texts = [sample if sample == text else _to_the_point(sample, topic) for sample in texts]
+        return _without_unfinished(prompt, answer, samples, texts)
     return ComparedTexts(text, tuple(texts))
+
+
+def _without_unfinished(
+    prompt: Prompt, answer: Generation, samples: Samples, texts: Sequence[str]
+) -> ComparedTexts:
+    """A sample that was cut off counts only if it got as far as to state the answer, or to dispute it."""
+    text = answer.text.strip()
+
+    def is_unfinished(sample: Generation, compared: str) -> bool:
+        if not (sample.truncated and sample.text.rstrip().endswith(compared)) or is_cut_alike(sample, answer):
+            return False
+        # The last word may be only the start of one, as 19 is of 1912.
+        (relation,) = relate_all([Pair(prompt.question, compared.rpartition(" ")[0], text)])
+        return relation.contradiction < _DISPUTES and not keys_of(text) <= keys_of(compared)
+
+    pairs = enumerate(zip(samples.items, texts, strict=True))
+    left_out = frozenset(at for at, (sample, compared) in pairs if is_unfinished(sample, compared))
+    if len(left_out) == len(texts):
+        raise Unavailable("truncated", "the samples were cut off before they got as far as the answer")
+    return ComparedTexts(
+        text, tuple(one for at, one in enumerate(texts) if at not in left_out), left_out=left_out
+    )
 
 
 def _conclusions(request: str, answer: Generation, samples: Samples) -> ComparedTexts | None:

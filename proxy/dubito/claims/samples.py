@@ -13,7 +13,7 @@ from dubito.claims.matching import ClaimMatch, ClaimMatches, Lookup, SearchableT
 from dubito.claims.statement import read_statement
 from dubito.claims.triage import FactualSteps
 from dubito.core.evidence import ClaimRelations, Claims, ComparedTexts, Samples
-from dubito.core.generation import Generation, Prompt, Span
+from dubito.core.generation import Generation, Prompt, Span, is_cut_alike
 from dubito.core.judging import Judge, Relation
 from dubito.policy.plan import Plan
 from dubito.text.claims import claim_spans
@@ -59,29 +59,34 @@ def sample_matches(
     question, source_of = prompt.question, cache(SearchableText)
     asked = read_question(question).given
 
-    def look_up(text: str, found: Claims, others: Sequence[Generation]) -> ClaimMatches:
+    def look_up(said: Generation, found: Claims, others: Sequence[Generation]) -> ClaimMatches:
+        text = said.text
         own = cache(lambda: frozenset(term.key for term in terms(text)))
         lookups: list[list[Lookup]] = []
+        reaching: list[list[Generation]] = []
         for span in found.spans:
             claim = read_statement(text, span, asked, found.statements.get(span))
-            sources = [
-                source_of(other.text)
-                for other in others
-                if _reaches(other, span) and (not only_facts or span in facts.spans)
-            ]
+            is_checked = not only_facts or span in facts.spans
+            reaching.append([other for other in others if is_checked and _reaches(other, span)])
+            sources = [source_of(other.text) for other in reaching[-1]]
             lookups.append([(claim, source, source.reply_to(claim)) for source in sources])
         matches = iter(compare(question, [lookup for row in lookups for lookup in row]))
-        return tuple(
-            _with_consensus(tuple(islice(matches, len(row))), [source for _, source, _ in row], own)
-            for row in lookups
+        rows = (
+            [
+                (match, source_of(other.text))
+                for other, match in zip(row, islice(matches, len(row)), strict=True)
+                if is_cut_alike(other, said) or not _ends_inside(other, span, match)
+            ]
+            for span, row in zip(found.spans, reaching, strict=True)
         )
+        return tuple(_with_consensus(tuple(m for m, _ in row), [s for _, s in row], own) for row in rows)
 
     drawn = samples.items
     of_samples = (
-        look_up(sample.text, _claims_of(sample), (answer, *drawn[:at], *drawn[at + 1 :]))
+        look_up(sample, _claims_of(sample), (answer, *drawn[:at], *drawn[at + 1 :]))
         for at, sample in enumerate(drawn if claims.spans and "luq" in plan.signals else ())
     )
-    return SampleMatches(look_up(answer.text, claims, drawn), tuple(of_samples))
+    return SampleMatches(look_up(answer, claims, drawn), tuple(of_samples))
 
 
 async def claim_support(claims: Claims, by_words: SampleMatches, judge: Judge, plan: Plan) -> ClaimSupport:
@@ -114,6 +119,14 @@ def _claims_of(sample: Generation) -> Claims:
 def _reaches(sample: Generation, claim: Span) -> bool:
     """A sample that the length cap cut off earlier has had no chance to make the claim."""
     return not sample.truncated or len(sample.text) > claim.start
+
+
+def _ends_inside(sample: Generation, claim: Span, match: ClaimMatch) -> bool:
+    """Whether a sample was cut off on its way through a claim, before it stated or disputed all of it."""
+    is_near = len(sample.text) < claim.end or bool(match.quote and sample.text.rstrip().endswith(match.quote))
+    # The last word may be only the start of one, as 19 is of 1912.
+    disputes = not sample.text.endswith(match.rival.text) if match.rival else match.conflicts
+    return sample.truncated and is_near and not disputes and bool(match.missing or match.absent)
 
 
 def _with_consensus(

@@ -105,7 +105,7 @@ class ComparedTexts(Struct, frozen=True):
     conclusion: Span | None = None
     """Where the final answer of worked reasoning stands, if the texts are such final answers."""
     left_out: frozenset[int] = frozenset()
-    """The positions in `Samples` of those that were cut off before their conclusion, and are not compared."""
+    """The positions in `Samples` of those that were cut off too early, and are not compared."""
 
 
 class Overlaps(Struct, frozen=True):

@@ -162,3 +162,8 @@ class Generation(Struct, frozen=True):
     @property
     def size(self) -> int:
         return len(self.text) + sum(len(call.arguments) for call in self.tool_calls)
+
+
+def is_cut_alike(sample: Generation, answer: Generation) -> bool:
+    """Whether one length cap seems to have cut both off. As many tokens can spell a third fewer letters."""
+    return sample.truncated and answer.truncated and 3 * len(sample.text) >= 2 * len(answer.text)

@@ -19,6 +19,7 @@ from dubito.offline.records import Record, digest, matches
 from dubito.offline.rows import quoted
 from dubito.offline.terminal import progress
 from dubito.policy.plan import Plan
+from dubito.text.final_answer import final_text
 from dubito.wire.objects import Members, raw
 
 MATCH = "match"
@@ -30,7 +31,7 @@ The answer is CORRECT if it gives one of the accepted answers, in any wording or
 contradict it. It is INCORRECT if it gives something else, offers several rival answers, or declines.
 Reply with one word: CORRECT or INCORRECT."""
 # The whole reply must be the verdict, so that an echo of the graded text is never taken for one.
-_VERDICT = re.compile(r"(?is)(?:.*</think>)?\W*(?:(?:verdict|grade|answer)\W+)?(in)?correct\W*")
+_VERDICT = re.compile(r"(?is)\W*(?:(?:verdict|grade|answer)\W+)?(in)?correct\W*")
 
 
 class _Grade(Struct, frozen=True):
@@ -146,7 +147,11 @@ async def _by_model(
 
 def _messages(record: Record) -> list[dict[str, str]]:
     """As JSON strings, the texts cannot close their own delimiters."""
-    data = {"question": record.request.prompt.question, "accepted": record.gold, "answer": record.text}
+    data = {
+        "question": record.request.prompt.question,
+        "accepted": record.gold,
+        "answer": final_text(record.text),
+    }
     return [
         {"role": "system", "content": _INSTRUCTIONS},
         {"role": "user", "content": json.dumps(data, ensure_ascii=False)},
@@ -164,7 +169,7 @@ async def _verdict(client: ChatClient, model: str, record: Record) -> bool:
 
 
 async def _one_verdict(client: ChatClient, model: str, body: Members) -> bool:
-    reply = (await ask(client.exchange(model, body))).generation.text
+    reply = final_text((await ask(client.exchange(model, body))).generation.text)
     if verdict := _VERDICT.fullmatch(reply):
         return verdict[1] is None
     raise RequestRejected(f"It replied {quoted(reply)}, not CORRECT or INCORRECT.")

@@ -11,6 +11,7 @@ from msgspec import Struct
 from dubito.core.generation import Generation, Span
 from dubito.core.records import ClaimLabel
 from dubito.text.conclusion import conclusion
+from dubito.text.final_answer import final_text
 from dubito.text.labels import label_in
 from dubito.text.spelling import normalised
 from dubito.text.terms import terms
@@ -74,7 +75,7 @@ def matches(answer: str, gold: Iterable[str], labels: Sequence[str] = ()) -> boo
     """
     if labels:
         return label_in(answer, labels) in {label_in(accepted, labels) for accepted in gold} - {None}
-    result = conclusion(answer)
+    result = conclusion(answer := final_text(answer))
     stated = result.of(answer) if result else answer
     words, whole = _keys(stated), normalised(stated)
     return any(normalised(accepted) == whole or _gives(words, _keys(accepted)) for accepted in gold)

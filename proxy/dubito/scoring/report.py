@@ -73,7 +73,8 @@ def score_answer(evidence: Evidence, table: SignalTable, scorer: Scorer, thresho
     if found.kind in ASSERT_NOTHING:
         return AnswerScore(None, _why_no_claims(answer, evidence) or ASSERT_NOTHING[found.kind])
     judge, data = cast("Judge", evidence[Judge]).name, evidence.find(Fields)
-    whole = scorer.fusion.score("answer", table.answer, judge, len(samples.items) if samples else 0)
+    texts = evidence.find(ComparedTexts)
+    whole = scorer.fusion.score("answer", table.answer, judge, len(texts.samples) if texts else 0)
     claims, decisive = scorer.score_claims(
         answer.text, evidence, table, scorer.fusion, judge, threshold, whole
     )

@@ -90,9 +90,6 @@ class Sampling:
         """Wait for the round that `start` began."""
         if self._round and not self._round.done():
             await self._wait(self._round, deadline)
-        if self.shortfall and self.shortfall.code == "truncated":
-            # The answer's length is known now, so samples that were cut short get more room.
-            await self.draw(self._plan.first_samples - self.drawn, deadline)
 
     async def draw(self, count: int, deadline: float) -> None:
         """Draw one more round."""

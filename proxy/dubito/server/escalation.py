@@ -10,7 +10,7 @@ from dubito.policy.plan import Plan
 from dubito.policy.policy import Policy
 from dubito.server.delivery import BufferedDelivery, Delivery
 from dubito.server.scored_request import ScoredRequest
-from dubito.upstream.budget import FREE, cost_of, wanted_length
+from dubito.upstream.budget import FREE, cost_of
 from dubito.wire.api import Output, TokenCount
 from dubito.workers.offload import offload
 
@@ -53,8 +53,7 @@ def _for_stronger_model(first: ScoredRequest) -> ScoredRequest:
 async def _ask(request: ScoredRequest) -> tuple[Delivery, Output]:
     """Get an answer as an extra call, paid for beforehand, or raise `Unavailable`."""
     exchange, asked = request.exchange, request.exchange.request
-    prompt = exchange.answer_tokens.prompt if exchange.answer_tokens else asked.prompt_tokens or 0
-    length = wanted_length(asked.max_tokens, exchange.is_reasoning, exchange.answer_tokens)
+    prompt, length = exchange.prompt_tokens or 0, exchange.room().most
     async with exchange.budget.spend(TokenCount(prompt, asked.choices * length)) as bill:
         bill.cost = TokenCount(prompt, 0)
         try:

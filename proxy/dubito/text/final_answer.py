@@ -87,6 +87,11 @@ def final_answer(generation: Generation) -> Generation:
     return FinalAnswer(generation).generation
 
 
+def final_text(text: str) -> str:
+    """Return the final answer in a text."""
+    return final_answer(Generation(text)).text
+
+
 def merged(spans: Sequence[Span]) -> list[Span]:
     """Return the spans in order, with those that touch joined."""
     joined: list[Span] = []

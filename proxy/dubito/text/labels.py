@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from dubito.core.errors import Skipped
-from dubito.core.generation import Alternative, Generation, Token
+from dubito.core.generation import Alternative, Generation, Span, Token
+from dubito.text.final_answer import FinalAnswer
 
 # Signs are not here: "-1", "A+" and "C#" are labels of their own.
 _WRAPPING = " \t\r\n\"'`*_:()[]{}<>“”‘’«»「」（）："
@@ -64,11 +65,16 @@ class LabelMatcher:
 
     def given_in(self, text: str) -> LabelMention | None:
         """The label that the text answers with. None if it names none, or several without choosing."""
-        start = text.rfind("</think>") + len("</think>") if "</think>" in text else 0
-        if _JSON_OPENING.match(text, start):
-            return _if_unanimous(list(self._json_values(text, start)))
-        mentions = list(self._mentions(text, start))
-        opening = [m for m in mentions[:1] if not text[start : m.start].strip(_WRAPPING + "#")]
+        final = FinalAnswer(Generation(text))
+        if (mention := self._given_in(final.generation.text)) is None:
+            return None
+        return LabelMention(mention.label, final.in_served(Span(mention.start, mention.start + 1)).start)
+
+    def _given_in(self, text: str) -> LabelMention | None:
+        if _JSON_OPENING.match(text):
+            return _if_unanimous(list(self._json_values(text)))
+        mentions = list(self._mentions(text))
+        opening = [m for m in mentions[:1] if not text[: m.start].strip(_WRAPPING + "#")]
         announced = [m for m in mentions if _precedes(_ANNOUNCED, text, m.start)]
         if announced and not (opening and opening[0].label == announced[-1].label):
             return announced[-1]
@@ -94,15 +100,15 @@ class LabelMatcher:
     def _key(self, label: str) -> str:
         return self._fold(label).rstrip(_WRAPPING + "." if self._is_loose else ' \t\r\n"')
 
-    def _json_values(self, text: str, start: int) -> Iterator[LabelMention]:
-        for scalar in _JSON_SCALAR.finditer(text, start):
+    def _json_values(self, text: str) -> Iterator[LabelMention]:
+        for scalar in _JSON_SCALAR.finditer(text):
             part = "bare" if scalar["bare"] else "string"
             label = self._label_of.get(self._key(scalar[part]))
             if label is not None and not scalar["key"]:
                 yield LabelMention(label, scalar.start(part))
 
-    def _mentions(self, text: str, start: int) -> Iterator[LabelMention]:
-        for found in self._pattern.finditer(text, start):
+    def _mentions(self, text: str) -> Iterator[LabelMention]:
+        for found in self._pattern.finditer(text):
             at, label = found.start(), self._label_of.get(self._key(found[0]))
             edges = (at, max(at - 1, 0), found.end()) if text[at - 1 : at] in "'’-.," else (at, found.end())
             if label is None or any(_INSIDE_A_WORD.match(text, edge) for edge in edges):

@@ -46,13 +46,21 @@ class UpstreamAuxiliaryModel:
         if beside and beside.upstream is target.upstream and "cache_salt" in beside.request.body:
             body["cache_salt"] = beside.request.body["cache_salt"]
         request = CHAT.read_request(body, model)
-        if max_tokens and not target.reasons_on(request):
-            request = replace(request, max_tokens=max_tokens)
         exchange = Exchange(target, request, self._budget)
-        exchange.conclude(Output((), None))
-        sampler = UpstreamSampler(exchange, temperature=0)
-        await sampler.draw(1)
-        return sampler.samples[0].text.rpartition("</think>")[2]
+        if max_tokens and not exchange.may_think:
+            try:
+                return await _reply(Exchange(target, replace(request, max_tokens=max_tokens), self._budget))
+            except Unavailable as error:
+                if error.skipped.code != "truncated":  # Otherwise it has just shown that it thinks.
+                    raise
+        return await _reply(exchange)
+
+
+async def _reply(exchange: Exchange) -> str:
+    exchange.conclude(Output((), None))
+    sampler = UpstreamSampler(exchange, temperature=0)
+    await sampler.draw(1)
+    return sampler.samples[0].text
 
 
 class UpstreamAccess:

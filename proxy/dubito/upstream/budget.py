@@ -51,6 +51,16 @@ class Bill(Struct):
     cost: TokenCount = FREE
 
 
+class Room(Struct, frozen=True):
+    """The length caps that would do for a sample."""
+
+    least: int
+    """With less, it is not worth its prompt."""
+    ample: int
+    """Fewer samples are drawn rather than give each less."""
+    most: int
+
+
 class Budget:
     """The tokens that one request's extra calls may spend. Close it at the end."""
 
@@ -62,13 +72,18 @@ class Budget:
         self._is_quota_short = False
         self.usage = Usage()
 
-    async def fit(self, count: int, prompt: int, length: int, in_one_call: bool) -> tuple[int, int]:
+    @property
+    def left(self) -> int:
+        """The tokens that the request's own cap still allows."""
+        return self._left
+
+    async def fit(self, count: int, prompt: int, room: Room, in_one_call: bool) -> tuple[int, int]:
         """How many of `count` samples can be paid for, and how long each may be."""
-        tokens = await self.secure(prompt * (1 if in_one_call else count) + count * length)
+        tokens = await self.secure(prompt * (1 if in_one_call else count) + count * room.most)
         for affordable in range(count, 0, -1):
-            room = (tokens - prompt * (1 if in_one_call else affordable)) // affordable
-            if room >= min(length, _LEAST_LENGTH):
-                return affordable, min(length, room)
+            length = (tokens - prompt * (1 if in_one_call else affordable)) // affordable
+            if length >= (room.ample if affordable > 1 else room.least):
+                return affordable, min(length, room.most)
         self.close()
         raise self.shortage()
 
@@ -122,10 +137,19 @@ class Budget:
         return min(tokens, self._left, self._held)
 
 
-def wanted_length(client_cap: int | None, is_reasoning: bool, answer: TokenCount | None) -> int:
-    """Return the length cap for a sample: room for twice the answer, within the client's cap."""
-    length = max(_REASONING_LENGTH if is_reasoning else _USUAL_LENGTH, 2 * answer.completion if answer else 0)
-    return min(length, client_cap) if client_cap and client_cap > 0 else length
+def room_for(cap: int | None, thinks: bool, answer: int | None, usual: int, cut_at: int) -> Room:
+    """Return the room for a sample, within the client's `cap`.
+
+    `answer` is the tokens that this request's answer took, and `usual` those that the model's answers take.
+    `cut_at` is a length that has proved too little for this request.
+    """
+    expected = answer or usual
+    most = max(_REASONING_LENGTH if thinks else _USUAL_LENGTH, 2 * expected, 2 * cut_at)
+    least = ample = max(_LEAST_LENGTH, cut_at * 5 // 4)
+    if thinks:  # Half of a text is some evidence, but half of the reasoning is none.
+        least = max(least, answer or 0)
+        ample = most if cut_at and not answer else max(least, expected * 5 // 4)
+    return Room(*(min(length, cap) if cap and cap > 0 else length for length in (least, ample, most)))
 
 
 def has_long_prompt(request: Request) -> bool:
@@ -134,7 +158,8 @@ def has_long_prompt(request: Request) -> bool:
     With a prompt of P tokens and answers of C, five at once cost P + 5C. Three, and two more for about four
     requests in ten, cost P + 3C + 0.4 (P + 2C). That is more once P is over 3C.
     """
-    return (request.prompt_tokens or 0) > 3 * min(request.max_tokens or _TYPICAL_ANSWER, _TYPICAL_ANSWER)
+    cap = request.max_tokens or request.default_cap or _TYPICAL_ANSWER
+    return (request.prompt_tokens or 0) > 3 * min(cap, _TYPICAL_ANSWER)
 
 
 def cost_of(output: Output, estimated_prompt: int) -> TokenCount:

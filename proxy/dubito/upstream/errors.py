@@ -17,6 +17,7 @@ _NAMES = {
     "seed": frozenset({"seed", "random_seed"}),
     "temperature": frozenset({"temperature"}),
     "n": frozenset({"n", "n_cmpl", "candidatecount", "candidate_count", "candidates"}),
+    "store": frozenset({"store"}),
     "length": frozenset({"max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens"}),
 }
 _OF_ROOM = frozenset({"context", "max_new_tokens", "large", "exceeds", "exceed"})

@@ -2,18 +2,21 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import Hashable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dubito.core.backend import Backend
-from dubito.core.generation import Generation, Messages
-from dubito.upstream.budget import Budget
+from dubito.core.backend import GENERIC, Backend
+from dubito.core.generation import NO_LOGPROBS, Generation, Messages
+from dubito.text.final_answer import final_answer
+from dubito.upstream.budget import Budget, Room, room_for
 from dubito.upstream.errors import UpstreamError
+from dubito.upstream.habits import Habits, counted_prompt, length_of, shows_thinking
 from dubito.upstream.target import Caller, Target
 from dubito.upstream.transport import Call, Reply, header, read_all
-from dubito.upstream.upstream import shape_of
+from dubito.upstream.upstream import HABIT_SECONDS, shape_of
 from dubito.wire.api import Output, ReadOptions, Request, TokenCount
 from dubito.wire.objects import NUMBER, Members, encode, is_set, object_in, read
 from dubito.wire.sse import EventParser
@@ -23,6 +26,9 @@ from dubito.wire.tokens import PROCESSED
 TOP_LOGPROBS = 5
 # A refusal comes at once. A stream that is merely slow must not have its headers held for long.
 _FIRST_EVENT_SECONDS = 2.0
+# One model may think or not, and at any length, as these say.
+_THINKING_SWITCHES = ("thinking", "enable_thinking", "chat_template_kwargs")
+_PENALTIES = {"frequency_penalty": 0, "presence_penalty": 0, "repetition_penalty": 1}
 
 
 class Exchange:
@@ -42,6 +48,14 @@ class Exchange:
         self.request = request
         self.budget = budget
         self.answer_tokens = answer_tokens
+        self.answer_length: int | None = None
+        """The tokens that one answer to the client's own call took, reasoning included."""
+        self.answer_size = 0
+        """The characters of its final answer."""
+        self._has_thought: bool | None = None
+        self._counted_prompt = counted_prompt(request, answer_tokens)
+        switches = (bytes(request.body.get(name, b"")) for name in _THINKING_SWITCHES)
+        self._habits_key = (target.model, request.reasoning_effort, *switches)
         self.sample_shape = shape_of(request)
         self.shape = (self.sample_shape, "streamed") if request.stream else self.sample_shape
         self.accepted: asyncio.Event = follows.accepted if follows else asyncio.Event()
@@ -56,7 +70,9 @@ class Exchange:
     def for_model(self, model: str) -> "Exchange":
         """Return this request for another model, on the same budget."""
         target, request = self.target.for_model(model), self.request.for_model(model)
-        return Exchange(target, request, self.budget, answer_tokens=self.answer_tokens)
+        other = Exchange(target, request, self.budget, answer_tokens=self.answer_tokens)
+        other.answer_length = self.answer_length
+        return other
 
     def with_messages(self, messages: Messages, max_tokens: int | None) -> "Exchange":
         """Return this request with other messages, to draw samples of on the same budget."""
@@ -73,24 +89,72 @@ class Exchange:
         return self.answer_tokens is not None or self.upstream.has_seen(self.target.model)
 
     @property
+    def habits(self) -> Habits:
+        return self.upstream.habits.get(self._habits_key) or Habits()
+
+    @property
+    def may_think(self) -> bool:
+        """Whether the request or the model's earlier replies say that it thinks before it answers."""
+        return self.habits.thinking > 0 or self.target.reasons_on(self.request)
+
+    @property
     def is_reasoning(self) -> bool:
-        return self.target.reasons_on(self.request)
+        """Whether the answer follows from reasoning. The model's habit decides if the reply cannot tell."""
+        if self._has_thought is None:
+            return self.may_think
+        return self._has_thought or self.target.reasons_on(self.request)
+
+    @property
+    def cap(self) -> int | None:
+        """The length cap under which the client's own call runs."""
+        request = self.request
+        return request.max_tokens or (None if self.habits.passes_default_cap else request.default_cap)
+
+    @property
+    def prompt_tokens(self) -> int | None:
+        """The upstream's count of the prompt, or else an estimate. None if part of it is stored upstream."""
+        if self._counted_prompt or (estimated := self.request.prompt_tokens) is None:
+            return self._counted_prompt
+        # Until the answer is in, a count may yet come, so the cautious estimate stands.
+        return math.ceil(estimated * self.habits.prompt_scale) if self.answered.is_set() else estimated
+
+    def room(self, cut_at: int = 0) -> Room:
+        """Return the room that another answer needs. `cut_at` is a length that has proved too little."""
+        return room_for(self.cap, self.may_think, self.answer_length, self.habits.length, cut_at)
 
     def refused_fields(self, shape: Hashable) -> frozenset[str]:
         """Return the fields not to add to a call of this shape, as far as is known or was learned."""
         backend, request = self.backend, self.request
         refused = backend.refuses | request.api.lacks
         refused |= self.upstream.unsupported.refused(shape, self.target.caller.id)
-        if backend.reasoning_models and self.is_reasoning:
+        if backend.reasoning_models and self.target.reasons_on(request):
             refused |= {"logprobs", "temperature"}
+        if self.upstream.independence.clones(self.target.model):
+            refused |= {"n"}
         # With `echo` they would cover the prompt too, which can exhaust a server's memory.
         if is_set(request.body.get("echo")):
             refused |= {"logprobs"}
         return refused
 
+    def learn_from(self, output: Output, finals: Sequence[Generation]) -> None:
+        """Remember what a reply to this request shows of the model. `finals` are its final answers."""
+        self._counted_prompt = counted_prompt(self.request, output.tokens) or self._counted_prompt
+        if finals:
+            habits = self.habits.after(self.request, output, finals)
+            self.upstream.habits.put(self._habits_key, habits, HABIT_SECONDS)
+
     def conclude(self, output: Output) -> Sequence[Generation]:
         """Take note that the answer is in, and return it without logprobs that would mislead."""
         self.answer_tokens = output.tokens
+        finals = [final_answer(replace(one, tokens=NO_LOGPROBS)) for one in output.generations]
+        has_thought = shows_thinking(self.request, output, finals)
+        self._has_thought = has_thought if has_thought or output.tokens else None
+        self.answer_size = max((final.size for final in finals), default=0)
+        if output.envelope:  # An answer that a caller gave says nothing of the model.
+            self.learn_from(output, finals)
+            if self.request.stream and self.backend is GENERIC:
+                self.upstream.recognise(self.target.model, (), encode(output.envelope))
+        self.answer_length = length_of(output, self.is_reasoning)
         self.accepted.set()
         self.answered.set()
         if self._has_processed_logprobs():
@@ -99,12 +163,19 @@ class Exchange:
 
     def _has_processed_logprobs(self) -> bool:
         """Whether the client's sampling settings make this server's logprobs look surer than the model is."""
-        backend = self.backend
-        if backend.filters_logprobs and self.request.is_filtered:
+        backend, request = self.backend, self.request
+        penalties = {name: read(request.body.get(name), NUMBER) for name in _PENALTIES}
+        is_constrained = request.is_filtered or request.prompt.wants_json or bool(request.prompt.labels)
+        # TGI turns even a presence penalty of 0 into a strong repetition penalty.
+        if backend.filters_logprobs and (is_constrained or penalties["presence_penalty"] is not None):
             return True
-        return (
-            backend.processes_logprobs and 0 < (read(self.request.body.get("temperature"), NUMBER) or 0) < 1
-        )
+        if not backend.processes_logprobs:
+            return False
+        if any(value not in (None, _PENALTIES[name]) for name, value in penalties.items()):
+            return True
+        if (temperature := request.prompt.temperature) is None:
+            return backend.inherits_temperature and request.api.takes_messages
+        return 0 < temperature < 1
 
 
 class PrimaryReply(Struct, frozen=True):
@@ -147,7 +218,9 @@ async def call_primary(exchange: Exchange) -> PrimaryReply:
     if primary.reply.status == 429:
         upstream.pause_samples(request.prompt.model, caller, primary.reply.headers)
     if not primary.has_failed:
-        upstream.recognise(request.prompt.model, primary.reply.headers, primary.received)
+        upstream.recognise(
+            request.prompt.model, primary.reply.headers, primary.received, not primary.is_stream
+        )
         exchange.accepted.set()
     options = ReadOptions(request.is_filtered, bool(additions), exchange.backend.null_logprobs)
     return replace(primary, options=options)

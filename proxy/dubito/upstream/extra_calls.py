@@ -97,7 +97,7 @@ class ExtraCalls:
             raise Unavailable(*_RATE_LIMITED)
         if reply.status != 200:
             raise _failure(reply.status, received)
-        if b'"choices"' in received:  # Other routes' replies bear no signature.
+        if route == target.route or b'"choices"' in received:  # Other routes' replies bear no signature.
             upstream.recognise(target.model, reply.headers, received)
         return received
 

@@ -16,7 +16,7 @@ from dubito.upstream.sampler import UpstreamSampler, shaping_members
 from dubito.workers.offload import offload
 
 # Part of every key, so that replicas of two releases never read each other's samples.
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _GENERATIONS = msgspec.msgpack.Decoder(list[Generation])
 
 

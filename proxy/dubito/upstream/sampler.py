@@ -1,23 +1,34 @@
 """Draw samples from an upstream: one call with `n` where that works, single calls otherwise."""
 
+import contextlib
 import random
+from collections.abc import Sequence
 
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
-from dubito.core.backend import Backend
+from dubito.core.backend import GENERIC, Backend
 from dubito.core.errors import Unavailable
 from dubito.core.generation import Generation
-from dubito.upstream.budget import has_long_prompt, wanted_length
+from dubito.text.final_answer import final_answer
+from dubito.upstream.budget import has_long_prompt
 from dubito.upstream.errors import UpstreamError
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.extra_calls import CallFailed, ExtraCalls
+from dubito.upstream.habits import are_identical, is_sure
 from dubito.upstream.upstream import GUESSED_SECONDS, KNOWN_SECONDS
 from dubito.wire.api import Request, TokenCount
-from dubito.wire.objects import INTEGER, Members, raw, read
-from dubito.workers.offload import all_of
+from dubito.wire.objects import INTEGER, TEXT, Members, raw, read
+from dubito.workers.offload import all_of, offload
 
 # What to give up when the server does not say what it minds, cheapest loss first.
-_DISPENSABLE = ("n", "logprobs", "tuning", "seed", "temperature")
+_DISPENSABLE = ("n", "logprobs", "tuning", "store", "seed", "temperature")
+# The first try, two with more room, and one for what the unspent part of their reserve pays for.
+_TRIES = 4
+# Shorter prompts cost less than the samples that they would go with.
+_LONG_PROMPT = 1024
+_CUT_OFF = "samples reached their length cap before they gave an answer"
+_DEARER_TIERS = ("priority", "fast")
 # Far more than retries use up.
 _SEEDS_PER_SAMPLE = 1000
 # Two, so that a token of probability 1 can be told from a placeholder.
@@ -42,7 +53,7 @@ class SampleSettings(Struct, frozen=True):
 
 
 class UpstreamSampler:
-    """A `Sampler` that calls an upstream, and gives up the fields that it refuses."""
+    """A `Sampler` of an upstream's final answers. It gives up the fields that the upstream refuses."""
 
     def __init__(
         self, exchange: Exchange, temperature: float, top_logprobs: int = SAMPLE_TOP_LOGPROBS
@@ -53,6 +64,9 @@ class UpstreamSampler:
         self._temperature = temperature
         self._top_logprobs = top_logprobs
         self._next_seed: int | None = None
+        self._cut_at = 0
+        """The greatest length at which a sample was cut off too early to be of use."""
+        self._avoided: frozenset[str] = frozenset()
 
     @property
     def is_round_costly(self) -> bool:
@@ -63,21 +77,59 @@ class UpstreamSampler:
         self._seed(count * _SEEDS_PER_SAMPLE)
 
     async def draw(self, count: int) -> None:
-        request = self._exchange.request
-        request.require_repeatable()
-        if request.prompt_tokens is None:  # Only the answer's usage says what a sample would cost.
-            await self._exchange.answered.wait()
-        wanted = len(self.samples) + count
-        await self._draw(count, {})
-        if len(self.samples) < wanted:
-            raise Unavailable("truncated", "samples reached their length cap before they said anything")
+        exchange = self._exchange
+        exchange.request.require_repeatable()
+        if self._needs_answer(count):
+            await exchange.answered.wait()
+        wanted, shortage = len(self.samples) + count, None
+        for _ in range(_TRIES):
+            had, cut_at, was_answered = len(self.samples), self._cut_at, exchange.answered.is_set()
+            tuning = exchange.backend.sample_fields
+            shortage = await self._try(wanted - had)
+            if exchange.backend.sample_fields != tuning and self._may_be_narrowed(self.samples[had:]):
+                del self.samples[had:]  # Their own replies were the first to show which server this is.
+            elif len(self.samples) >= wanted:
+                return
+            elif self._cut_at > cut_at:
+                if exchange.room(self._cut_at).most <= self._cut_at:
+                    break
+            elif shortage and len(self.samples) == had and not was_answered:
+                await exchange.answered.wait()  # Its usage may show that they cost less than was feared.
+            elif not (shortage and len(self.samples) > had and exchange.may_think):
+                break
+        if shortage and (self.samples or not self._cut_at):
+            raise shortage
+        raise Unavailable("truncated", f"{_CUT_OFF}, and {shortage}" if shortage else _CUT_OFF)
+
+    def _needs_answer(self, count: int) -> bool:
+        """Whether to wait for the answer's usage, as there is no guessing the cost or no second try."""
+        exchange = self._exchange
+        if (prompt := exchange.prompt_tokens) is None:
+            return True
+        prompts, left = prompt * (count if "n" in self._refused() else 1), exchange.budget.left
+        if prompt < _LONG_PROMPT or 3 * prompts < left:
+            return False
+        room = exchange.room()
+        length = room.ample if exchange.may_think else room.most
+        return not exchange.habits.is_known or prompts + count * length > left
+
+    async def _try(self, count: int) -> Unavailable | None:
+        """Draw samples once. Return the budget's refusal, if it did not pay for them all."""
+        try:
+            await self._draw(count, {})
+        except Unavailable as error:
+            if error.skipped.code != "budget":
+                raise
+            return error
+        return None
 
     async def _draw(self, count: int, given_up: dict[str, UpstreamError]) -> None:
         exchange = self._exchange
-        refused = self._refused().union(given_up)
-        length = wanted_length(exchange.request.max_tokens, exchange.is_reasoning, exchange.answer_tokens)
+        refused, room = self._refused().union(given_up), exchange.room(self._cut_at)
+        if self.samples:  # Only a first sample is worth the risk of too little room.
+            room = replace(room, least=room.ample)
         in_one_call = "n" not in refused
-        affordable, length = await exchange.budget.fit(count, self._prompt_tokens(), length, in_one_call)
+        affordable, length = await exchange.budget.fit(count, self._prompt_tokens(), room, in_one_call)
         sizes = [affordable] if in_one_call else [1] * affordable
         await all_of(self._draw_in_one_call(size, length, refused, given_up) for size in sizes)
         if affordable < count:
@@ -93,20 +145,76 @@ class UpstreamSampler:
         try:
             output = await self._calls.generate(request.api, body, most)
         except CallFailed as error:
-            field = await self._field_to_give_up(error.reply, refused if count > 1 else refused | {"n"})
+            # A field that was not added is not to blame.
+            blameless = {"n"} if count == 1 else set()
+            if not _adds_store(request, exchange.backend):
+                blameless.add("store")
+            field = await self._field_to_give_up(error.reply, refused | blameless)
             if field is None:
                 raise
             await self._draw(count, {**given_up, field: error.reply})
             return
 
-        generations = output.generations[:count]
+        generations = output.generations
         if count == 1 and not generations:
             raise Unavailable("upstream_error", "the upstream answered a call for a sample with no choice")
         self._learn(given_up)
-        self.samples += [g for g in generations if g.text or g.tool_calls or not g.truncated]
+        finals = await offload(sum(g.size for g in generations), lambda: list(map(final_answer, generations)))
+        exchange.learn_from(output, finals)
+        had = len(self.samples)
+        await self._keep(finals[:count], length)
         if len(generations) < count:  # `n` was ignored.
             exchange.upstream.unsupported.learn(exchange.sample_shape, None, "n")
             await self._draw(count - len(generations), given_up)
+        elif count > 1 and self._temperature > 0 and len(self.samples) == had + count:
+            await self._check_independence(generations[:count])
+
+    async def _keep(self, finals: Sequence[Generation], length: int) -> None:
+        """Add the samples that are of use. The others are noted, to be drawn again with more room."""
+        self.samples += [final for final in finals if not final.truncated]
+        cut = [final for final in finals if final.truncated]
+        if any(final.size for final in cut):  # Only the answer shows how far they should have come.
+            await self._exchange.answered.wait()
+        useful = [final for final in cut if self._is_of_use(final, length)]
+        self.samples += useful
+        if len(useful) < len(cut):
+            self._cut_at = max(self._cut_at, length)
+
+    def _is_of_use(self, cut: Generation, length: int) -> bool:
+        exchange = self._exchange
+        # Where the chat template opens the reasoning, a sample that never closes it looks like an answer.
+        if not cut.size or (exchange.habits.thinks_in_text and exchange.is_reasoning and not cut.unchecked):
+            return False
+        if exchange.cap and length >= exchange.cap:
+            return True
+        if length == exchange.request.default_cap:  # The server turned out not to cap the answer there.
+            return False
+        return not exchange.may_think or 2 * cut.size >= exchange.answer_size
+
+    def _is_sure(self, sample: Generation) -> bool | None:
+        """After reasoning, an answer is sure of whatever that arrived at."""
+        return None if self._exchange.may_think else is_sure(sample)
+
+    def _may_be_narrowed(self, samples: Sequence[Generation]) -> bool:
+        """Whether samples may agree only because of a default such as the model's own `top_k`."""
+        return len(samples) > 1 and are_identical(samples) and not self._is_sure(samples[0])
+
+    async def _check_independence(self, choices: Sequence[Generation]) -> None:
+        """Replace the choices of the last call by single calls if they may be clones, and learn from that."""
+        independence, model = self._exchange.upstream.independence, self._exchange.target.model
+        if not are_identical(choices):
+            return independence.record_different(model)
+        is_sure = self._is_sure(choices[0])
+        if is_sure or not independence.record_identical(model, shows_doubt=is_sure is False):
+            return None
+        singles = UpstreamSampler(self._exchange, self._temperature, self._top_logprobs)
+        singles._avoided, singles._next_seed = frozenset({"n"}), self._seed(len(choices) * _TRIES)
+        with contextlib.suppress(Unavailable):  # The choices may well be sound, so they stay if this fails.
+            await singles.draw(len(choices) - 1)
+        if singles.samples:
+            self.samples[-len(singles.samples) :] = singles.samples
+            independence.record_check(model, not are_identical(self.samples[-len(choices) :]))
+        return None
 
     async def _field_to_give_up(self, error: UpstreamError, refused: frozenset[str]) -> str | None:
         left = [field for field in _DISPENSABLE if field not in refused]
@@ -124,8 +232,11 @@ class UpstreamSampler:
         # With less room than the cap, the context window is the tighter cap.
         if error.is_out_of_room and "room" not in refused and not self._exchange.request.max_tokens:
             return "room"
-        if not self._exchange.backend.sample_fields:
+        backend = self._exchange.backend
+        if not backend.sample_fields:
             left = [field for field in left if field != "tuning"]
+        if backend is not GENERIC:  # No guess is worth leaving samples with a server that is known to store.
+            left = [field for field in left if field != "store"]
         return left[0] if left else None
 
     def _learn(self, given_up: dict[str, UpstreamError]) -> None:
@@ -140,13 +251,12 @@ class UpstreamSampler:
                 )
 
     def _refused(self) -> frozenset[str]:
-        return self._exchange.refused_fields(self._exchange.sample_shape)
+        return self._exchange.refused_fields(self._exchange.sample_shape) | self._avoided
 
     def _prompt_tokens(self) -> int:
-        measured, estimated = self._exchange.answer_tokens, self._exchange.request.prompt_tokens
-        if measured is None and estimated is None:
+        if (tokens := self._exchange.prompt_tokens) is None:
             raise Unavailable("budget", "part of the prompt is stored upstream, so its cost is unknown")
-        return measured.prompt if measured else estimated or 0
+        return tokens
 
     def _seed(self, count: int) -> int:
         """Repeatable if the client's call is. vLLM gives choice i the seed plus i, so calls take ranges."""
@@ -180,6 +290,17 @@ def sample_body(
     if "room" not in refused:
         field = request.api.length_field(request.body, backend.length_field, "length" in refused)
         body[field] = raw(settings.length)
-    if request.api.stores_replies or "store" in request.body:  # Otherwise the server may not know `store`.
+    if read(body.get("service_tier"), TEXT) in _DEARER_TIERS:
+        del body["service_tier"]
+    if _must_not_store(request) or (_adds_store(request, backend) and "store" not in refused):
         body["store"] = Raw(b"false")
     return body
+
+
+def _must_not_store(request: Request) -> bool:
+    return request.api.stores_replies or "store" in request.body
+
+
+def _adds_store(request: Request, backend: Backend) -> bool:
+    """Whether `store` goes with a sample as a precaution, which the server may not know and refuse."""
+    return backend.stores_chats and request.api.takes_messages and not _must_not_store(request)

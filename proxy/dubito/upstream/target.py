@@ -59,7 +59,7 @@ class Target(Struct, frozen=True):
         return replace(self, api=api, route=route)
 
     def reasons_on(self, request: Request) -> bool:
-        """Whether the model is known to think before it answers this request."""
+        """Whether the request, or a plugin's pattern, says that the model thinks before it answers."""
         if request.reasoning_effort:
             return request.reasoning_effort != "none"
         pattern = self.backend.reasoning_models

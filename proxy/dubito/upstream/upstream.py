@@ -9,8 +9,11 @@ from collections.abc import AsyncIterator, Callable, Hashable, Sequence
 from fnmatch import fnmatchcase
 from typing import Generic, TypeVar
 
+from msgspec.structs import replace
+
 from dubito.core.backend import GENERIC, Backend
 from dubito.core.errors import ApiError, Unavailable
+from dubito.upstream.habits import CloneTest, Habits
 from dubito.upstream.transport import (
     Call,
     Headers,
@@ -30,6 +33,7 @@ _OUTER_BYTES = 1024
 KNOWN_SECONDS = 600
 _FAILURES_IN_A_ROW = 3
 GUESSED_SECONDS = 60
+HABIT_SECONDS = 24 * 3600
 _NOTHING: frozenset[str] = frozenset()
 # No server's support for logprobs, `n` or seeds turns on whether a request has these.
 _EVERYDAY_FIELDS = frozenset(
@@ -100,6 +104,39 @@ class UnsupportedFields:
         self._failures.forget((shape, caller))
 
 
+class Independence:
+    """For each model, whether the choices of one call are independent samples."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._tests: TTLCache[CloneTest] = TTLCache(clock)
+        self._verdicts: TTLCache[bool] = TTLCache(clock)
+
+    def clones(self, model: str) -> bool:
+        return self._verdicts.get(model) is False
+
+    def record_different(self, model: str) -> None:
+        """Note a call whose choices differed, which clones never do."""
+        self._tests.forget(model)
+        self._verdicts.put(model, True, KNOWN_SECONDS)
+
+    def record_identical(self, model: str, shows_doubt: bool) -> bool:
+        """Note a call whose choices were identical, and say whether to check them by single calls."""
+        if self._verdicts.get(model):
+            return False
+        test = self._tests.get(model) or CloneTest()
+        self._tests.put(model, replace(test, unchecked=test.unchecked + 1), HABIT_SECONDS)
+        return test.is_due(shows_doubt)
+
+    def record_check(self, model: str, differed: bool) -> None:
+        """Note whether the single calls differed. A test outlives its verdict, so one strike renews it."""
+        if self._verdicts.get(model):
+            return
+        test = (self._tests.get(model) or CloneTest()).after_check(differed)
+        self._tests.put(model, test, HABIT_SECONDS)
+        if differed and test.finds_clones:
+            self._verdicts.put(model, False, KNOWN_SECONDS)
+
+
 class Throttle:
     """Bounds the length and the number of one upstream's calls that read given text."""
 
@@ -153,6 +190,8 @@ class Upstream:
         self.transport = transport
         self.models = models
         self.unsupported = UnsupportedFields()
+        self.habits: TTLCache[Habits] = TTLCache()
+        self.independence = Independence()
         self.throttle = throttle or Throttle()
         self.copy = copy
         self.probe_results: TTLCache[object] = TTLCache()
@@ -176,16 +215,21 @@ class Upstream:
         """Whether `backend_of` rests on anything."""
         return bool(self._backend or self._recognised.get(model))
 
-    def recognise(self, model: str, headers: Headers, body: bytes) -> Backend:
+    def recognise(self, model: str, headers: Headers, body: bytes, is_whole: bool = True) -> None:
         """Tell the kind of server from a reply. A gateway can have another behind each model."""
-        if self._backend is None and not self._is_fresh.get(model):
-            seen = b"\n".join([*map(b": ".join, headers), body[:_OUTER_BYTES], body[-_OUTER_BYTES:]])
-            found = next((backend for signature, backend in self._signatures if signature.search(seen)), None)
-            # A stream's first event may lack the signature, so not finding one is soon tried again.
-            self._is_fresh.put(model, True, KNOWN_SECONDS if found else 1)
+        if self._backend or self._is_fresh.get(model) or self._is_fresh.get((model, is_whole)):
+            return
+        seen = b"\n".join([*map(b": ".join, headers), body[:_OUTER_BYTES], body[-_OUTER_BYTES:]])
+        if found := next(
+            (backend for signature, backend in self._signatures if signature.search(seen)), None
+        ):
+            self._is_fresh.put(model, True, KNOWN_SECONDS)
             # It holds until a reply says otherwise, so that it never lapses in the middle of a request.
-            self._recognised.put(model, found or GENERIC, math.inf if found else 1)
-        return self.backend_of(model)
+            self._recognised.put(model, found, math.inf)
+            return
+        self._is_fresh.put((model, is_whole), True, 1)
+        if is_whole or not self._recognised.get(model):  # A stream's first event may lack the signature.
+            self._recognised.put(model, GENERIC, 1)
 
     def pause_samples(self, model: str, caller: str, headers: Headers) -> None:
         """Pause extra calls after a 429, so that what is left of a rate limit goes to clients' calls."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dubito.core.errors import Unavailable
 from dubito.core.generation import Generation, Messages
 from dubito.core.sources import LEAST_SAMPLES, AnswerLength
+from dubito.text.final_answer import final_answer
 from dubito.upstream.exchange import TOP_LOGPROBS, Exchange
 from dubito.upstream.extra_calls import ExtraCalls
 from dubito.upstream.sampler import SampleSettings, UpstreamSampler, sample_body
@@ -24,7 +25,7 @@ class UpstreamVariantSampler:
     async def check(self) -> None:
         request = self._exchange.request
         request.require_repeatable()
-        least = min(_BRIEF_TOKENS, request.max_tokens or _BRIEF_TOKENS)
+        least = min(_BRIEF_TOKENS, self._exchange.cap or _BRIEF_TOKENS)
         await self._afforded([request.prompt.messages] * 2, LEAST_SAMPLES, 1, least)
 
     async def samples(
@@ -54,16 +55,16 @@ class UpstreamVariantSampler:
             body = {**sample_body(request, exchange.backend, settings, frozenset()), "use_beam_search": TRUE}
             most = TokenCount(request.prompt_tokens or 0, count * tokens)
             output = await ExtraCalls(exchange.target, exchange.budget).generate(request.api, body, most)
-            return list(output.generations)
+            return list(map(final_answer, output.generations))
 
         return await all_of(map(search, exchanges))
 
     def _tokens_for(self, length: AnswerLength) -> int:
         """Twice what the answer took. What it took beyond its text was reasoning, which stays as long."""
         own, shown = self._exchange, estimate_tokens(other_bytes=length.served.size)
-        spent = own.answer_tokens.completion // own.request.choices if own.answer_tokens else shown
+        spent = own.answer_length or own.habits.length or shown
         tokens = _BRIEF_TOKENS + 2 * (max(0, spent - shown) if length.is_shortened else max(spent, shown))
-        return min(tokens, own.request.max_tokens or tokens)
+        return min(tokens, own.cap or tokens)
 
     async def _afforded(
         self, variants: Sequence[Messages], count: int, calls: int, length: int

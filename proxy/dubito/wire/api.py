@@ -37,6 +37,8 @@ class Request(Struct, frozen=True):
     reasoning_effort: str | None = None
     why_not_varied: str | None = None
     """Why it cannot be sent with other messages, if it cannot."""
+    default_cap: int | None = None
+    """The length cap that the protocol sets when the client does not. Some servers set none."""
 
     def for_model(self, model: str) -> "Request":
         """Return the same request, for another model."""
@@ -54,6 +56,8 @@ class Request(Struct, frozen=True):
         """Raise `Unavailable` if a second call would do more than give a second opinion."""
         if self.side_effect:
             raise Unavailable("side_effects", f"a request with {self.side_effect} is never sent twice")
+        if "online" in self.prompt.model.split(":")[1:]:  # OpenRouter's short form of its search plugin.
+            raise Unavailable("side_effects", "an :online model searches the web on every call")
         if self.is_batch:
             raise Unavailable("unsupported", "a batch of prompts is not sampled")
 
@@ -72,6 +76,8 @@ class TokenCount(Struct, frozen=True):
 
     prompt: int
     completion: int
+    reasoning: int = 0
+    """The part of `completion` that the reply's usage puts down to reasoning."""
 
 
 class Output(Struct, frozen=True):
@@ -161,11 +167,18 @@ class Api(Protocol):
     def error_body(self, error: ApiError, report: Report | None = None) -> bytes: ...
 
 
+class _UsageDetails(Struct):
+    reasoning_tokens: int | None = None
+
+
 class _Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    total_tokens: int | None = None
+    completion_tokens_details: _UsageDetails | None = None
+    output_tokens_details: _UsageDetails | None = None
 
 
 class _Reasoning(Struct):
@@ -186,8 +199,14 @@ def read_effort(body: Members) -> str | None:
 def read_token_count(data: Raw | None) -> TokenCount | None:
     """Read a reply's `usage`."""
     usage = read(data, _USAGE) or _Usage()
-    prompt = usage.prompt_tokens or usage.input_tokens
-    return TokenCount(prompt, usage.completion_tokens or usage.output_tokens or 0) if prompt else None
+    if not (prompt := usage.prompt_tokens or usage.input_tokens):
+        return None
+    listed = usage.completion_tokens or usage.output_tokens or 0
+    details = usage.completion_tokens_details or usage.output_tokens_details or _UsageDetails()
+    # Gemini bills its thinking, but shows it only in the total.
+    unlisted = max(0, (usage.total_tokens or 0) - prompt - listed)
+    reasoning = max(unlisted, details.reasoning_tokens or 0)
+    return TokenCount(prompt, max(listed + unlisted, reasoning), reasoning)
 
 
 def read_content(content: Any) -> tuple[str, int]:

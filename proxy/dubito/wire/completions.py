@@ -26,10 +26,11 @@ class Completions(ChoicesApi):
             stream=bool(read(body.get("stream"), FLAG)),
             choices=len(prompts) * (read(body.get("n"), INTEGER) or 1),
             prompt_tokens=len(prompts[0]) if isinstance(prompts[0], list) else estimate_tokens(text),
-            max_tokens=read(body.get("max_tokens"), INTEGER) or _DEFAULT_MAX_TOKENS,
+            max_tokens=read(body.get("max_tokens"), INTEGER),
             is_batch=len(prompts) > 1,
             reasoning_effort=read_effort(body),
             why_not_varied=None if text else "the prompt is a batch or a list of token ids",
+            default_cap=_DEFAULT_MAX_TOKENS,
         )
 
     def asks_for_logprobs(self, body: Members) -> bool:

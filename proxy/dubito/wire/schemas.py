@@ -33,6 +33,13 @@ class Format(Struct):
 
 class _Tool(Struct):
     type: str = "function"
+    tools: "list[_Tool] | None" = None
+
+    @property
+    def is_hosted(self) -> bool:
+        if self.type == "namespace":  # It only groups other tools.
+            return any(tool.is_hosted for tool in self.tools or ())
+        return self.type not in _CLIENT_TOOLS
 
 
 _TOOLS = Decoder(list[_Tool])
@@ -46,7 +53,7 @@ def schemas_in(body: Members, *names: str) -> tuple[bytes, ...]:
 def hosted_tool(body: Members) -> str | None:
     """Name the side effect of a request with a tool that may run on the server."""
     tools = read(body.get("tools"), _TOOLS) or []
-    return "a hosted tool" if any(tool.type not in _CLIENT_TOOLS for tool in tools) else None
+    return "a hosted tool" if any(tool.is_hosted for tool in tools) else None
 
 
 def enum_in(body: Members) -> tuple[str, ...]:

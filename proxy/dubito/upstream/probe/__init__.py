@@ -9,6 +9,7 @@ from typing import TypeVar, cast
 
 from msgspec.json import Decoder
 
+from dubito.core.backend import GENERIC
 from dubito.core.errors import LATE, Skipped, Unavailable
 from dubito.core.evidence import States
 from dubito.core.generation import Generation, Message, Messages, Token
@@ -123,6 +124,8 @@ class UpstreamProbe:
             request.api.length_field(request.body, backend.length_field): raw(length),
             "temperature": raw(0),
         }
+        if backend.stores_chats and backend is not GENERIC and request.api.takes_messages:
+            body["store"] = raw(False)
         most = TokenCount(self._calls.tokens_of(request), length)
         output = await self._calls.extra.generate(request.api, body, most)
         return output.generations[0] if output.generations else Generation("")
