@@ -88,10 +88,19 @@ class Upstream(asyncio.Protocol):
     def on_body(self, part):
         self.body += part
 
+    def trickle(self, data):
+        """Send the start of a stream, and then its first token again every 10 ms."""
+        if not self.transport.is_closing():
+            self.transport.write(data)
+            asyncio.get_running_loop().call_later(0.01, self.trickle, data.rpartition(b"\r\n\r\n")[2])
+
     def on_message_complete(self):
         data, self.body = self.body, b""
         if not data:
             self.transport.write(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")
+            return
+        if b"Never stop" in data[:200]:
+            self.trickle(reply(0, 1, None, 1, True)[0])
             return
         body, loop = json.loads(data), asyncio.get_running_loop()
         top = body.get("top_logprobs", 0) if body.get("logprobs") else None

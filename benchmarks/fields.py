@@ -14,8 +14,9 @@ from msgspec.structs import replace
 from record_fields import DOCUMENTS, recorded
 from sklearn.metrics import roc_auc_score
 
-from dubito.core.evidence import AnswerWithLogprobs, Claims, Context, Evidence, FieldEvidence, Fields, Samples
+from dubito.core.evidence import AnswerWithLogprobs, Claims, Evidence, FieldEvidence, Fields, Samples
 from dubito.core.generation import Generation, Prompt
+from dubito.fields.context import ContextValues
 from dubito.fields.evidence import fields
 from dubito.fields.scores import ESTIMATORS, score_fields
 from dubito.scoring.graph import estimate
@@ -52,11 +53,10 @@ def cases_of(templates):
             answer = read_given(json.dumps(row).encode()).answer
             samples = Samples(tuple(Generation(s["text"], truncated=s["truncated"]) for s in row["samples"]))
             found = fields(
-                prompt,
                 AnswerWithLogprobs(answer),
                 Claims("structured", ()),
                 samples,
-                Context((document.text,)),
+                ContextValues((document.text,), prompt),
             )
             # JSON that does not parse is flagged by rule, and would only flatter the figures.
             if not any(field.is_broken for field in found.items):

@@ -245,7 +245,7 @@ async def test_few_calls_run_at_once_and_a_long_queue_is_shed(start_proxy, upstr
     assert len(box.forcings) == 1
     release.set()
     reports = [reply.report for reply in await asyncio.gather(*asking)]
-    assert [report["skipped"]["pmi"]["code"] for report in reports if report["skipped"]] == ["overloaded"] * 3
+    assert [why["code"] for report in reports if (why := report["skipped"].get("pmi"))] == ["overloaded"] * 3
 
 
 async def test_a_reply_waits_in_no_queue_for_signals_that_nobody_named(start_proxy, upstream):

@@ -114,6 +114,7 @@ class Settings(BaseSettings):
     log_format: Literal["text", "json"] = "text"
     max_samples: int = Field(default=20, ge=0, le=MAX_GIVEN_SAMPLES)
     max_requests: int = Field(default=4096, gt=0)
+    max_megabytes_in_flight: int = Field(default=128, gt=0)
     shutdown_seconds: int = Field(default=300, ge=0)
     policies: dict[Name, Policy] = {}
     keys: dict[Name, KeySettings] = {}

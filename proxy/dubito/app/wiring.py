@@ -16,8 +16,9 @@ from dubito.app.upstreams import UpstreamPool
 from dubito.core.errors import SetupError
 from dubito.policy.planner import Planner
 from dubito.scoring.engine import PAIR_CACHE_BYTES, Engine
-from dubito.server.context import Load, Services
+from dubito.server.context import Services
 from dubito.server.hosting import is_loopback
+from dubito.server.load import Load
 from dubito.server.policies import CompiledPolicy
 from dubito.server.routes import create_router
 from dubito.store.memory import MemoryCache
@@ -44,7 +45,7 @@ class Dubito:
     def __init__(self, settings: Settings, transports: Mapping[str, Transport] | None = None) -> None:
         """`transports` are by an upstream's URL, and take the place of a connection to it."""
         self.store = open_store(settings)
-        self.traffic = Load(settings.max_requests)
+        self.traffic = Load(settings.max_requests, settings.max_megabytes_in_flight)
         self.telemetry = Telemetry(
             lambda: self.traffic.in_flight, lambda: self.store.is_up, logs=settings.log_format == "json"
         )

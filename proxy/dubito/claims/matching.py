@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from dubito.claims.conflicts import ConflictingValue, find_conflict
 from dubito.claims.statement import Statement
+from dubito.core.checkpoints import checkpoint, with_checkpoints
 from dubito.core.generation import Span
 from dubito.core.judging import Pair, Relation
 from dubito.judge.lexical import relate_all
@@ -70,11 +71,11 @@ class SearchableText:
 
     def __init__(self, text: str) -> None:
         self.index = SentenceIndex(text)
-        self._sounds = frozenset(map(sound, self.index.keys))
-        self._families = {root(key): key for key in self.index.keys}
+        self._sounds = frozenset(map(sound, with_checkpoints(self.index.keys)))
+        self._families = {root(key): key for key in with_checkpoints(self.index.keys)}
         self._acronyms = frozenset(
             initials(name)
-            for sentence in self.index.sentences
+            for sentence in with_checkpoints(self.index.sentences)
             for name in names_in(sentence.text, sentence.terms)
         )
 
@@ -115,6 +116,7 @@ def disputed(matches: Sequence[ClaimMatch]) -> float:
 def _match(
     claim: Statement, source: SearchableText, found: Sequence[Sentence], by_words: Relation
 ) -> ClaimMatch:
+    checkpoint()
     conflict, rival = find_conflict(claim, found)
     lacking = {term for term in claim.new if not source.has(term)}
     numbers = [term for term in claim.specifics if term.kind == "number"]

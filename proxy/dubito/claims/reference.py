@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 from msgspec.structs import replace
 
 from dubito.claims.matching import ClaimMatch, SearchableText, compare
 from dubito.claims.statement import Statement, read_statement
+from dubito.core.checkpoints import lazy, with_checkpoints
 from dubito.core.evidence import Claims
 from dubito.core.generation import Prompt, Span
 from dubito.core.judging import Relation
@@ -40,7 +40,7 @@ class Reference:
         self.size = sum(map(len, passages))
         self._matches: dict[tuple[str, tuple[Span, ...]], list[ClaimMatch]] = {}
 
-    @cached_property
+    @lazy
     def text(self) -> SearchableText:
         return SearchableText(_searchable(self.passages, self.prompt))
 
@@ -157,7 +157,7 @@ def _prose(text: str) -> Iterator[str]:
 def _records(value: object, name: str) -> Iterator[str]:
     """One line for each object, so that its fields are found together and not mixed with its neighbours'."""
     fields, nested = [], []
-    for key, part in value.items() if isinstance(value, dict) else [("", value)]:
+    for key, part in with_checkpoints(value.items() if isinstance(value, dict) else [("", value)]):
         label = _KEY_JOINT.sub(" ", key).strip()
         for item in part if isinstance(part, list) else [part]:
             if isinstance(item, dict | list) or len(str(item)) > _LONGEST_FIELD:

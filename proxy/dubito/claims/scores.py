@@ -13,6 +13,7 @@ from dubito.claims.samples import ClaimSupport
 from dubito.claims.signals import KEY_DOUBT
 from dubito.claims.triage import FactualSteps
 from dubito.claims.verifier import Grounding, Verification
+from dubito.core.checkpoints import checkpoint
 from dubito.core.evidence import Agreement, ClaimKeyWords, Claims, ComparedTexts, Context, Evidence, KeyWords
 from dubito.core.generation import Span
 from dubito.core.judging import Relation
@@ -99,6 +100,7 @@ def _doubts(
         end = texts.conclusion.end if texts and texts.conclusion else len(text)
         holder = max((at for at, span in enumerate(spans) if span.start < end), default=0)
     for at, (span, row, words, found) in enumerate(zip(spans, table.claims, key_words, matches, strict=True)):
+        checkpoint()
         if at == holder:
             yield _Doubt(whole, words, found, agreement.on_answer if agreement else ())
         elif holder is not None and not (facts and span in facts.spans):

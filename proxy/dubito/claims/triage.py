@@ -5,11 +5,11 @@ Wording excuses no sentence: one with a figure, a date or a name that the reques
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 from msgspec import Struct
 
 from dubito.claims.statement import read_statement
+from dubito.core.checkpoints import lazy, with_checkpoints
 from dubito.core.errors import Unavailable
 from dubito.core.evidence import Claims, ComparedTexts, Context
 from dubito.core.generation import Generation, Kind, Prompt, Span, Unchecked
@@ -54,11 +54,11 @@ class _Request:
         self._prompt = prompt
         self._arguments = arguments
 
-    @cached_property
+    @lazy
     def whole(self) -> str:
         return "\n".join([*(turn.text for turn in self._prompt.turns), *self._arguments]).lower()
 
-    @cached_property
+    @lazy
     def users(self) -> str:
         turns = (turn.text for turn in self._prompt.turns if turn.role == "user")
         return "\n".join([*turns, *self._arguments]).lower()
@@ -70,7 +70,7 @@ class _Request:
         """
         statement = read_statement(text, span, frozenset())
         counts = {found.start(1) for found in _OWN_COUNT.finditer(statement.text)}
-        for term in statement.specifics:
+        for term in with_checkpoints(statement.specifics):
             written = statement.text[term.start : term.end].lower().removesuffix("'s").removesuffix("’s")
             if term.kind == "number":
                 is_count = term.start in counts and term.key.isdigit() and int(term.key) <= _LARGEST_OWN_COUNT

@@ -38,6 +38,7 @@ class GivenSamples:
 
     def __init__(self, given: Sequence[Generation] = (), is_round_costly: bool = False) -> None:
         self._given = given
+        self.size = sum(sample.size for sample in given)
         self.is_round_costly = is_round_costly
         self.samples: Sequence[Generation] = ()
 

@@ -26,6 +26,7 @@ from dubito.policy.options import VARIATIONS
 from dubito.policy.plan import ExplanationPlan
 from dubito.scoring.pipeline import NO_CALLS, Assessment, Scoring
 from dubito.workers.failures import log_failure
+from dubito.workers.offload import INLINE_CHARACTERS, offload
 
 T = TypeVar("T")
 
@@ -139,7 +140,7 @@ class _Explainer:
             finding = partial(
                 variations.of_examples, prompt, self.answer.text, wanted.demonstrations, is_named
             )
-            return await asyncio.to_thread(finding)
+            return await offload(INLINE_CHARACTERS, finding)
         if name == "prompts":
             return variations.of_prompts(prompt, self.plan.prompts, is_named)
         return variations.of_readings(

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import pairwise
 
+from dubito.core.checkpoints import lazy, with_checkpoints
+from dubito.core.generation import Prompt
 from dubito.fields.comparison import is_free_text
 from dubito.fields.dates import (
     Day,
@@ -25,6 +27,18 @@ _CODE = re.compile(r"[A-Z]{2,3}|[a-z]{2}[-_][A-Z]{2}|[A-Z][a-z]+/[A-Z][A-Za-z_]+
 _ADDRESS = re.compile(r"(?i)[\w.+-]{1,64}+@[\w-]++(?:\.[\w-]++)++")
 _FIGURES = re.compile(r"\+?\(?\d(?:[ ().-]{0,2}\d){6,}+")
 _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\[nt])++")
+
+
+class ContextValues:
+    """A request's context for fields. It is indexed once, when the first of its answers needs that."""
+
+    def __init__(self, passages: Sequence[str], prompt: Prompt) -> None:
+        self._passages = passages
+        self._prompt = prompt
+
+    @lazy
+    def index(self) -> "ValueIndex":
+        return ValueIndex(self._passages, offered(self._prompt.schemas))
 
 
 class ValueIndex:
@@ -47,7 +61,7 @@ class ValueIndex:
     def _add(self, text: str) -> None:
         found = terms(text)
         self._keys.update(term.key for term in found)
-        self._neighbours.update((one.key, other.key) for one, other in pairwise(found))
+        self._neighbours.update((one.key, other.key) for one, other in pairwise(with_checkpoints(found)))
         names = list(_joined_names(text, found))
         self._first_names.update(one.key for one, _ in names)
         # A middle name may be left out.

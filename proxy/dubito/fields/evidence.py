@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from dubito.core.errors import Skipped, Unavailable
-from dubito.core.evidence import AnswerWithLogprobs, Claims, Context, FieldEvidence, Fields, Samples
-from dubito.core.generation import Generation, Prompt, Token, ToolCall
+from dubito.core.evidence import AnswerWithLogprobs, Claims, FieldEvidence, Fields, Samples
+from dubito.core.generation import Generation, Token, ToolCall
 from dubito.core.limits import MAX_CLAIMS
 from dubito.fields.comparison import agreement, is_free_text, match_by_content, with_leftovers
-from dubito.fields.context import ValueIndex, offered
+from dubito.fields.context import ContextValues, ValueIndex
 from dubito.fields.leaves import Leaf, ParsedJson, leaves, pointer, read_data
 
 _NOT_DATA = Fields(())
@@ -20,17 +20,16 @@ _SampleData = tuple[ParsedJson, bool]
 
 
 def fields(
-    prompt: Prompt,
     served: AnswerWithLogprobs,
     claims: Claims,
     samples: Samples | None,
-    context: Context | None,
+    context: ContextValues | None,
 ) -> Fields:
     """Find the fields of JSON output or of tool calls, each with its evidence."""
     if claims.kind not in ("structured", "tool_call"):
         return _NOT_DATA
     drawn = samples.items if samples else ()
-    source = ValueIndex(context.passages, offered(prompt.schemas)) if context else None
+    source = context.index if context else None
     try:
         of_kind = _of_calls if claims.kind == "tool_call" else _of_output
         found = tuple(islice(of_kind(served.answer, drawn, source), MAX_CLAIMS + 1))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from dubito.core.checkpoints import with_checkpoints
 from dubito.core.generation import Span
 from dubito.text.json_data import json_span
 
@@ -86,7 +87,7 @@ def leaves(text: str, data: ParsedJson) -> Iterator[Leaf]:
 def values(value: object, path: JsonPath = ()) -> Iterator[tuple[JsonPath, object]]:
     """Yield each leaf of a parsed value, with its path."""
     if isinstance(value, dict | list) and value:
-        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        for step, inner in with_checkpoints(value.items() if isinstance(value, dict) else enumerate(value)):
             yield from values(inner, (*path, step))
     else:
         yield path, value
@@ -95,7 +96,7 @@ def values(value: object, path: JsonPath = ()) -> Iterator[tuple[JsonPath, objec
 def _written(text: str, span: Span) -> Iterator[tuple[JsonPath, Span]]:
     path: list[str | int] = []
     previous = None
-    for token in _TOKEN.finditer(text, span.start, span.end):
+    for token in with_checkpoints(_TOKEN.finditer(text, span.start, span.end)):
         written = token[0]
         if written in ("{", "["):
             path.append("" if written == "{" else 0)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
+from dubito.core.checkpoints import with_checkpoints
 from dubito.core.judging import Pair, Relation
 from dubito.text.content import Content, read_content
 from dubito.text.question import read_question
@@ -39,7 +40,7 @@ def relate_all(pairs: Sequence[Pair]) -> list[Relation]:
     content = cache(_content)
     distinct = {
         p: _relate(content(p.question, p.premise), content(p.question, p.hypothesis), p.question)
-        for p in set(pairs)
+        for p in with_checkpoints(set(pairs))
     }
     return [distinct[pair] for pair in pairs]
 

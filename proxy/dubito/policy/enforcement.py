@@ -118,7 +118,7 @@ def _missing_evidence(report: Report) -> Skipped | None:
     # Without its calibration, an answer is held to another threshold than the certified one.
     if report.status == "complete" and "calibration" not in skipped:
         return None
-    causes = ("samples", "judge", "claims", "score", "calibration")
+    causes = ("samples", "judge", "claims", "score", "context", "calibration")
     return next((skipped[name] for name in causes if name in skipped), _UNCHECKED)
 
 

@@ -3,20 +3,33 @@
 import asyncio
 import contextlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
+from dubito.claims.reference import Reference
+from dubito.core.checkpoints import with_checkpoints
 from dubito.core.errors import Skipped, Unavailable
 from dubito.core.evidence import Claims, Context, Deadline, Evidence, Fields, Samples
-from dubito.core.generation import Generation
+from dubito.core.generation import Generation, Prompt
 from dubito.core.signals import ClaimSignal, FieldSignal, Signals, SignalTable
 from dubito.core.sources import Probe
+from dubito.fields.context import ContextValues
 from dubito.scoring.registry import Node, Registry
 from dubito.workers.failures import log_failure
-from dubito.workers.offload import INLINE_CHARACTERS, offload
+from dubito.workers.offload import INLINE_CHARACTERS, offload, take_turn
 
 # Samples may use up the deadline. What has come by then is still worth this much of Dubito's own work.
-_GRACE_SECONDS = 1.0
+_LEAST_GRACE_SECONDS, _MOST_GRACE_SECONDS = 0.25, 1.0
+_CONTEXTS = frozenset({Context, Reference, ContextValues})
+# A prompt is only searched, which is this many times faster than reading it word by word.
+_SEARCH_SPEED = 100
+
+
+def grace_for(deadline_seconds: float) -> float:
+    """Return how long past such a deadline Dubito's own providers may work."""
+    return min(max(deadline_seconds, _LEAST_GRACE_SECONDS), _MOST_GRACE_SECONDS)
 
 
 class EvidenceGraph:
@@ -30,16 +43,18 @@ class EvidenceGraph:
         self.evidence = Evidence({**given, Deadline: Deadline(deadline)})
         self._registry = registry
         self._deadline = deadline
-        self._grace = min(_GRACE_SECONDS, max(0, deadline - asyncio.get_running_loop().time()))
+        self._grace = grace_for(deadline - asyncio.get_running_loop().time())
+        prompt, context = self.evidence.find(Prompt), self.evidence.find(Context)
+        self._prompt_work = sum(len(turn.text) for turn in prompt.turns) // _SEARCH_SPEED if prompt else 0
+        self._context_work = sum(map(len, context.passages)) if context else 0
         self._running: dict[type, asyncio.Task[None]] = {}
 
     @property
     def characters(self) -> int:
-        """How much text there is to work on."""
-        find = self.evidence.find
-        answer, samples, context = find(Generation), find(Samples), find(Context)
+        """How much text there is to work on, without the context."""
+        answer, samples = self.evidence.find(Generation), self.evidence.find(Samples)
         sizes = (one.size for one in (answer, *(samples.items if samples else ())) if one)
-        return sum(sizes) + sum(map(len, context.passages if context else ()))
+        return sum(sizes) + self._prompt_work
 
     def give(self, given: Mapping[type, object]) -> None:
         """Set given evidence, and forget what was made from any that has changed."""
@@ -60,25 +75,39 @@ class EvidenceGraph:
         evidence, running = self.evidence, self._running
         if not (to_do := [one for one in self._registry.providers_for(wanted) if one.gives not in evidence]):
             return
-        characters = self.characters
+        plain = self.characters
         held_back = {made for kind in without for made in self._registry.dependants[kind]}
         for provider in to_do:
             if (kind := provider.gives) in running or kind in held_back:
                 continue
             inputs = [running[need] for need in provider.needs if need in running] if running else []
+            reads_context = self._context_work and not _CONTEXTS.isdisjoint(provider.needs)
+            characters = plain + self._context_work if reads_context else plain
             if not inputs and (absent := evidence.why_absent(*provider.required)):
                 evidence[kind] = absent
-            elif inputs or provider.is_async or characters >= INLINE_CHARACTERS:
+            elif inputs or provider.is_async or provider.threads or characters >= INLINE_CHARACTERS:
                 running[kind] = asyncio.create_task(self._run(provider, inputs, characters))
             else:
                 evidence[kind] = _call(provider, tuple(map(evidence.find, provider.needs)))
 
     async def gather(self, wanted: tuple[type, ...]) -> Evidence:
         """Return the evidence once each piece of `wanted` is there, or is known to be absent."""
+        await take_turn()
         self.start(wanted)
         if tasks := [self._running[kind] for kind in wanted if kind in self._running]:
             await asyncio.wait(tasks)
         return self.evidence
+
+    async def estimated_apart(self, estimators: Sequence[Node]) -> Sequence[Node]:
+        """Run other packages' estimators on their threads. In their place come nodes that give the result."""
+        apart = [one for one in estimators if one.threads and not self.evidence.why_absent(*one.required)]
+        if not apart:
+            return estimators
+        # A provider that used up the grace must not take other plugins' signals with it.
+        limit = max(self._deadline, asyncio.get_running_loop().time() - self._grace / 2) + self._grace
+        results = await asyncio.gather(*(self._await(one, "estimator", 0, limit) for one in apart))
+        given = {one.name: partial(_result, result) for one, result in zip(apart, results, strict=True)}
+        return [replace(one, function=given.get(one.name, one.function)) for one in estimators]
 
     def close(self) -> None:
         for task in self._running.values():
@@ -87,24 +116,31 @@ class EvidenceGraph:
     async def _run(self, provider: Node, inputs: Sequence[asyncio.Task[None]], characters: int) -> None:
         if inputs:
             await asyncio.wait(inputs)
-        found = self.evidence.why_absent(*provider.required) or await self._await(provider, characters)
+        found = self.evidence.why_absent(*provider.required) or await self._provide(provider, characters)
         # A provider that swallows its cancellation must not put stale evidence back.
         if self._running.get(provider.gives) is asyncio.current_task():
             self.evidence[provider.gives] = found
             del self._running[provider.gives]
 
-    async def _await(self, provider: Node, characters: int) -> object:
-        arguments = tuple(map(self.evidence.find, provider.needs))
-        may_call_out = provider.is_plugin or Probe in provider.needs
+    def _provide(self, provider: Node, characters: int) -> Awaitable[object]:
+        may_call_out = (provider.is_plugin and provider.is_async) or Probe in provider.needs
+        limit = self._deadline + (0 if may_call_out else self._grace)
+        return self._await(provider, "provider", characters, limit)
+
+    async def _await(self, node: Node, role: str, characters: int, limit: float) -> object:
+        arguments = tuple(map(self.evidence.find, node.needs))
         try:
-            async with asyncio.timeout_at(self._deadline + (0 if may_call_out else self._grace)):
-                if provider.is_async:
-                    return await provider.function(*arguments)
-                return await offload(characters, partial(_call, provider, arguments))
+            async with asyncio.timeout_at(limit):
+                if node.is_async:
+                    return await node.function(*arguments)
+                call = partial(_call, node, arguments)
+                if node.threads:
+                    return await asyncio.wrap_future(node.threads.submit(call))
+                return await offload(characters, call)
         except TimeoutError:
-            return Skipped("deadline", f"the deadline passed before the provider '{provider.name}' was done")
+            return Skipped("deadline", f"the deadline passed before the {role} '{node.name}' was done")
         except Exception as error:  # noqa: BLE001 - a plugin may raise anything, and the answer must still go out
-            return _why(provider, error)
+            return _why(node, error)
 
 
 async def gather(
@@ -121,7 +157,7 @@ def estimate(estimators: Iterable[Node], evidence: Evidence) -> SignalTable:
     table = SignalTable(
         {}, [{} for _ in (claims.spans if claims else ())], [{} for _ in (fields.items if fields else ())], {}
     )
-    for estimator in estimators:
+    for estimator in with_checkpoints(estimators):
         if absent := evidence.why_absent(*estimator.required):
             table.skipped[estimator.name] = absent
             continue
@@ -135,6 +171,12 @@ def estimate(estimators: Iterable[Node], evidence: Evidence) -> SignalTable:
         except Exception as error:  # noqa: BLE001 - as above
             table.skipped[estimator.name] = _why(estimator, error)
     return table
+
+
+def _result(result: object, *_: object) -> object:
+    if isinstance(result, Skipped):
+        raise Unavailable.of(result)
+    return result
 
 
 def _enter(name: str, signal: ClaimSignal, rows: Sequence[Signals], parts: str) -> float:

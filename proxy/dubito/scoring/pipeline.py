@@ -12,29 +12,37 @@ from msgspec.structs import replace
 from dubito.answers.logprobs import TeacherForcing
 from dubito.calibration.fusion import Fusion
 from dubito.claims.reference import Reference
+from dubito.claims.samples import ClaimSupport
 from dubito.claims.second_opinion import Reviewer
 from dubito.claims.triage import Sentences
+from dubito.claims.verifier import Grounding
 from dubito.core.errors import SHED, Skipped
-from dubito.core.evidence import AnswerWithLogprobs, Context, Evidence, Samples
+from dubito.core.evidence import AnswerWithLogprobs, Context, Evidence, Meanings, Samples
 from dubito.core.generation import ASSERT_NOTHING, Generation, Prompt
 from dubito.core.judging import ClaimReader, Judge
 from dubito.core.records import Observation
 from dubito.core.report import Report, Status, Usage, new_report_id
-from dubito.core.sources import AuxiliaryModel, ModelAccess, Probe, Sampler
+from dubito.core.sources import AuxiliaryModel, GivenSamples, ModelAccess, Probe, Sampler
+from dubito.fields.context import ContextValues
 from dubito.policy.plan import Plan
 from dubito.scoring.calibrated import calibrated, observe
 from dubito.scoring.engine import Engine, WatchedJudge, WatchedReader
-from dubito.scoring.graph import EvidenceGraph, estimate
+from dubito.scoring.graph import EvidenceGraph, estimate, grace_for
+from dubito.scoring.registry import Node
 from dubito.scoring.report import REPORT_NEEDS, build_report, in_served_text, score_answer
 from dubito.scoring.sampling import Sampling
 from dubito.text.final_answer import FinalAnswer
 from dubito.workers.failures import log_failure
-from dubito.workers.offload import offload
+from dubito.workers.offload import Lane, backlog_seconds, fair_share, offload, take_turn
 
 NO_CALLS = Skipped("not_requested", "no call to the upstream is made for this answer")
 _NO_CONTEXT = Skipped("not_requested", "no context was given")
 _NO_ANSWER = Skipped("no_answer", "the upstream's reply holds no answer")
 _NOTHING_TO_PROBE = Skipped("asserts_nothing", "the answer has no text that asserts anything")
+_BACKLOG = Skipped("overloaded", "Dubito is overloaded, and could not begin to score this by its deadline")
+_TOO_LATE = Skipped("deadline", "the deadline passed before the answer was scored")
+# Once scoring waits this share of its deadline to begin, extra calls would be paid for and hardly used.
+_SHED_AT = 0.5
 _BUSY = Skipped("overloaded", "max_forced_calls are under way, so signals that nobody named were shed")
 
 
@@ -67,6 +75,13 @@ class Scoring:
         self.engine = engine
         self.prompt = prompt
         self.plan = plan.with_labels(prompt.labels) if prompt.labels and not plan.labels else plan
+        self._passages = prompt.sources if plan.context is True else plan.context or ()
+        self._size = sum(map(len, self._passages)) + (
+            sampler.size if isinstance(sampler, GivenSamples) else 0
+        )
+        """The characters to be read beside the answers, as far as they are known."""
+        if backlog_seconds(caller, self._size) > _SHED_AT * plan.deadline_seconds:
+            shed |= {"judge"} if isinstance(sampler, GivenSamples) else {"judge", "samples"}
         self.sampling = Sampling(sampler, plan, engine.scorer.stopping, "samples" in shed)
         self.access: ModelAccess | Skipped = SHED if "samples" in shed else access or NO_CALLS
         """The models for every extra call but the judge's, or why none is made."""
@@ -90,18 +105,10 @@ class Scoring:
         """Score the choices of the client's own call. It never fails: the answer must go out regardless."""
         if not answers:
             return Assessment(self.unscored("skipped", _NO_ANSWER))
-        deadline = asyncio.get_running_loop().time() + self.plan.deadline_seconds
+        size = self._size + sum(answer.size for answer in answers)
         try:
-            with contextlib.ExitStack() as stack:
-                given = self._given()
-                finals = await offload(
-                    sum(answer.size for answer in answers), lambda: list(map(FinalAnswer, answers))
-                )
-                choices = [_Choice(self, final, answers, given, deadline) for final in finals]
-                for choice in choices:
-                    stack.callback(choice.graph.close)
-                await self._sample(choices, deadline)
-                first, *others = [await choice.assess() for choice in choices]
+            with fair_share(self._caller, size) as lane:
+                first, *others = await self._assess_in_time(answers, lane)
         except Exception as error:  # noqa: BLE001 - a fault in scoring must not cost the client its answer
             log_failure("Scoring", error)
             failed = Skipped("internal_error", "scoring failed: see Dubito's log")
@@ -131,10 +138,34 @@ class Scoring:
         reader, why = self.engine.reader_of(self.prompt, answer.text)
         return (None, SHED) if reader and self._is_judge_shed else (reader, why)
 
+    async def _assess_in_time(self, answers: Sequence[Generation], lane: Lane) -> list[Assessment]:
+        """Shed what cannot even begin by the deadline, and leave unscored what is not done soon after it."""
+        now, seconds = asyncio.get_running_loop().time, self.plan.deadline_seconds
+        began, grace = now(), grace_for(seconds)
+        deadline, done, why = began + seconds, [], _BACKLOG
+        with contextlib.ExitStack() as stack, contextlib.suppress(TimeoutError):
+            async with asyncio.timeout_at(began + max(seconds, grace)) as limit:
+                try:
+                    await take_turn()
+                finally:
+                    lane.waited_seconds = now() - began
+                # One grace for the providers, and one to report on what they found.
+                limit.reschedule(deadline + 2 * grace)
+                why, given = _TOO_LATE, self._given()
+                size = sum(answer.size for answer in answers)
+                finals = await offload(size, lambda: list(map(FinalAnswer, answers)))
+                choices = [_Choice(self, final, answers, given, deadline) for final in finals]
+                for choice in choices:
+                    stack.callback(choice.graph.close)
+                await self._sample(choices, deadline)
+                for choice in choices:
+                    done.append(await choice.assess())
+        status: Status = "skipped" if why is _BACKLOG else "partial"
+        return done + [Assessment(self.unscored(status, why)) for _ in answers[len(done) :]]
+
     def _given(self) -> dict[type, object]:
         """The evidence that all choices share, so that a context is indexed once."""
-        prompt, plan = self.prompt, self.plan
-        passages = prompt.sources if plan.context is True else plan.context or ()
+        prompt, plan, passages = self.prompt, self.plan, self._passages
         is_partial = plan.context is True and prompt.is_partial
         return {
             Prompt: prompt,
@@ -143,6 +174,7 @@ class Scoring:
             Judge: self.engine.judges.lexical,
             Context: _NO_CONTEXT if plan.context is False else Context(passages, is_partial),
             Reference: _NO_CONTEXT if plan.context is False else Reference(passages, prompt),
+            ContextValues: _NO_CONTEXT if plan.context is False else ContextValues(passages, prompt),
         }
 
     async def _sample(self, choices: Sequence["_Choice"], deadline: float) -> None:
@@ -150,6 +182,7 @@ class Scoring:
         if not self.plan.max_samples:
             return
         for choice in choices:
+            await take_turn()
             choice.start_early()
         if not (asserting := [choice for choice in choices if await choice.asserts_anything()]):
             sampling.cancel()  # There is no point in waiting, or paying, for samples of a refusal or a poem.
@@ -228,13 +261,21 @@ class _Choice:
             )
         judge_failure = await self._gather_with_judge()
         plan = await self._gather_with_probe()
+        estimators = await self.graph.estimated_apart(self._registry.estimators_for(plan.all_signals))
+        uncompared = self._late(Meanings, ClaimSupport) if scoring.sampling.drawn else None
         lacking = {
-            "samples": scoring.sampling.shortfall,
+            "samples": scoring.sampling.shortfall or uncompared,
             "judge": judge_failure,
+            "context": self._late(Grounding) if plan.context is not False else None,
             "second_opinion": reviewer.shortfall if reviewer else None,
         }
         shortfalls = {name: why for name, why in lacking.items() if why}
-        return await offload(self.graph.characters, partial(self._assessment, plan, shortfalls))
+        return await offload(self.graph.characters, partial(self._assessment, plan, estimators, shortfalls))
+
+    def _late(self, *kinds: type) -> Skipped | None:
+        """Say that the deadline cut off one of these pieces, if it did: the score then rests on less."""
+        absent = map(self.graph.evidence.why_absent, kinds)
+        return next((why for why in absent if why and why.code == "deadline"), None)
 
     def _refresh(self) -> None:
         """Give the graph the samples so far. They may also have been the first to show which server it is."""
@@ -317,10 +358,12 @@ class _Choice:
         await graph.gather(registry.needs_of(plan.all_signals))
         return plan
 
-    def _assessment(self, plan: Plan, shortfalls: dict[str, Skipped]) -> Assessment:
-        scoring, registry, evidence = self._scoring, self._registry, self.graph.evidence
+    def _assessment(
+        self, plan: Plan, estimators: Sequence[Node], shortfalls: dict[str, Skipped]
+    ) -> Assessment:
+        scoring, evidence = self._scoring, self.graph.evidence
         engine = scoring.engine
-        table = estimate(registry.estimators_for(plan.all_signals), evidence)
+        table = estimate(estimators, evidence)
 
         def report_by(plan: Plan) -> Report:
             report = build_report(scoring.id, evidence, table, engine.scorer, plan, shortfalls)

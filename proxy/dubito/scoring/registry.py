@@ -4,6 +4,7 @@ import graphlib
 import inspect
 import typing
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import lru_cache
 from importlib.metadata import entry_points
 from types import NoneType
@@ -20,13 +21,16 @@ from dubito.core.evidence import Context, Deadline, Samples
 from dubito.core.generation import Generation, Prompt
 from dubito.core.judging import ClaimReader, Judge
 from dubito.core.sources import AuxiliaryModel, Probe
+from dubito.fields.context import ContextValues
 from dubito.policy.plan import Plan
 from dubito.scoring.scorers import Scorer
 
 Functions = Mapping[str, Callable[..., Any]]
 
+_PLUGIN_THREADS = 2
+
 GIVEN: frozenset[type] = frozenset(
-    {Prompt, Generation, Samples, Context, Reference, Plan, Fusion, Deadline}
+    {Prompt, Generation, Samples, Context, Reference, ContextValues, Plan, Fusion, Deadline}
     | {Judge, ClaimReader, Reviewer, Probe, TeacherForcing, AuxiliaryModel}
 )
 """The evidence that the pipeline gives. Providers make the rest from it."""
@@ -43,6 +47,8 @@ class Node(Struct, frozen=True):
     gives: type
     is_async: bool
     is_plugin: bool
+    threads: Executor | None = None
+    """Where another package's function runs. It may block, and then holds up only its own calls."""
 
     @classmethod
     def of(cls, name: str, function: Callable[..., Any], is_plugin: bool = False) -> "Node":
@@ -54,7 +60,9 @@ class Node(Struct, frozen=True):
         needs = tuple(_without_none(hints[parameter]) for parameter in parameters)
         required = tuple(need for need, name in zip(needs, parameters, strict=True) if need == hints[name])
         is_async = inspect.iscoroutinefunction(function)
-        return cls(name, function, needs, required, hints["return"], is_async, is_plugin)
+        is_own = is_async or not is_plugin or str(function.__module__).startswith("dubito_plugins.")
+        threads = None if is_own else ThreadPoolExecutor(_PLUGIN_THREADS, name)
+        return cls(name, function, needs, required, hints["return"], is_async, is_plugin, threads)
 
 
 def _without_none(hint: Any) -> Any:

@@ -13,6 +13,7 @@ from dubito.policy.options import Options, read_options
 from dubito.policy.plan import Plan
 from dubito.server.auth import Authenticator, is_foreign_page
 from dubito.server.client import Client
+from dubito.server.load import Load
 from dubito.telemetry import Telemetry
 from dubito.upstream.budget import Budget, DailyQuota
 from dubito.upstream.pool import SampleCache
@@ -21,35 +22,6 @@ from dubito.upstream.target import Caller
 from dubito.upstream.transport import header, keys_in, without_credential
 from dubito.upstream.upstream import Upstream
 from dubito.wire.objects import Members
-
-_SHED_JUDGE_AT = 0.5
-_SHED_SAMPLES_AT = 0.75
-
-
-class Load:
-    """The requests in flight. Entering admits one, and returns what it must go without.
-
-    Under overload the model judge is given up first, then samples, and only then requests.
-    """
-
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
-        self.in_flight = 0
-        self.admitted = 0
-
-    def __enter__(self) -> frozenset[str]:
-        used = self.in_flight / self._capacity
-        if used >= 1:
-            message = f"Dubito is serving its limit of {self._capacity} requests (max_requests). Try again."
-            raise ApiError(503, "overloaded", message)
-        self.in_flight += 1
-        self.admitted += 1
-        if used >= _SHED_SAMPLES_AT:
-            return frozenset({"judge", "samples"})
-        return frozenset({"judge"} if used >= _SHED_JUDGE_AT else ())
-
-    def __exit__(self, *_: object) -> None:
-        self.in_flight -= 1
 
 
 class Services(Struct, frozen=True, kw_only=True):

@@ -63,6 +63,7 @@ class Delivery(ABC):
         return pending
 
     async def _stream_answer(self, relay: StreamRelay, pending: Report) -> None:
+        self._client.error_event = relay.stream.error_event
         await self._client.begin_reply(200, [*unbuffered(self._headers), *report_headers(pending)])
         await relay.pass_answer()
 

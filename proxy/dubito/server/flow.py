@@ -30,6 +30,7 @@ async def generate(api: Api, context: RequestContext) -> None:
     await context.count_request()
     with context.services.load as shed:
         data, body = await client.json()
+        shed |= client.room.shed
         has_options, options = "uncertainty" in body, context.take_options(body)
         deployment = model_in_path(client.scope["path"])
         model = read(body.get("model"), TEXT) or deployment or ""

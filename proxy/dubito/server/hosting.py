@@ -11,13 +11,16 @@ from collections.abc import AsyncIterator, Coroutine, Iterator
 from typing import Any
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from dubito.core.errors import SetupError
 
 _BACKLOG = 4096
 # Longer than the minute after which load balancers drop an idle connection, so that they drop it first.
 _KEEP_ALIVE_SECONDS = 75
+_WRITE_SECONDS = 60
+_LAST_WORDS_SECONDS = 2
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -58,12 +61,46 @@ def allow_many_connections() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (10_240 if hard < 0 else hard, hard))
 
 
+class _Connection(HttpToolsProtocol):
+    """A connection that is dropped once its client stops reading, which frees its slot and its buffer."""
+
+    _stalled: asyncio.TimerHandle | None = None
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._drop_unless_below(sys.maxsize)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._stop_watching()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._stop_watching()
+
+    def _drop_unless_below(self, earlier: int) -> None:
+        if (unsent := self.transport.get_write_buffer_size()) < earlier:
+            self._stalled = self.loop.call_later(_WRITE_SECONDS, self._drop_unless_below, unsent)
+        else:
+            self.transport.abort()
+
+    def _stop_watching(self) -> None:
+        if self._stalled:
+            self._stalled.cancel()
+
+
 class Server(uvicorn.Server):
     """uvicorn with Dubito's settings. Set `should_exit` to stop it once running replies have finished."""
 
     def __init__(self, app: ASGIApp, shutdown_seconds: int) -> None:
+        async def serve_request(scope: Scope, receive: Receive, send: Send) -> None:
+            # Only a shutdown cancels a request, and uvicorn would log a traceback for each.
+            with contextlib.suppress(asyncio.CancelledError):
+                await app(scope, receive, send)
+
         config = uvicorn.Config(
-            app,
+            serve_request,
+            http=_Connection,
             lifespan="off",
             ws="none",
             log_config=None,
@@ -96,6 +133,15 @@ class Server(uvicorn.Server):
         if task.done():
             task.result()
         task.cancel()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Let requests that are cut off tell their clients so, before the store and the upstreams close."""
+        await super().shutdown(sockets)
+        if cut := set(self.server_state.tasks):
+            if self.force_exit:  # Only when the time runs out does uvicorn cancel them.
+                for task in cut:
+                    task.cancel()
+            await asyncio.wait(cut, timeout=_LAST_WORDS_SECONDS)
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -5,7 +5,7 @@ import ctypes
 import gc
 import sys
 
-from dubito.server.context import Load
+from dubito.server.load import Load
 
 _CHECK_SECONDS = 3
 

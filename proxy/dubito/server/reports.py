@@ -61,6 +61,7 @@ async def score_given(context: RequestContext) -> None:
     await context.count_request()
     with context.services.load as shed:
         data, body = await client.json()
+        shed |= client.room.shed
         options = context.take_options(body)
         given = await offload(work_in(data), lambda: read_given(data))
         compiled = context.tenant.policies.for_model(given.model)

@@ -1,5 +1,6 @@
 """Which handler serves which path, and how failures reach the client."""
 
+import asyncio
 import logging
 import re
 from collections.abc import Awaitable, Callable
@@ -11,11 +12,12 @@ from starlette.types import Receive, Scope, Send
 
 from dubito.core.errors import ApiError
 from dubito.server import ui
-from dubito.server.client import JSON, Client
+from dubito.server.client import JSON, RETRY_SOON, Client
 from dubito.server.context import RequestContext, Services
 from dubito.server.cors import Cors, is_open_to, is_preflight
 from dubito.server.flow import generate
 from dubito.server.forward import forward
+from dubito.server.load import Reservation
 from dubito.server.reports import draw_for_review, read_report, score_given, take_feedback
 from dubito.telemetry.metrics import CONTENT_TYPE
 from dubito.wire.api import Api
@@ -35,6 +37,7 @@ _PREFIXES = ("/v1", "/openai/deployments/{name}", "/openai/v1", "/openai", "/v1/
 # An upstream would resolve these, and serve a route outside its API, which its key may not guard.
 _CLIMBS = re.compile(r"[/\\](?:\.|%2e){2}(?:$|[/\\;?#]|%2f|%5c)", re.IGNORECASE)
 _INTERNAL = ApiError(500, "internal_error", "Dubito failed on this request. Its log has the details.")
+_STOPPING = ApiError(503, "shutting_down", "Dubito was stopped before the answer was complete. Try again.")
 
 
 class Endpoint:
@@ -57,7 +60,7 @@ class Endpoint:
                 handler = self._cors.preflight
             else:
                 send = self._cors.exposing(services, scope, send)
-        client = Client(scope, receive, send)
+        client = Client(scope, receive, send, Reservation(services.load.bodies))
         try:
             await handler(services, client)
         except ClientDisconnect:
@@ -67,13 +70,18 @@ class Endpoint:
         except Exception as error:  # noqa: BLE001 - the last resort, so that no traceback reaches a client
             log_failure("A request", error)
             await self._fail(services, client, _INTERNAL)
+        except asyncio.CancelledError:  # That is how a server ends what outlasts its shutdown.
+            await client.cut_short(_STOPPING, self._error_body(_STOPPING))
+            raise
+        finally:
+            client.room.release()
 
     async def _fail(self, services: Services, client: Client, error: ApiError) -> None:
         services.telemetry.record_error(error.code, client.key)
         if client.has_reply_begun:  # Returning drops the connection, so half a reply cannot pass for a whole.
             log.warning("%s", error.message)
             return
-        headers = [JSON, (b"retry-after", b"1")] if error.status == 503 else [JSON, *error.headers]
+        headers = [JSON, RETRY_SOON] if error.status == 503 else [JSON, *error.headers]
         await client.reply(error.status, headers, self._error_body(error))
 
 

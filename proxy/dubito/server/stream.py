@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from dubito.core.errors import ApiError
 from dubito.core.report import Report
@@ -13,6 +14,8 @@ from dubito.workers.offload import offload
 
 # The usage chunk follows the finish chunk at once. If it doesn't, the report does not wait for it.
 _TAIL_SECONDS = 0.5
+# A stream's usual few events wait for no turn, however much else there is to do.
+_AT_ONCE_BYTES = 16 * 1024
 
 
 def interrupted(message: str) -> ApiError:
@@ -79,10 +82,8 @@ class StreamRelay:
             events = self._parser.feed(received) if received else self._parser.finish()
         except ApiError as error:
             events, self.error, self._has_ended = [], error, True
-        relayed = await offload(
-            sum(len(event.raw) for event in events) // BYTES_PER_WORK,
-            lambda: b"".join(map(self._feed, events)),
-        )
+        size, feed = sum(len(event.raw) for event in events), partial(b"".join, map(self._feed, events))
+        relayed = feed() if size < _AT_ONCE_BYTES else await offload(size // BYTES_PER_WORK, feed)
         await self._send(relayed)
         return bool(relayed) and any(event.data for event in events)
 

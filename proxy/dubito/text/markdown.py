@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from dubito.core.checkpoints import with_checkpoints
 from dubito.core.generation import Span
 
 BlockKind = Literal["paragraph", "item", "heading", "row", "header_row", "code"]
@@ -75,7 +76,7 @@ def code_spans(text: str) -> list[Span]:
 def _lines(text: str) -> Iterator[Block]:
     """Each line's content. A fence may be stray or never closed, so it alone does not make a line code."""
     opening, fenced = None, list[Block]()
-    for line in _LINE.finditer(text):
+    for line in with_checkpoints(_LINE.finditer(text)):
         prefix = _PREFIX.match(line[0])
         assert prefix  # Every part of the pattern is optional.
         content, start = line[0][prefix.end() :].rstrip(), line.start() + prefix.end()

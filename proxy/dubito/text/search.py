@@ -7,6 +7,7 @@ from itertools import islice
 
 from msgspec import Struct
 
+from dubito.core.checkpoints import checkpoint
 from dubito.core.generation import Span
 from dubito.text.sentences import sentences
 from dubito.text.terms import Term, terms
@@ -53,6 +54,7 @@ class SentenceIndex:
 
     def search(self, query: Sequence[Term], limit: int) -> list[Sentence]:
         """Up to `limit` distinct sentences that share terms with the query, best first."""
+        checkpoint()
         shared = sorted((len(self._holders[key]), key) for key in _keys(query) if key in self._holders)
         size = len(self.sentences)
         rarity = {key: math.log(1 + size / count) for count, key in shared[:_MOST_QUERY_TERMS]}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import sentencex  # type: ignore[import-untyped]
 
+from dubito.core.checkpoints import checkpoint, with_checkpoints
 from dubito.core.generation import Span
 from dubito.text.markdown import Block, blocks
 
@@ -25,7 +26,7 @@ _GERMAN_ORDINAL = re.compile(r"\b(?:[Aa]m|[Ii]m|vom|zum|[Dd]e[mnrs]|[Dd]ie|[Dd]a
 
 def sentences(text: str) -> list[Span]:
     """The sentences of the prose, in order and trimmed. A heading or a table row is one; code is left out."""
-    return [span for block in blocks(text) for span in sentences_of(text, block)]
+    return [span for block in with_checkpoints(blocks(text)) for span in sentences_of(text, block)]
 
 
 def sentences_of(text: str, block: Block) -> list[Span]:
@@ -54,6 +55,7 @@ def end_of_match(pattern: re.Pattern[str], text: str, start: int, end: int = sys
 def _cuts(text: str, block: Block) -> Iterator[int]:
     start = block.start
     while True:
+        checkpoint()
         end = min(start + _WINDOW, block.end)
         cuts = [start + cut for cut in _window_cuts(text[start:end])]
         yield from cuts

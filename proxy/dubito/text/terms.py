@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from operator import attrgetter
 
+from dubito.core.checkpoints import checkpoint, with_checkpoints
 from dubito.text import asian
 from dubito.text.language import language_of
 from dubito.text.numbers import Tokens, quantity
@@ -26,10 +27,12 @@ _COMMON_OPENING = re.compile(
 
 def terms(text: str) -> tuple[Term, ...]:
     """Return the text's terms in order. Function words are left out, unless it has nothing else."""
+    checkpoint()
     if text.isascii() or not _BEYOND_INDIC.search(text):
         found = _spaced_terms(text)
     else:
-        found = [term for run in asian.runs().finditer(text) for term in asian.asian_terms(text, *run.span())]
+        runs = with_checkpoints(asian.runs().finditer(text))
+        found = [term for run in runs for term in asian.asian_terms(text, *run.span())]
         found += _spaced_terms(asian.runs().sub(lambda run: " " * len(run[0]), text))
         found.sort(key=attrgetter("start"))
     return tuple(found or _all_words(text))
@@ -43,13 +46,13 @@ def _all_words(text: str) -> list[Term]:
 
 
 def _spaced_terms(text: str) -> list[Term]:
-    tokens = list(TOKEN.finditer(text))
+    tokens = list(with_checkpoints(TOKEN.finditer(text)))
     written = [token[0] for token in tokens]
-    language = language_of(map(plain, written))
-    words = [look_up(word, language) for word in written]
+    language = language_of(map(plain, with_checkpoints(written)))
+    words = [look_up(word, language) for word in with_checkpoints(written)]
     found: list[Term] = []
     resume = 0
-    for at, word in enumerate(words):
+    for at, word in enumerate(with_checkpoints(words)):
         role = word.role
         if at < resume:
             continue

@@ -1,18 +1,94 @@
-"""Keep long computations off the event loop without taxing short ones, and wait for calls side by side."""
+"""Share the CPU between relaying and pure work, and between callers.
+
+Python runs one thread at a time, and the event loop waits 5 ms for a busy one after each system call. So work
+does not run beside the loop but in turns, a few milliseconds for each pass of the loop. Short work takes its
+turn on the loop. Long work has a thread, as a stack that can be paused at a `checkpoint`.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar
+import concurrent.futures
+import contextlib
+import itertools
+import threading
+from bisect import insort
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextvars import ContextVar
+from queue import SimpleQueue
+from time import monotonic
+from typing import Generic, TypeVar
+from weakref import WeakKeyDictionary
+
+from msgspec import Struct
+
+from dubito.core.checkpoints import AT_CHECKPOINT
 
 T = TypeVar("T")
 
 # Below this many characters, pure work takes a few milliseconds, and a thread would cost more than it frees.
-INLINE_CHARACTERS = 20_000
+INLINE_CHARACTERS = 8_000
+
+_TURN_SECONDS = 0.005
+# Work that comes to no checkpoint is left running: by the loop after the first, by others after the second.
+_LOOP_WAITS_SECONDS = 0.02
+_OTHERS_WAIT_SECONDS = 0.1
+_WOKEN_PER_PASS = 16
+# Several times slower than scoring is, so that what a caller has queued outweighs having come first.
+_CHARACTERS_PER_SECOND = 100_000
+# Past this, a request falls behind by the time that it has used, whatever its size promised.
+_UNCHARGED_SECONDS = 0.1
+# The rank of short work that is no part of scoring, such as reading a request.
+_RELAYING = 0.0
+
+_SHARE: ContextVar["_Share | None"] = ContextVar("share", default=None)
+_Turn = concurrent.futures.Future[None]
 
 
 async def offload(characters: int, work: Callable[[], T]) -> T:
-    """Run `work` here if its input of `characters` is short, and otherwise on a thread."""
-    return work() if characters < INLINE_CHARACTERS else await asyncio.to_thread(work)
+    """Run `work`, whose input has this many characters, in turns. Cancelling this stops it."""
+    if characters < INLINE_CHARACTERS:
+        await take_turn()
+        return work()
+    return await _scheduler().run(work, _SHARE.get() or _Share(characters))
+
+
+def take_turn() -> Awaitable[None]:
+    """Wait until short work may run on the event loop. With nobody ahead and time left, that is at once."""
+    share = _SHARE.get()
+    return _scheduler().wait_for_turn(share.rank if share else _RELAYING)
+
+
+class Lane(Struct):
+    """One caller's requests of about one size that are being scored. A short one passes a long one."""
+
+    characters: int = 0
+    waited_seconds: float = 0
+    """How long the latest of them to begin had to wait for that."""
+
+
+@contextlib.contextmanager
+def fair_share(caller: str, characters: int) -> Iterator[Lane]:
+    """Queue the work inside as one request, behind the others of its lane."""
+    lanes, key, size = _scheduler().lanes, _lane_key(caller, characters), characters + 1
+    lane = lanes.setdefault(key, Lane())
+    lane.characters += size
+    token = _SHARE.set(_Share(lane.characters))
+    try:
+        yield lane
+    finally:
+        _SHARE.reset(token)
+        lane.characters -= size
+        if not lane.characters:
+            del lanes[key]
+
+
+def backlog_seconds(caller: str, characters: int) -> float:
+    """Return how long such a request has lately had to wait for its scoring to begin."""
+    lane = _scheduler().lanes.get(_lane_key(caller, characters))
+    return lane.waited_seconds if lane else 0
+
+
+def _lane_key(caller: str, characters: int) -> tuple[str, int]:
+    return caller, (characters // INLINE_CHARACTERS).bit_length()
 
 
 async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
@@ -23,3 +99,152 @@ async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
             raise outcome
         results.append(outcome)
     return results
+
+
+class _Share:
+    """A request's rank, as in fair queuing: when it would end if its lane had a slow CPU to itself."""
+
+    def __init__(self, characters_in_lane: int) -> None:
+        self.rank = monotonic() + characters_in_lane / _CHARACTERS_PER_SECOND
+        self._used = 0.0
+
+    def charge(self, seconds: float) -> None:
+        self._used += seconds
+        if self._used > _UNCHARGED_SECONDS:
+            self.rank = max(self.rank, monotonic() + self._used)
+
+
+class _Abandoned(BaseException):
+    """Unwinds work that nobody waits for. It is no `Exception`, so that no handler of faults catches it."""
+
+
+class _Job(Generic[T]):
+    """Long work on a thread that runs only when it is given a turn."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self.outcome = concurrent.futures.Future[T]()
+        self._turns: SimpleQueue[_Turn | None] = SimpleQueue()
+        self._turn: _Turn | None = None
+        self._turn_ends = 0.0
+        self._thread = threading.Thread(target=self._run, args=(work,), name="offload", daemon=True)
+
+    def resume(self) -> _Turn:
+        """Give it a turn, which is done once it has paused or ended."""
+        self._turns.put(turn := _Turn())
+        if self._thread.ident is None:
+            self._thread.start()
+        return turn
+
+    def abandon(self) -> None:
+        self._turns.put(None)
+
+    def _run(self, work: Callable[[], T]) -> None:
+        AT_CHECKPOINT.set(self._pause_if_due)
+        try:
+            self._pause_if_due()
+            self.outcome.set_result(work())
+        except _Abandoned:
+            pass
+        except BaseException as error:  # noqa: BLE001 - it is raised again where the work is awaited
+            self.outcome.set_exception(error)
+        finally:
+            self._end_turn()
+
+    def _pause_if_due(self) -> None:
+        if monotonic() < self._turn_ends:
+            return
+        self._end_turn()
+        self._turn = self._turns.get()
+        if self._turn is None:
+            raise _Abandoned
+        self._turn_ends = monotonic() + _TURN_SECONDS
+
+    def _end_turn(self) -> None:
+        if self._turn:
+            self._turn.set_result(None)
+
+
+class _Scheduler:
+    """Hands out the turns of one event loop, lowest rank first."""
+
+    def __init__(self) -> None:
+        self.lanes: dict[tuple[str, int], Lane] = {}
+        self._queue: list[tuple[float, int, asyncio.Event]] = []
+        self._numbers = itertools.count()
+        self._pass_ends: float | None = None
+        """When this pass of the loop has had its share of work. None until some has run."""
+        self._is_pass_due = False
+        self._overruns = 0
+
+    async def wait_for_turn(self, rank: float, number: int | None = None) -> None:
+        """`number` orders work of one rank."""
+        queue, place = self._queue, (rank, next(self._numbers) if number is None else number)
+        if (not queue or place < queue[0]) and self._has_time_for(rank):
+            return
+        insort(queue, entry := (*place, woken := asyncio.Event()))
+        try:
+            while True:
+                self._ask_for_pass()
+                await woken.wait()
+                woken.clear()
+                if queue[0] is entry and self._has_time_for(rank):
+                    return
+        finally:
+            queue.remove(entry)
+            self._ask_for_pass()
+
+    async def run(self, work: Callable[[], T], share: _Share) -> T:
+        job, number = _Job(work), next(self._numbers)
+        try:
+            while True:
+                await self.wait_for_turn(share.rank, number)
+                began, turn = monotonic(), job.resume()
+                # The loop stands still meanwhile, so that the two do not fight for the interpreter.
+                if concurrent.futures.wait([turn], _LOOP_WAITS_SECONDS).not_done:
+                    await self._wait_out(asyncio.wrap_future(turn))
+                share.charge(monotonic() - began)
+                if job.outcome.done():
+                    return job.outcome.result()
+        finally:
+            job.abandon()
+
+    async def _wait_out(self, overrun: asyncio.Future[None]) -> None:
+        self._overruns += 1
+        try:
+            await asyncio.wait([overrun], timeout=_OTHERS_WAIT_SECONDS)
+        finally:
+            self._overruns -= 1
+            self._ask_for_pass()
+        if not overrun.done():
+            await asyncio.wait([overrun])
+
+    def _has_time_for(self, rank: float) -> bool:
+        if self._is_held(rank):
+            return False
+        if self._pass_ends is None:
+            self._pass_ends = monotonic() + _TURN_SECONDS
+            self._ask_for_pass()
+            return True
+        return monotonic() < self._pass_ends
+
+    def _is_held(self, rank: float) -> bool:
+        return self._overruns > 0 and rank != _RELAYING
+
+    def _ask_for_pass(self) -> None:
+        if not self._is_pass_due:
+            self._is_pass_due = True
+            asyncio.get_running_loop().call_soon(self._begin_pass)
+
+    def _begin_pass(self) -> None:
+        self._is_pass_due, self._pass_ends = False, None
+        for rank, _, woken in self._queue[:_WOKEN_PER_PASS]:
+            if not self._is_held(rank):
+                woken.set()
+
+
+_SCHEDULERS: WeakKeyDictionary[asyncio.AbstractEventLoop, _Scheduler] = WeakKeyDictionary()
+
+
+def _scheduler() -> _Scheduler:
+    loop = asyncio.get_running_loop()
+    return _SCHEDULERS.get(loop) or _SCHEDULERS.setdefault(loop, _Scheduler())
