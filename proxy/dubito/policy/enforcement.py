@@ -104,6 +104,29 @@ def enforce(action: str, policy: Policy, scored: Scored) -> Decision:
     return Decision(_joined(scored, reports), texts=texts)
 
 
+def worst_versions(scored: Scored, choices: Sequence[int]) -> Scored:
+    """Keep each choice's first version of those that fare worst. `choices` says whose each answer is."""
+    own, asked = scored.own.each_choice(), (scored.asked or scored.own).each_choice()
+    asked = asked if len(asked) == len(own) else own
+
+    def doubt(at: int) -> tuple[bool, ...]:
+        lacks = _missing_evidence(own[at]) is not None
+        return own[at].verdict == "flag", asked[at].verdict == "flag", lacks, own[at].score is not None
+
+    if len(own) < len(choices):  # Scoring failed as a whole.
+        return replace(scored, answers=scored.answers[: len(set(choices))])
+    kept = [
+        max((at for at, whose in enumerate(choices) if whose == choice), key=doubt)
+        for choice in sorted(set(choices))
+    ]
+    return replace(
+        scored,
+        answers=[scored.answers[at] for at in kept],
+        own=_joined(scored, [own[at] for at in kept]),
+        asked=scored.asked and _joined(scored, [asked[at] for at in kept]),
+    )
+
+
 def _with_question(own: Report) -> Explanation | None:
     """Only the policy's own question is put: a caller's readings must not choose what the user is told."""
     asserts = own.kind in ("factual", "structured", "tool_call")

@@ -186,7 +186,9 @@ def _why_no_claims(answer: Generation, evidence: Evidence) -> Skipped | None:
     """Say why an answer with no claims may yet assert something, if it may."""
     found = evidence.find(Sentences)
     reasons = {part.reason for part in (*answer.unchecked, *(found.unchecked if found else ()))}
-    if "reasoning" in reasons and not answer.text.strip() and not answer.refused:
+    if answer.text.strip() or answer.refused:
+        reasons -= {"reasoning", "commentary"}
+    if "reasoning" in reasons and "unreadable" not in reasons:
         return _ONLY_REASONING
     return next((why for reason, why in _ALL_UNCHECKED.items() if reason in reasons), None)
 

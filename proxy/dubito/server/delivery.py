@@ -5,11 +5,12 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+from msgspec.structs import replace
 from starlette.requests import ClientDisconnect
 
 from dubito.core.errors import Skipped
 from dubito.core.report import Report
-from dubito.policy.enforcement import Decision, Scored
+from dubito.policy.enforcement import Decision, Scored, worst_versions
 from dubito.server.client import JSON
 from dubito.server.forward import unbuffered
 from dubito.server.scored_request import ScoredRequest
@@ -17,7 +18,7 @@ from dubito.server.stream import StreamRelay, interrupted
 from dubito.upstream.exchange import PrimaryReply
 from dubito.upstream.transport import Headers, check_reply_size, for_rewritten_reply
 from dubito.wire.api import Output, work_in
-from dubito.wire.objects import encode, raw
+from dubito.wire.objects import Members, encode, has_repeated_keys, members, mended, raw
 from dubito.wire.sse import KEEP_ALIVE
 from dubito.workers.disconnect import unless_disconnected
 from dubito.workers.failures import log_failure
@@ -27,6 +28,7 @@ NOT_SCORED: Headers = ((b"x-uncertainty-status", b"skipped"), (b"x-uncertainty-v
 _UNREADABLE = Skipped("unreadable", "the upstream's reply is not in the shape of this API")
 _INCOMPLETE = Skipped("upstream_error", "the stream ended before the answer did")
 _LEFT = Skipped("cancelled", "the client left before the answer was scored")
+_UNREAD = "Part of the upstream's reply could not be read."
 _KEEP_ALIVE_SECONDS = 1.0
 
 
@@ -46,7 +48,12 @@ class Delivery(ABC):
         """Read the answer, and send whatever may go out unscored."""
 
     async def score(self, output: Output | Skipped) -> Scored:
-        return await self.request.score(output)
+        """Score every version of the answer that a client might read, and keep each choice's worst."""
+        if isinstance(output, Skipped) or not output.other_versions:
+            return await self.request.score(output)
+        choices, others = zip(*output.other_versions, strict=True)
+        scored = await self.request.score(replace(output, generations=[*output.generations, *others]))
+        return worst_versions(scored, [*range(len(output.generations)), *choices])
 
     @abstractmethod
     async def finish(self, decision: Decision) -> None:
@@ -99,12 +106,20 @@ class BufferedDelivery(Delivery):
         if (received := primary.body) is None:
             self._with_report = lambda _: primary.received
             return
-        body = received
+        body, is_enforced = received, self.request.policy.enforces
+
+        def read_reply() -> tuple[Members, Output]:
+            is_ambiguous = is_enforced and has_repeated_keys(primary.received)
+            return api.read_reply(
+                members(mended(primary.received)) if is_ambiguous else received, primary.options
+            )
+
         try:
-            work = work_in(primary.received)
-            body, self._output = await offload(work, lambda: api.read_reply(received, primary.options))
-        except Exception as error:  # noqa: BLE001 - whatever the reply holds, the client must get it
+            body, self._output = await offload(work_in(primary.received), read_reply)
+        except Exception as error:  # noqa: BLE001 - unless a policy enforces, the client must get the reply
             log_failure("Reading a reply", error)
+            if is_enforced:
+                raise interrupted(_UNREAD) from None
         self._with_report = lambda report: encode({**body, "uncertainty": raw(report)})
 
     async def _read_stream(self) -> None:
@@ -114,13 +129,15 @@ class BufferedDelivery(Delivery):
             held.extend(data)
             check_reply_size(len(held))
 
-        relay = StreamRelay(self.request.exchange.request, self._primary, hold)
+        relay = StreamRelay(self.request.exchange.request, self._primary, hold, is_enforced=True)
         with contextlib.closing(self._primary.reply):  # Whatever came later would be unscored.
             await relay.pass_answer()
             await relay.await_usage()
         if not relay.stream.is_complete:
             failed = interrupted("The upstream reported an error in the middle of its answer.")
             raise failed if relay.stream.has_failed else relay.error
+        if relay.has_unread:  # The answer has a hole, and SDKs would raise there too.
+            raise interrupted(_UNREAD)
         self._output = await relay.output()
         self._with_report = lambda report: bytes(held) + relay.stream.release(report)
 
@@ -135,7 +152,7 @@ class StreamedDelivery(Delivery):
         return await relay.output() if relay.stream.is_complete else _INCOMPLETE
 
     async def score(self, output: Output | Skipped) -> Scored:
-        task = asyncio.ensure_future(self.request.score(output))
+        task = asyncio.ensure_future(super().score(output))
         try:
             while (await asyncio.wait([task], timeout=_KEEP_ALIVE_SECONDS))[1]:
                 await self._client.send(KEEP_ALIVE)

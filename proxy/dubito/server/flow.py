@@ -85,7 +85,7 @@ async def _act(delivery: Delivery, scored: Scored) -> tuple[Delivery, Decision]:
 
 async def _pass_failure(request: ScoredRequest, primary: PrimaryReply) -> None:
     status, headers = primary.reply.status, for_rewritten_reply(primary.reply.headers)
-    if status == 200 and request.policy.enforces:  # Part of an answer may come with such an error.
+    if status < 300 and request.policy.enforces:  # Clients would look for an answer in such a reply.
         raise interrupted("The upstream reported an error in place of its answer.")
     await request.context.client.reply(status, headers, primary.received)
 

@@ -4,10 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from msgspec.structs import replace
+
 from dubito.core.errors import ApiError
 from dubito.core.report import Report
 from dubito.upstream.exchange import PrimaryReply
 from dubito.wire.api import BYTES_PER_WORK, Output, Request
+from dubito.wire.objects import MalformedJson
+from dubito.wire.parts import unreadable
 from dubito.wire.sse import EventParser, ServerSentEvent
 from dubito.workers.failures import log_failure
 from dubito.workers.offload import offload
@@ -27,11 +31,18 @@ class StreamRelay:
     """Passes an upstream's events to `send` as they come, and collects the answer in them."""
 
     def __init__(
-        self, request: Request, primary: PrimaryReply, send: Callable[[bytes], Awaitable[None]]
+        self,
+        request: Request,
+        primary: PrimaryReply,
+        send: Callable[[bytes], Awaitable[None]],
+        is_enforced: bool = False,
     ) -> None:
         self.stream = request.api.stream(request, primary.options)
         self.error = interrupted("The upstream's stream ended before the answer did.")
         """Why it ended, if that was too soon."""
+        self.has_unread = False
+        """Whether an event was passed on that could not be read."""
+        self._is_enforced = is_enforced
         self._primary = primary
         self._send = send
         self._parser = EventParser()
@@ -56,7 +67,10 @@ class StreamRelay:
                 give_up = asyncio.get_running_loop().time() + _TAIL_SECONDS
 
     async def output(self) -> Output:
-        return await offload(self._size // BYTES_PER_WORK, self.stream.output)
+        output = await offload(self._size // BYTES_PER_WORK, self.stream.output)
+        if not self.has_unread:
+            return output
+        return replace(output, generations=[unreadable(one) for one in output.generations])
 
     async def pass_end(self, report: Report) -> None:
         """Send what was held, with the report, or an error if the answer is not whole."""
@@ -89,7 +103,11 @@ class StreamRelay:
 
     def _feed(self, event: ServerSentEvent) -> bytes:
         try:
+            event = event.unambiguous() if self._is_enforced else event
             return self.stream.feed(event)
-        except Exception as error:  # noqa: BLE001 - whatever the event holds, the client must get it
+        except MalformedJson:
+            self.has_unread |= not event.is_keep_alive
+        except Exception as error:  # noqa: BLE001 - whatever the event holds, the stream must go on
             log_failure("Reading an event", error)
-            return event.raw
+            self.has_unread = True
+        return self.stream.pass_unread(event)

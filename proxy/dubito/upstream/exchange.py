@@ -18,8 +18,9 @@ from dubito.upstream.target import Caller, Target
 from dubito.upstream.transport import Call, Reply, header, read_all
 from dubito.upstream.upstream import HABIT_SECONDS, shape_of
 from dubito.wire.api import Output, ReadOptions, Request, TokenCount
+from dubito.wire.errors import has_error
 from dubito.wire.objects import NUMBER, Members, encode, is_set, object_in, read
-from dubito.wire.sse import EventParser
+from dubito.wire.sse import FIELDS, EventParser
 from dubito.wire.tokens import PROCESSED
 
 # TGI's default cap, and enough for entropy: the tail beyond five adds little.
@@ -192,7 +193,7 @@ class PrimaryReply(Struct, frozen=True):
 
     @property
     def has_failed(self) -> bool:
-        return self.reply.status != 200 or (self.body is not None and is_set(self.body.get("error")))
+        return self.reply.status != 200 or (self.body is not None and has_error(self.body))
 
 
 async def call_primary(exchange: Exchange) -> PrimaryReply:
@@ -247,7 +248,9 @@ async def _send(exchange: Exchange, body: Members, may_be_refused: bool) -> Prim
     is_stream = b"event-stream" in content_type or (exchange.request.stream and b"json" not in content_type)
     if reply.status != 200 or not is_stream:
         received = await read_all(reply)
-        return PrimaryReply(reply, False, received, object_in(received))
+        # SDKs that asked for a stream read it as one, whatever its content type.
+        is_stream = reply.status == 200 and exchange.request.stream and received.lstrip().startswith(FIELDS)
+        return PrimaryReply(reply, is_stream, received, object_in(received))
     if not may_be_refused:
         return PrimaryReply(reply, True, b"", None)
     try:

@@ -87,6 +87,15 @@ class Output(Struct, frozen=True):
     tokens: TokenCount | None
     envelope: Members = {}
     """The reply's outer object, or a stream's last chunk with its usage."""
+    other_versions: Sequence[tuple[int, Generation]] = ()
+    """What some clients would read in place of a choice, each with that choice's position."""
+
+    @classmethod
+    def of(cls, choices: Sequence[Sequence[Generation]], envelope: Members) -> "Output":
+        """Make it from the versions of each choice."""
+        others = [(position, other) for position, versions in enumerate(choices) for other in versions[1:]]
+        tokens = read_token_count(envelope.get("usage"))
+        return cls([versions[0] for versions in choices], tokens, envelope, others)
 
     def kept(self, names: Sequence[str]) -> dict[str, Any]:
         """Return these members of the envelope."""
@@ -115,7 +124,10 @@ class Stream(Protocol):
         """Whether the upstream reported an error."""
 
     def feed(self, event: ServerSentEvent) -> bytes:
-        """Take in an event, and return what to send the client now."""
+        """Take in an event, and return what to send the client now. Raise if it cannot be read."""
+
+    def pass_unread(self, event: ServerSentEvent) -> bytes:
+        """Return what to send now for an event that `feed` could not read."""
 
     def output(self) -> Output: ...
 

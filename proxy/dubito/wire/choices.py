@@ -8,64 +8,21 @@ from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
 from dubito.core.errors import ApiError
-from dubito.core.generation import Generation, ToolCall
 from dubito.core.report import Report
-from dubito.wire.api import Output, ReadOptions, Request, Stream, read_token_count
-from dubito.wire.errors import error_body
-from dubito.wire.objects import (
-    INTEGER,
-    NULL,
-    TEXT,
-    Members,
-    each_members,
-    encode,
-    is_set,
-    may_be_lenient,
-    object_in,
-    raw,
-    read,
-)
+from dubito.wire.api import Output, ReadOptions, Request, Stream
+from dubito.wire.choice_draft import ChoiceDraft, read_choices
+from dubito.wire.errors import error_body, has_error
+from dubito.wire.objects import INTEGER, NULL, Members, encode, is_set, may_be_lenient, members, raw, read
+from dubito.wire.parts import Version
 from dubito.wire.sse import DONE, ServerSentEvent, data_event
-from dubito.wire.tokens import LogprobEntry, read_entries, trusted_tokens
-
-
-class _Function(Struct):
-    name: str | None = None
-    arguments: Any = None
-    input: str | None = None
-
-
-class _Call(Struct):
-    index: int | None = None
-    id: str | int | None = None
-    function: _Function | None = None
-    custom: _Function | None = None
-
-
-class _Audio(Struct):
-    transcript: str | None = None
-
-
-class _OutputMessage(Struct):
-    audio: _Audio | None = None
-    content: str | list[dict[str, Any]] | None = None
-    refusal: str | None = None
-    tool_calls: list[_Call] | None = None
-    function_call: _Function | None = None
-
-
-class _CallDraft(Struct):
-    id: str = ""
-    name: str = ""
-    arguments: list[str] = []
 
 
 class _StreamOptions(Struct):
     include_usage: bool | None = None
 
 
-_MESSAGE, _STREAM_OPTIONS = Decoder(_OutputMessage), Decoder(_StreamOptions)
-_NO_MESSAGE = _OutputMessage()
+_STREAM_OPTIONS = Decoder(_StreamOptions)
+_ZERO = Raw(b"0")
 _HARMLESS = ("id", "object", "created", "model", "system_fingerprint", "service_tier", "usage")
 
 
@@ -79,15 +36,15 @@ class ChoicesApi:
     error_body = staticmethod(error_body)
 
     def read_reply(self, body: Members, options: ReadOptions) -> tuple[Members, Output]:
-        choices = each_members(body.get("choices"))
+        choices = read_choices(body.get("choices"))
         generations = []
         for choice in sorted(choices, key=_index):
-            draft = _ChoiceDraft()
+            draft = ChoiceDraft()
             draft.add(choice)
-            generations.append(draft.generation(options.filtered))
-        if options.hide_logprobs and choices:
+            generations.append(draft.generations(options.filtered))
+        if options.hide_logprobs and any("logprobs" in choice for choice in choices):
             body = {**body, "choices": raw([_without_logprobs(choice, options) for choice in choices])}
-        return body, Output(generations, read_token_count(body.get("usage")), body)
+        return body, Output.of(generations, body)
 
     def stream(self, request: Request, options: ReadOptions) -> Stream:
         return ChoiceStream(request.choices, options)
@@ -115,65 +72,9 @@ class ChoicesApi:
         return {"index": index, **said, "logprobs": None, "finish_reason": finish_reason}
 
 
-class _ChoiceDraft:
-    """One choice, put together from a whole message or from a stream's deltas."""
-
-    def __init__(self) -> None:
-        self.finish_reason: str | None = None
-        self._texts: list[str] = []
-        self._entries: list[LogprobEntry] = []
-        self._padded: list[
-            LogprobEntry
-        ] = []  # The same, with a blank entry for each piece of text that had none.
-        self._calls: dict[object, _CallDraft] = {}
-        self._refused = False
-
-    def add(self, choice: Members) -> bool:
-        """Take in a choice, and say whether it had anything for a reader to see."""
-        message = read(choice.get("delta") or choice.get("message"), _MESSAGE) or _NO_MESSAGE
-        text = _text(message) or read(choice.get("text"), TEXT) or ""
-        entries = read_entries(choice["logprobs"], text) if is_set(choice.get("logprobs")) else []
-        self._texts.append(text)
-        self._entries += entries
-        self._padded += entries or [LogprobEntry(text)]
-        self._refused |= bool(message.refusal)
-        calls = message.tool_calls or ([_Call(0, function=f)] if (f := message.function_call) else [])
-        for call in calls:
-            self._add_call(call, is_delta="delta" in choice)
-        self.finish_reason = read(choice.get("finish_reason"), TEXT) or self.finish_reason
-        return bool(text or calls or message.refusal)
-
-    def generation(self, filtered: bool) -> Generation:
-        text = "".join(self._texts)
-        # Padding marks gaps exactly, unless the logprobs only ran ahead of their text.
-        padded = [entry for entry in self._padded if entry.token or entry.logprob is not None]
-        has_gaps = len(padded) > len(self._entries) and "".join(e.token for e in padded).startswith(text)
-        runs_ahead = has_gaps and "".join(entry.token for entry in self._entries).startswith(text)
-        return Generation(
-            text,
-            trusted_tokens(padded if has_gaps and not runs_ahead else self._entries, text, filtered),
-            tuple(ToolCall(call.id, call.name, "".join(call.arguments)) for call in self._calls.values()),
-            refused=self._refused or (self.finish_reason == "content_filter" and not text),
-            truncated=self.finish_reason == "length",
-        )
-
-    def _add_call(self, call: _Call, is_delta: bool) -> None:
-        if is_delta and call.index is not None:
-            key: object = call.index
-        elif is_delta and not call.id and self._calls:
-            key = next(reversed(self._calls))
-        else:  # Gemini streams whole calls with no index.
-            key = (call.id, len(self._calls))
-        draft = self._calls.setdefault(key, _CallDraft())
-        function = call.function or call.custom or _Function()
-        draft.id = draft.id or str(call.id or "")
-        draft.name = draft.name or function.name or ""
-        arguments = function.arguments or function.input or ""
-        draft.arguments.append(arguments if isinstance(arguments, str) else bytes(raw(arguments)).decode())
-
-
 def _index(choice: Members) -> int:
-    return read(choice.get("index"), INTEGER) or 0
+    index = choice.get("index")
+    return 0 if index == _ZERO else read(index, INTEGER) or 0
 
 
 def _without_logprobs(choice: Members, options: ReadOptions) -> Members:
@@ -184,19 +85,16 @@ def _without_logprobs(choice: Members, options: ReadOptions) -> Members:
     return {name: value for name, value in choice.items() if name != "logprobs"}
 
 
-def _text(message: _OutputMessage) -> str:
-    if isinstance(message.content, list):
-        return "".join(str(part.get("text") or "") for part in message.content if part.get("type") == "text")
-    return message.content or (message.audio.transcript if message.audio else None) or ""
-
-
 class ChoiceStream:
     """A `Stream` of `choices` chunks, which holds the finish chunk back for the report."""
 
     def __init__(self, choices: int, options: ReadOptions) -> None:
         self._expected = choices
         self._options = options
-        self._drafts: defaultdict[int, _ChoiceDraft] = defaultdict(_ChoiceDraft)
+        self._drafts: defaultdict[int, ChoiceDraft] = defaultdict(ChoiceDraft)
+        self._chunks: list[list[Members]] = []
+        self._is_misnumbered = False
+        self._before_done: list[Version] | None = None
         self._finished: set[int] = set()
         self._usage: Members = {}
         self._last: Members = {}
@@ -217,12 +115,12 @@ class ChoiceStream:
         if event.data.strip() == DONE:
             self._is_done = True
             return self._in_turn(event.raw)
-        if (chunk := object_in(event.data)) is None:
-            return self._in_turn(event.raw)
-        self.has_failed |= is_set(chunk.get("error"))
-        if is_set(chunk.get("usage")):
+        chunk = members(event.data)
+        self.has_failed |= has_error(chunk)
+        if has_usage := "usage" in chunk and is_set(chunk["usage"]):
             self._usage = {"usage": chunk["usage"]}
-        choices = each_members(chunk.get("choices"))
+        if choices := read_choices(chunk.get("choices")):
+            self._last = self._last if self._finish else chunk
         has_content = self._collect(choices)
         relayed = event.with_data(encode(chunk)) if may_be_lenient(event.data) else event.raw
         if self._options.hide_logprobs and any(is_set(choice.get("logprobs")) for choice in choices):
@@ -230,6 +128,10 @@ class ChoiceStream:
             chunk["choices"] = raw(choices)
             relayed = event.with_data(encode(chunk))
 
+        # Where no finish chunk comes, the report must still get ahead of the usage.
+        if not self._is_released and (self._is_done or (has_usage and not choices)):
+            self._held.append(relayed)
+            return b""
         if self._is_released or not self._ends_answer(choices):
             return self._flush() + relayed if has_content else self._in_turn(relayed)
         earlier = self._flush()  # Some servers repeat the finish reason, and only the last is the end.
@@ -239,28 +141,50 @@ class ChoiceStream:
         self._finish, self._last = (event, chunk), chunk
         return earlier
 
+    def pass_unread(self, event: ServerSentEvent) -> bytes:
+        return self._in_turn(event.raw)
+
     def output(self) -> Output:
-        drafts = (self._drafts[index] for index in sorted(self._drafts))
-        generations = [draft.generation(self._options.filtered) for draft in drafts]
-        return Output(generations, read_token_count(self._usage.get("usage")), self._last | self._usage)
+        others = [*(self._before_done or ()), *self._by_position()]
+        choices = [
+            self._drafts[index].generations(self._options.filtered, () if position else others)
+            for position, index in enumerate(sorted(self._drafts))
+        ]
+        return Output.of(choices, self._last | self._usage)
 
     def release(self, report: Report) -> bytes:
         self._is_released = True
         if self._finish:
             self._finish[1]["uncertainty"] = raw(report)
+        elif self.is_complete and self._last:  # TGI's tool calls and OpenAI's audio end with no finish chunk.
+            self._held.insert(0, data_event(encode({**_blank(self._last), "uncertainty": report})))
         return self._flush()
 
     def error_event(self, error: ApiError) -> bytes:
         return data_event(error_body(error))
 
     def _collect(self, choices: list[Members]) -> bool:
+        if self._is_done and choices and self._before_done is None:  # SDKs stop there, and others read on.
+            self._before_done = [version for draft in self._drafts.values() for version in draft.versions()]
+        self._chunks.append(choices)
+        self._is_misnumbered |= len(choices) > 1 and len(set(map(_index, choices))) < len(choices)
         has_content = False
         for choice in choices:
-            index = _index(choice)
-            has_content |= self._drafts[index].add(choice)
-            if self._drafts[index].finish_reason:
+            draft = self._drafts[index := _index(choice)]
+            has_content |= draft.add(choice)
+            if draft.finish_reason:
                 self._finished.add(index)
         return has_content
+
+    def _by_position(self) -> list[Version]:
+        """Return what a client reads that ignores `index`, if the indexes are not those that it asked for."""
+        if not self._is_misnumbered and len(self._drafts) <= self._expected:
+            return []
+        drafts: defaultdict[int, ChoiceDraft] = defaultdict(ChoiceDraft)
+        for choices in self._chunks:
+            for position, choice in enumerate(choices):
+                drafts[position].add(choice)
+        return [version for draft in drafts.values() for version in draft.versions()]
 
     def _ends_answer(self, choices: list[Members]) -> bool:
         # A server that ignores `n` sends fewer choices, so any finish that leaves none open may be the last.
@@ -270,7 +194,7 @@ class ChoiceStream:
 
     def _in_turn(self, relayed: bytes) -> bytes:
         """What follows the finish chunk stays behind it."""
-        if self._is_released or not (self._finish or self._is_done):
+        if self._is_released or not (self._finish or self._is_done or self._held):
             return relayed
         self._held.append(relayed)
         return b""
@@ -282,6 +206,14 @@ class ChoiceStream:
         held = b"".join(self._held)
         self._finish, self._held = None, []
         return held
+
+
+def _blank(chunk: Members) -> dict[str, Any]:
+    """Return a chunk like this one that adds nothing. It keeps a choice, as many clients count on one."""
+    last = read_choices(chunk["choices"])[0]
+    nothing: dict[str, Any] = {"delta": {}} if "delta" in last or "text" not in last else {"text": ""}
+    head = {name: chunk[name] for name in _HARMLESS if name in chunk and name != "usage"}
+    return {**head, "choices": [{"index": _index(last), **nothing, "finish_reason": None}]}
 
 
 def _split_finish(chunk: Members, choices: list[Members]) -> tuple[Members, Members]:

@@ -4,6 +4,12 @@ import msgspec
 
 from dubito.core.errors import ApiError
 from dubito.core.report import Report
+from dubito.wire.objects import Members, is_empty
+
+
+def has_error(body: Members) -> bool:
+    """Whether a reply or an event reports an error."""
+    return "error" in body and not is_empty(body["error"])
 
 
 def error_object(error: ApiError) -> dict[str, str | None]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -26,6 +27,8 @@ ANYTHING: Decoder[Any] = Decoder()
 OBJECT = Decoder(Members)
 
 _OBJECTS = Decoder(list[Members])
+_ITEMS = Decoder(list[Raw])
+_EMPTY = re.compile(rb'null|false|""|\[\s*\]|\{\s*\}')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -70,6 +73,17 @@ def each_members(data: Raw | None) -> list[Members]:
         return [_split(item) for item in items] if isinstance(items, list) else []
 
 
+def items(data: Raw | None) -> Sequence[Members | Raw]:
+    """Split an array, and each object in it. Anything else is its only item, unless it is empty."""
+    if data is None:
+        return []
+    try:
+        return _OBJECTS.decode(data)
+    except (msgspec.DecodeError, UnicodeError):
+        found = (item for item in read(data, _ITEMS) or [data] if not is_empty(item))
+        return [members(item) if is_object(item) else item for item in found]
+
+
 def read(data: bytes | Raw | None, decoder: Decoder[T]) -> T | None:
     """Decode a value, or return None if it is absent or of another type: the upstream judges that."""
     if data is None:
@@ -90,6 +104,17 @@ def mended(data: bytes | Raw) -> bytes:
     return _SURROGATE.sub("\ufffd", json.dumps(_load_leniently(data), ensure_ascii=False)).encode()
 
 
+def has_repeated_keys(data: bytes) -> bool:
+    """Whether an object in it names a member twice. Parsers differ in which of the two they keep."""
+    repeats = []
+    try:
+        text = data.decode("utf-8-sig", "replace")
+        json.loads(text, strict=False, object_pairs_hook=lambda p: repeats.append(len(dict(p)) < len(p)))
+    except (ValueError, RecursionError):
+        return False
+    return any(repeats)
+
+
 def may_be_lenient(data: bytes) -> bool:
     """Whether it may hold a number that strict parsers refuse, which `members` would mend."""
     return b"NaN" in data or b"Infinity" in data
@@ -98,6 +123,11 @@ def may_be_lenient(data: bytes) -> bool:
 def is_set(data: Raw | None) -> bool:
     """Whether a member is there, and is not null, false or empty."""
     return data is not None and (len(data) > 5 or bytes(data) not in (b"null", b"false", b"[]", b'""'))
+
+
+def is_empty(data: Raw) -> bool:
+    """Whether a member is null, false, or a string, an array or an object with nothing in it."""
+    return _EMPTY.fullmatch(data) is not None
 
 
 def first_set(body: Members, names: tuple[str, ...]) -> str | None:
@@ -110,7 +140,7 @@ def first_set(body: Members, names: tuple[str, ...]) -> str | None:
 
 def is_object(data: Raw) -> bool:
     """Whether a member is a JSON object."""
-    return bytes(memoryview(data)[:1]) == b"{"
+    return memoryview(data)[0] == ord("{")
 
 
 def _load_leniently(data: bytes | Raw) -> object:

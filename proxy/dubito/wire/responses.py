@@ -7,7 +7,7 @@ from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
 from dubito.core.errors import ApiError
-from dubito.core.generation import Generation, Messages, Prompt, ToolCall, Turn
+from dubito.core.generation import Messages, Prompt, Turn
 from dubito.core.report import Report
 from dubito.wire.api import (
     Output,
@@ -18,11 +18,10 @@ from dubito.wire.api import (
     estimate_tokens,
     read_content,
     read_effort,
-    read_token_count,
     size_of,
 )
 from dubito.wire.chat import CHAT
-from dubito.wire.errors import error_body, error_object
+from dubito.wire.errors import error_body, error_object, has_error
 from dubito.wire.objects import (
     FLAG,
     INTEGER,
@@ -37,13 +36,12 @@ from dubito.wire.objects import (
     is_set,
     may_be_lenient,
     members,
-    object_in,
     raw,
     read,
 )
+from dubito.wire.response_draft import ResponseDraft, TextDelta
 from dubito.wire.schemas import Format, enum_in, hosted_tool, schemas_in
 from dubito.wire.sse import ServerSentEvent, data_event
-from dubito.wire.tokens import LogprobEntry, read_entries, trusted_tokens
 
 _INCLUDE_LOGPROBS = "message.output_text.logprobs"
 # A stored `prompt` may bring hosted tools with it.
@@ -56,9 +54,11 @@ _HARMLESS = (
     *("max_output_tokens", "parallel_tool_calls", "previous_response_id", "temperature", "text", "top_p"),
     *("tool_choice", "tools", "truncation", "user"),
 )
+_TERMINAL = ("response.completed", "response.incomplete", "response.done")
 _NAMES = Decoder(list[str])
 # What a response has in these fields when nobody asked for logprobs.
 _UNASKED = {"logprobs": Raw(b"[]"), "top_logprobs": Raw(b"0")}
+_WITH_LOGPROBS = frozenset({*_UNASKED, "response", "item", "part", "output", "content"})
 
 
 class _InputItem(Struct):
@@ -79,22 +79,8 @@ class _TextOptions(Struct):
     format: Format | None = None
 
 
-class _Part(Struct):
-    type: str = ""
-    text: str | None = None
-    logprobs: Raw = NULL
-
-
-class _OutputItem(Struct):
-    type: str = ""
-    content: list[_Part] | None = None
-    call_id: str | None = None
-    name: str | None = None
-    arguments: Raw = NULL
-    input: Raw = NULL
-
-
-_INPUT, _ITEMS = Decoder(str | list[_InputItem]), Decoder(list[_OutputItem])
+_INPUT = Decoder(str | list[_InputItem])
+_TEXT_DELTA = Decoder(TextDelta)
 _TEXT_OPTIONS = Decoder(_TextOptions)
 
 
@@ -163,9 +149,8 @@ class Responses:
         return {"include": raw([*others, _INCLUDE_LOGPROBS]), "top_logprobs": raw(top)}
 
     def read_reply(self, body: Members, options: ReadOptions) -> tuple[Members, Output]:
-        return _without_logprobs(body) if options.hide_logprobs else body, _read_output(
-            body, options.filtered
-        )
+        output = _read_output(ResponseDraft(), body, options)
+        return _without_logprobs(body) if options.hide_logprobs else body, output
 
     def stream(self, request: Request, options: ReadOptions) -> Stream:
         return ResponseStream(options)
@@ -188,38 +173,16 @@ def _included(body: Members) -> list[str]:
 RESPONSES = Responses()
 
 
-def _read_output(response: Members, filtered: bool, streamed: Sequence[LogprobEntry] = ()) -> Output:
-    """Read the answer. `streamed` are the deltas' logprobs, which some servers leave out at the end."""
-    items = read(response.get("output"), _ITEMS)
-    status = read(response.get("status"), TEXT)
-    if items is None or status in ("queued", "in_progress", "failed", "cancelled"):
-        return Output([], None)
-    parts = [part for item in items if item.type == "message" for part in item.content or []]
-    written = [part for part in parts if part.type == "output_text"]
-    text = "".join(part.text or "" for part in written)
-    entries = [entry for part in written for entry in read_entries(part.logprobs)]
-    calls = tuple(
-        ToolCall(
-            item.call_id or "", item.name or "", read(item.arguments, TEXT) or read(item.input, TEXT) or ""
-        )
-        for item in items
-        if item.type in ("function_call", "custom_tool_call")
-    )
-    generation = Generation(
-        text,
-        trusted_tokens(entries or streamed, text, filtered),
-        calls,
-        refused=any(part.type == "refusal" for part in parts),
-        truncated=status == "incomplete",
-    )
-    return Output([generation], read_token_count(response.get("usage")), response)
+def _read_output(draft: ResponseDraft, response: Members, options: ReadOptions) -> Output:
+    versions = draft.generations(response, options.filtered)
+    return Output.of([versions], response) if versions else Output([], None)
 
 
 def _without_logprobs(value: Members) -> Members:
     """A response, an event, an item or a part, as it would be had Dubito not asked for logprobs."""
     cleaned = dict(value)
-    for name, member in value.items():
-        if not is_set(member):
+    for name in value.keys() & _WITH_LOGPROBS:
+        if not is_set(member := value[name]):
             continue
         if name in _UNASKED:
             cleaned[name] = _UNASKED[name]
@@ -235,37 +198,44 @@ class ResponseStream:
 
     def __init__(self, options: ReadOptions) -> None:
         self._options = options
-        self._entries: list[LogprobEntry] = []
+        self._draft = ResponseDraft()
         self._response: Members = {}
         self._terminal: tuple[ServerSentEvent, Members] | None = None
         self._held: list[bytes] = []
-        self._sequence_number = -1
+        self._sequence_number: Raw | None = Raw(b"-1")
         self.is_complete = False
         self.has_failed = False
 
     def feed(self, event: ServerSentEvent) -> bytes:
         if event.data is None:
             return event.raw
-        if self._terminal:
-            self._held.append(event.raw)
-            return b""
-        if (received := object_in(event.data)) is None:
-            return event.raw
-        kind = read(received.get("type"), TEXT)
-        self._sequence_number = read(received.get("sequence_number"), INTEGER) or 0
-        self.has_failed |= kind in ("error", "response.failed") or is_set(received.get("error"))
-        if kind == "response.output_text.delta":
-            self._entries += read_entries(received.get("logprobs"))
+        if delta := read(event.data, _TEXT_DELTA):
+            self._draft.add_text(delta)
+            self._sequence_number = delta.sequence_number
+            if self._options.hide_logprobs and is_set(delta.logprobs):
+                hidden = members(event.data) | {"logprobs": _UNASKED["logprobs"]}
+                return self._in_turn(event.with_data(encode(hidden)))
+            is_strict = not may_be_lenient(event.data)
+            return self._in_turn(event.raw if is_strict else event.with_data(encode(members(event.data))))
+        received = members(event.data)
+        kind = read(received.get("type"), TEXT) or ""
+        self._sequence_number = received.get("sequence_number")
+        self.has_failed |= kind in ("error", "response.failed") or has_error(received)
         payload = _without_logprobs(received) if self._options.hide_logprobs else received
-        if kind in ("response.completed", "response.incomplete") and is_set(received.get("response")):
+        if kind in _TERMINAL and not self.is_complete and is_object(received.get("response", NULL)):
+            self._draft.add(kind, {name: value for name, value in received.items() if name != "response"})
             self._response, self._terminal = members(received["response"]), (event, payload)
             self.is_complete = True
             return b""
+        self._draft.add(kind, received)
         is_unchanged = payload == received and not may_be_lenient(event.data)
-        return event.raw if is_unchanged else event.with_data(encode(payload))
+        return self._in_turn(event.raw if is_unchanged else event.with_data(encode(payload)))
+
+    def pass_unread(self, event: ServerSentEvent) -> bytes:
+        return self._in_turn(event.raw)
 
     def output(self) -> Output:
-        return _read_output(self._response, self._options.filtered, self._entries)
+        return _read_output(self._draft, self._response, self._options)
 
     def release(self, report: Report) -> bytes:
         if self._terminal is None:
@@ -276,9 +246,16 @@ class ResponseStream:
 
     def error_event(self, error: ApiError) -> bytes:
         # The documented event is flat, but SDKs raise only on a nested `error`, so it has both.
-        fields = error_object(error)
-        event = {**fields, "type": "error", "sequence_number": self._sequence_number + 1, "error": fields}
+        fields, number = error_object(error), read(self._sequence_number, INTEGER) or 0
+        event = {**fields, "type": "error", "sequence_number": number + 1, "error": fields}
         return b"event: error\n" + data_event(encode(event))
+
+    def _in_turn(self, relayed: bytes) -> bytes:
+        """What follows the terminal event stays behind it."""
+        if self._terminal is None:
+            return relayed
+        self._held.append(relayed)
+        return b""
 
 
 def _as_events(response: dict[str, Any]) -> bytes:

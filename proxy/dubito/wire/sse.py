@@ -6,14 +6,16 @@ from msgspec import Struct
 
 from dubito.core.errors import ApiError
 from dubito.core.limits import MAX_EVENT_BYTES, megabytes
-from dubito.wire.objects import object_in
+from dubito.wire.objects import has_repeated_keys, mended, object_in
 
 DONE = b"[DONE]"
+FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
 KEEP_ALIVE = b": scoring\n\n"
 
 # A blank line, with any mix of line ends. A CR that a LF follows is half of one line end, not a whole one.
 _BOUNDARY = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n|\n|\r)")
 _USUAL_BOUNDARY = re.compile(rb"\n\n")  # Many times faster to look for.
+_WORD = re.compile(rb'\s*[\["]?[A-Za-z_-]*[\]"]?\s*')
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -24,6 +26,22 @@ class ServerSentEvent(Struct, frozen=True, gc=False):
     """Exactly as received, so that an event we don't change is relayed byte for byte."""
     data: bytes | None
     """None for a comment."""
+
+    @property
+    def is_keep_alive(self) -> bool:
+        """Whether its data is at most a word, such as "ping"."""
+        return _WORD.fullmatch(self.data or b"") is not None
+
+    def unambiguous(self) -> "ServerSentEvent":
+        """Return it so that all parsers agree: no stray line, its object on one line, and no key twice."""
+        event, data = self, self.data
+        if not _is_plain(self.raw):
+            lines = [line for line in _lines(self.raw) if line]
+            if len(fields := [line for line in lines if line.startswith(FIELDS)]) < len(lines):
+                event = ServerSentEvent(b"\n".join(fields) + b"\n\n", data)
+        if data and (b"\n" in data or has_repeated_keys(data)) and object_in(data) is not None:
+            return _event(event.with_data(mended(data)))
+        return event
 
     def with_data(self, data: bytes) -> bytes:
         """The same event (name, id, comments) around another payload."""
