@@ -1,4 +1,4 @@
-# docker build --tag dubito .                      The proxy, with no torch.
+# docker build --tag dubito .                      The proxy and the verifier, with no torch.
 # docker build --tag dubito-full --target full .   Also the NLI judge, the embedded model and litellm.
 ARG BASE=python:3.11-slim-bookworm
 

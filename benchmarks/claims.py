@@ -118,7 +118,9 @@ async def main(arguments):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_dir")
-    parser.add_argument("--judge", nargs="+", choices=("lexical", "nli"), default=("lexical", "nli"))
+    parser.add_argument(
+        "--judge", nargs="+", choices=("lexical", "verifier", "nli"), default=("lexical", "nli")
+    )
     parser.add_argument("--samples", nargs="*", type=int, default=(3, 10, 20), help="for the biographies")
     parser.add_argument("--fitting-rows", action="store_true", help="the only ones to look at while tuning")
     parser.add_argument("--untimed", action="store_true")

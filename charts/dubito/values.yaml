@@ -18,8 +18,9 @@ files: {}
 existingSecrets: []
 
 env: []
+# The proxy with the verifier, which loads when a context is first checked. Without one, 192Mi is enough.
 resources:
-  requests: {cpu: 250m, memory: 192Mi}
+  requests: {cpu: 250m, memory: 384Mi}
   limits: {memory: 1Gi}
 shutdownSeconds: 300
 
@@ -47,11 +48,12 @@ judge:
     # The Dockerfile's `full` target.
     repository: dubito-full
     tag: ""
+  # The NLI model. With "" the judge serves the verifier alone, and the slim image and 384Mi are enough.
   model: cross-encoder/nli-deberta-v3-small
   replicas: 1
   env: []
   resources:
-    requests: {cpu: "2", memory: 1536Mi}
+    requests: {cpu: "2", memory: 1792Mi}
     limits: {memory: 4Gi}
   nodeSelector: {}
   tolerations: []

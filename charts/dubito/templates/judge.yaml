@@ -21,7 +21,7 @@ spec:
         - name: judge
           image: "{{ .Values.judge.image.repository }}:{{ .Values.judge.image.tag | default .Chart.AppVersion }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: [judge, --host, 0.0.0.0, --port, "8090", --model, {{ quote .Values.judge.model }}]
+          args: [judge, --host, 0.0.0.0, --port, "8090"{{ with .Values.judge.model }}, --model, {{ quote . }}{{ end }}]
           env:
             - {name: DUBITO_LOG_FORMAT, value: json}
             {{- with first .Values.existingSecrets }}

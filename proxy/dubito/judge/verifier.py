@@ -19,13 +19,15 @@ log = logging.getLogger(__name__)
 WEIGHTS = Path(verifier.__file__).with_name("weights")
 
 _TITLE = "the verifier"
+# With one heap, the model's thread reuses what loading left free. Nothing here needs a pool of threads.
+_ENV = {"MALLOC_ARENA_MAX": "1", "OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 
 
 class LocalVerifier:
     """The verifier in a child process, which starts when it is first asked."""
 
     def __init__(self, weights: Path = WEIGHTS) -> None:
-        self._worker = Worker("The verifier", "dubito.workers.verifier.service:serve", str(weights))
+        self._worker = Worker("The verifier", "dubito.workers.verifier.service:serve", str(weights), env=_ENV)
         self._client = JudgeClient(title=_TITLE)
         self._loading: asyncio.Task[None] | None = None
         self._retry_at: float | None = None

@@ -70,7 +70,7 @@ class Engine(Struct, frozen=True):
         judges = self.judges
         if judges.from_auxiliary and access:
             judge = judges.from_auxiliary(access.auxiliary)
-        elif judges.model and not judges.shares_only_verifier and _is_english(prompt, answer):
+        elif judges.model and not judges.shares_only_verifier and is_all_english(prompt, answer):
             judge = judges.model
         else:
             return judges.lexical, _NOT_ENGLISH if judges.model and not judges.is_model_optional else None
@@ -79,15 +79,17 @@ class Engine(Struct, frozen=True):
         )
         return CachedJudge(judge, self.pairs, scope), None
 
-    def reader_of(self, prompt: Prompt, answer: str) -> tuple[ClaimReader | None, Skipped | None]:
+    def reader_of(self, answer: str) -> tuple[ClaimReader | None, Skipped | None]:
         """Return the verifier for an answer, or else the reason if the policy asks for it."""
         judges = self.judges
-        if judges.reader is None or _is_english(prompt, answer):
+        # Not by the question, which often carries a table or JSON that passes for no language.
+        if judges.reader is None or is_english(answer[:_SNIFFED_CHARACTERS]):
             return judges.reader, None
         return None, None if judges.is_model_optional else _NOT_READ
 
 
-def _is_english(prompt: Prompt, answer: str) -> bool:
+def is_all_english(prompt: Prompt, answer: str) -> bool:
+    """Whether the question is English as well as the answer."""
     return is_english(f"{prompt.question}\n{answer[:_SNIFFED_CHARACTERS]}")
 
 
@@ -120,6 +122,10 @@ class WatchedReader(_Watched):
         super().__init__(deadline)
         self._reader = reader
         self._known: dict[object, list[Reading]] = {}
+
+    @property
+    def has_read(self) -> bool:
+        return bool(self._known)
 
     async def read(
         self,

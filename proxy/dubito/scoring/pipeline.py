@@ -26,7 +26,7 @@ from dubito.core.sources import AuxiliaryModel, GivenSamples, ModelAccess, Probe
 from dubito.fields.context import ContextValues
 from dubito.policy.plan import Plan
 from dubito.scoring.calibrated import calibrated, observe
-from dubito.scoring.engine import Engine, WatchedJudge, WatchedReader
+from dubito.scoring.engine import Engine, WatchedJudge, WatchedReader, is_all_english
 from dubito.scoring.graph import EvidenceGraph, estimate, grace_for
 from dubito.scoring.registry import Node
 from dubito.scoring.report import REPORT_NEEDS, build_report, in_served_text, score_answer
@@ -39,6 +39,7 @@ NO_CALLS = Skipped("not_requested", "no call to the upstream is made for this an
 _NO_CONTEXT = Skipped("not_requested", "no context was given")
 _NO_ANSWER = Skipped("no_answer", "the upstream's reply holds no answer")
 _NOTHING_TO_PROBE = Skipped("asserts_nothing", "the answer has no text that asserts anything")
+_LEFT_TO_RULES = Skipped("language", "the word rules found no English claim for the verifier")
 _BACKLOG = Skipped("overloaded", "Dubito is overloaded, and could not begin to score this by its deadline")
 _TOO_LATE = Skipped("deadline", "the deadline passed before the answer was scored")
 # Once scoring waits this share of its deadline to begin, extra calls would be paid for and hardly used.
@@ -135,7 +136,7 @@ class Scoring:
 
     def reader_of(self, answer: Generation) -> tuple[ClaimReader | None, Skipped | None]:
         """Return the verifier for an answer, or else the reason if the policy asks for it."""
-        reader, why = self.engine.reader_of(self.prompt, answer.text)
+        reader, why = self.engine.reader_of(answer.text)
         return (None, SHED) if reader and self._is_judge_shed else (reader, why)
 
     async def _assess_in_time(self, answers: Sequence[Generation], lane: Lane) -> list[Assessment]:
@@ -316,6 +317,10 @@ class _Choice:
         if watched_reader and (unread := watched_reader.failure):
             self.graph.give({ClaimReader: unread})
             await self._gather(lexical)
+        elif watched_reader and not (
+            watched_reader.has_read or is_all_english(scoring.prompt, self._answer.text)
+        ):
+            self.graph.withdraw(ClaimReader, _LEFT_TO_RULES)  # A bare name or number shows no language.
         return unread or failure
 
     async def _has_claims_to_verify(self) -> bool:

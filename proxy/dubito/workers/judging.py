@@ -20,7 +20,9 @@ from dubito.workers.disconnect import CLIENT_LEFT, unless_disconnected
 T = TypeVar("T")
 R = TypeVar("R")
 
-# About ten seconds of work on a CPU, which is the default deadline: what waits longer is of no use.
+# What waits longer, at the pace of recent steps, would hardly be done within the default deadline.
+MAX_WAIT_SECONDS = 6.0
+# This holds too, also before any step has been timed.
 MAX_WAIT_STEPS = 40
 # Thousands of pairs of the greatest length that the NLI model reads, or a context of millions of words.
 MAX_BODY_BYTES = 16 * 2**20
@@ -49,6 +51,7 @@ class FairQueue(Generic[T, R]):
         self._work = work
         self._cost = cost
         self._step_cost = step_cost
+        self._seconds_per_cost = 0.0
         self._jobs: deque[_QueuedRequest[T, R]] = deque()
         self._runner: asyncio.Task[None] | None = None
         # Always the same thread, because torch starts a pool of its own for each thread that calls it.
@@ -61,7 +64,7 @@ class FairQueue(Generic[T, R]):
         job = _QueuedRequest[T, R](items, list(map(self._cost, items)))
         # Requests take turns, so another one delays this one by no more than this one's own size.
         delay = sum(min(other.cost_left, job.cost_left) for other in self._jobs)
-        if delay > MAX_WAIT_STEPS * self._step_cost:
+        if delay > MAX_WAIT_STEPS * self._step_cost or delay * self._seconds_per_cost > MAX_WAIT_SECONDS:
             raise Overloaded
         self._jobs.append(job)
         if self._runner is None or self._runner.done():
@@ -76,7 +79,7 @@ class FairQueue(Generic[T, R]):
     async def _run(self) -> None:
         loop = asyncio.get_running_loop()
         while step := self._next_step():
-            items = [job.items[index] for job, index in step]
+            items, started = [job.items[index] for job, index in step], loop.time()
             try:
                 results = await loop.run_in_executor(self._thread, self._work, items)
             except Exception as error:  # noqa: BLE001 - raised again in the requests that it concerns
@@ -84,6 +87,9 @@ class FairQueue(Generic[T, R]):
                     if not job.outcome.done():
                         job.outcome.set_exception(error)
                 continue
+            # A step that is not full takes longer for its cost, as no step of a long queue would.
+            cost = max(self._step_cost, sum(job.costs[index] for job, index in step))
+            self._seconds_per_cost += ((loop.time() - started) / cost - self._seconds_per_cost) / 4
             for (job, index), result in zip(step, results, strict=True):
                 job.results[index] = result
                 if len(job.results) == len(job.items) and not job.outcome.done():

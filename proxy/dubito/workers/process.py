@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import importlib.util
 import logging
+import os
 import sys
 from asyncio.subprocess import PIPE, Process
+from collections.abc import Mapping
 
 from dubito.core.errors import SetupError
 
@@ -34,8 +36,12 @@ def installed(*modules: str) -> bool:
 class Worker:
     """An ASGI app in a child process. `factory` is the `module:function` that makes it from `arguments`."""
 
-    def __init__(self, name: str, factory: str, *arguments: str) -> None:
+    def __init__(
+        self, name: str, factory: str, *arguments: str, env: Mapping[str, str] | None = None
+    ) -> None:
+        """`env` holds defaults for the child's environment."""
         self.name = name
+        self._env = env or {}
         # -P keeps the working folder off the child's import path.
         self._command = (sys.executable, "-P", "-m", "dubito.workers.child", factory, *arguments)
         self._process: Process | None = None
@@ -70,7 +76,7 @@ class Worker:
     async def _spawn(self) -> Process:
         # In a session of its own, Ctrl-C reaches only the proxy, which lets streams finish first.
         process = self._process = await asyncio.create_subprocess_exec(
-            *self._command, stdin=PIPE, stdout=PIPE, start_new_session=True
+            *self._command, stdin=PIPE, stdout=PIPE, env={**self._env, **os.environ}, start_new_session=True
         )
         assert process.stdout
         outcome, _, detail = (await process.stdout.readline()).decode().strip().partition(" ")

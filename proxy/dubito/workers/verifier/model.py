@@ -17,7 +17,7 @@ from dubito.core.generation import Span
 from dubito.workers.verifier.encoding import ClaimText, ContextIndex, Encoded, Part, Quote
 
 # An excerpt's keys and values take about 4 MB.
-_REMEMBERED_EXCERPTS = 16
+_REMEMBERED_EXCERPTS = 12
 _MEMORY = ("keys", "values", "biases")
 
 _Floats = NDArray[np.float32]
