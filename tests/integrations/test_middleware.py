@@ -128,5 +128,5 @@ async def test_an_ambiguous_question_is_explained_and_asked_about(stream):
 async def test_white_box_calls_reach_the_apps_side_routes_under_enforcement(server, root_path):
     WhiteBox(script := ScriptedUpstream(), server)
     async with serving(root_path, script=script, policies={"default": enforcing()}) as app:
-        report = (await app.chat()).report
+        report = (await app.chat(temperature=1)).report
     assert (report["skipped"], {"pmi", "p_true"} <= report["signals"].keys()) == ({}, True)
