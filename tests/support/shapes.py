@@ -316,6 +316,8 @@ def as_bytes(rng, reply):
         data += rng.choice(noise) if rng.random() < 0.2 else b""
         if not isinstance(one, bytes):
             payload = dumps(one).replace("{", rng.choice(["{", "{", "{\ndata: "]), 1)
-            one = (rng.choice(["data: ", "data:", "id: 1\ndata: "]) + payload + "\n\n").encode()
+            one = (
+                rng.choice(["data: ", "data:", "id: 1\ndata: ", "event: e\ndata: "]) + payload + "\n\n"
+            ).encode()
         data += one
     return data.replace(b"\n", rng.choice([b"\n", b"\n", b"\r\n"]))

@@ -16,6 +16,7 @@ KEEP_ALIVE = b": scoring\n\n"
 _BOUNDARY = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n|\n|\r)")
 _USUAL_BOUNDARY = re.compile(rb"\n\n")  # Many times faster to look for.
 _WORD = re.compile(rb'\s*[\["]?[A-Za-z_-]*[\]"]?\s*')
+_DATA = b"data: "
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -35,7 +36,7 @@ class ServerSentEvent(Struct, frozen=True, gc=False):
     def unambiguous(self) -> "ServerSentEvent":
         """Return it so that all parsers agree: no stray line, its object on one line, and no key twice."""
         event, data = self, self.data
-        if not _is_plain(self.raw):
+        if not _data_start(self.raw):
             lines = [line for line in _lines(self.raw) if line]
             if len(fields := [line for line in lines if line.startswith(FIELDS)]) < len(lines):
                 event = ServerSentEvent(b"\n".join(fields) + b"\n\n", data)
@@ -45,15 +46,15 @@ class ServerSentEvent(Struct, frozen=True, gc=False):
 
     def with_data(self, data: bytes) -> bytes:
         """The same event (name, id, comments) around another payload."""
-        if _is_plain(self.raw):
-            return data_event(data)
+        if start := _data_start(self.raw):
+            return self.raw[: start - len(_DATA)] + data_event(data)
         others = [line + b"\n" for line in _lines(self.raw) if line and not line.startswith(b"data:")]
         return b"".join(others) + data_event(data)
 
 
 def data_event(payload: bytes) -> bytes:
     """Return the event that carries `payload`."""
-    return b"data: " + payload.replace(b"\n", b"\ndata: ") + b"\n\n"
+    return _DATA + payload.replace(b"\n", b"\ndata: ") + b"\n\n"
 
 
 class EventParser:
@@ -86,15 +87,17 @@ class EventParser:
 
 
 def _event(raw: bytes) -> ServerSentEvent:
-    if _is_plain(raw):
-        return ServerSentEvent(raw, raw[6:-2])
+    if start := _data_start(raw):
+        return ServerSentEvent(raw, raw[start:-2])
     data = [line[5:].removeprefix(b" ") for line in _lines(raw) if line.startswith(b"data:")]
     return ServerSentEvent(raw, b"\n".join(data) if data else None)
 
 
-def _is_plain(raw: bytes) -> bool:
-    """Nearly every event is one line of data, and that case is worth a short cut."""
-    return raw.startswith(b"data: ") and raw.find(b"\n") == len(raw) - 2 and b"\r" not in raw
+def _data_start(raw: bytes) -> int:
+    """Where its data starts, or 0 unless it is one line of data after at most a name, as nearly all are."""
+    line = raw.find(b"\n") + 1 if raw.startswith(b"event:") else 0
+    is_usual = raw.startswith(_DATA, line) and raw.find(b"\n", line) == len(raw) - 2 and b"\r" not in raw
+    return line + len(_DATA) if is_usual else 0
 
 
 def _lines(raw: bytes) -> list[bytes]:
