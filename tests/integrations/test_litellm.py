@@ -1,6 +1,7 @@
 """The guardrail in a real LiteLLM proxy. Its pins call for a venv of its own, which `make litellm` makes."""
 
 import asyncio
+import itertools
 import json
 import os
 import socket
@@ -12,15 +13,16 @@ from aiohttp import web
 from tests.support import causes
 from tests.support.guardrail import DOUBTFUL, QUESTION, bearer, enforcing, invent, leaks
 from tests.support.programs import require_program
-from tests.support.proxy import Proxy
+from tests.support.proxy import Proxy, chat_body
 from tests.support.white_box import SIGNATURES, WhiteBox
 
 KEY = bearer("sk-litellm")
 OFFLINE = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_OFFLINE_MODE": "True", "LITELLM_LOG": "ERROR"}
-PROGRAM = Path(__file__).parents[2] / ".venv-litellm/bin/litellm"
+ROOT = Path(__file__).parents[2]
+PROGRAM = ROOT / ".venv-litellm/bin/litellm"
 
 
-def config(upstream):
+def config(upstream, default):
     def guardrail(name, policy):
         settings = {
             "judge": "lexical",
@@ -31,32 +33,50 @@ def config(upstream):
         own = {
             "guardrail": "dubito_plugins.gateways.litellm.DubitoGuardrail",
             "mode": "post_call",
+            "default_on": name == default,
             "dubito": settings,
         }
         return {"guardrail_name": name, "litellm_params": own}
 
-    model = {"model": "openai/m", "api_base": upstream.url, "api_key": "none"}
+    passed_through = {
+        "path": "/own/chat/completions",
+        "target": f"{upstream.url}/chat/completions",
+        "auth": False,
+    }
+    model = {
+        "model": "openai/m",
+        "api_base": upstream.url,
+        "api_key": "none",
+        "extra_headers": {"x-tenant": "t"},
+    }
     policies = {
         "annotate": {},
         "block": enforcing(),
         "abstain": enforcing("abstain", abstain_text="No idea."),
         "clarify": enforcing("clarify", explain=["clarifications"]),
-        "open": enforcing(allow_routes=["POST /v1/responses"]),
+        "open": enforcing(allow_routes=["POST /v1/responses", "POST /v1/anthropic/*"]),
     }
     return {
         "model_list": [{"model_name": name, "litellm_params": model} for name in ("m", *SIGNATURES)],
-        "general_settings": {"master_key": "sk-litellm"},
+        "general_settings": {"master_key": "sk-litellm", "pass_through_endpoints": [passed_through]},
         "guardrails": [guardrail(*each) for each in policies.items()],
     }
 
 
 @pytest.fixture
-async def litellm(upstream, tmp_path):
-    (tmp_path / "litellm.yaml").write_text(json.dumps(config(upstream)))
+async def litellm(upstream, tmp_path, request):
+    (tmp_path / "litellm.yaml").write_text(json.dumps(config(upstream, getattr(request, "param", None))))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     flags = "--config", tmp_path / "litellm.yaml", "--host", "127.0.0.1", "--port", str(port)
-    process = await asyncio.create_subprocess_exec(require_program(PROGRAM), *flags, env=os.environ | OFFLINE)
+    env = (
+        os.environ
+        | OFFLINE
+        | {"PYTHONPATH": os.pathsep.join(str(ROOT / part) for part in ("proxy", "plugins"))}
+    )
+    env |= {"ANTHROPIC_API_BASE": upstream.origin, "OPENAI_API_BASE": upstream.origin}
+    env |= {"ANTHROPIC_API_KEY": "none", "OPENAI_API_KEY": "none"}
+    process = await asyncio.create_subprocess_exec(require_program(PROGRAM), *flags, env=env)
     try:
         async with aiohttp.ClientSession() as session:
             proxy = Proxy(None, f"http://127.0.0.1:{port}", session)
@@ -78,11 +98,9 @@ def said(stream):
 
 
 def as_if_direct(box):
-    """The router sends none of Dubito's headers, and reads only replies that have a message."""
+    """The router reads only replies that have a message."""
 
     def hook(seen):
-        if seen.body.get("max_tokens") == 1:
-            seen.headers["x-dubito-call"] = "probe"
         reply = json.loads(box(seen).body)
         if "prompt_logprobs" in reply:
             reply = box.upstream.payload_for(seen) | {"prompt_logprobs": reply["prompt_logprobs"]}
@@ -93,10 +111,6 @@ def as_if_direct(box):
 
 async def test_policies_apply_to_its_answers(litellm, upstream):
     """One test, as LiteLLM is slow to start."""
-    # The router sends none of Dubito's headers, but samples have a temperature.
-    upstream.hook = lambda seen: seen.headers.update(
-        {"x-dubito-call": ""} if b"temperature" in seen.data else {}
-    )
 
     def ask(guardrail, **fields):
         return litellm.chat(QUESTION, KEY, guardrails=[guardrail], **fields)
@@ -125,6 +139,8 @@ async def test_policies_apply_to_its_answers(litellm, upstream):
     ]
     assert all(b"could return an unchecked answer" in reply.data for reply in others)
     assert leaks(blocked, cut, replaced, restreamed, *others) == []
+    for name, status in (("annotate", 200), ("open", 200), ("block", 403)):
+        assert (await litellm.post("/anthropic/v1/messages", {"guardrails": [name]}, KEY)).status == status
     for name, path in (("annotate", "/v1/responses"), ("open", "/v1/responses"), ("open", "/responses")):
         allowed = await litellm.post(path, {"model": "m", "guardrails": [name], "input": "?"}, KEY)
         assert b"Zorbax" in allowed.data
@@ -132,6 +148,30 @@ async def test_policies_apply_to_its_answers(litellm, upstream):
     path = f"/v1/responses/{allowed.json['id']}"
     fetched = await litellm.request("GET", path, json={"guardrails": ["open"]}, headers=KEY)
     assert (fetched.status, b"GET /v1/responses/" in fetched.data) == (403, True)
+
+    upstream.hook = None
+    upstream.seen.clear()
+    kept = {"lora_path": "legal", "cache_salt": "a1", "chat_template_kwargs": {"enable_thinking": False}}
+    sent = {"x-team": "red", "Idempotency-Key": "1"}
+    await ask("annotate", **kept, min_p=0.5, extra_body={"top_k": 1, "priority_lane": 2}, extra_headers=sent)
+    (primary,) = upstream.primaries
+    assert primary.body["top_k"] == 1
+    assert upstream.sample_calls
+    for seen in upstream.sample_calls:
+        assert (kept | {"priority_lane": 2}).items() <= seen.body.items()
+        assert not seen.body.keys() & {"top_k", "min_p", "extra_body"}
+        assert seen.body.keys() - primary.body.keys() <= {
+            "n",
+            "seed",
+            "temperature",
+            "logprobs",
+            "top_logprobs",
+            "max_tokens",
+            "max_completion_tokens",
+            "store",
+        }
+        assert (seen.headers["x-team"], seen.headers["x-tenant"]) == ("red", "t")
+        assert "idempotency-key" not in seen.headers
 
     causes.Model(upstream, causes.ambiguous, noise=0)
     plain, streamed = [
@@ -150,3 +190,31 @@ async def test_policies_apply_to_its_answers(litellm, upstream):
         assert report["status"] == "complete"
         assert ("p_true" in report["signals"], "pmi" in report["signals"]) == (True, server == "vllm")
         assert all("max_tokens" in seen.body for seen in upstream.seen[1:]), "no call generates without a cap"
+
+
+@pytest.mark.parametrize("litellm", ["block"], indirect=True)
+async def test_no_route_gets_past_a_guardrail_that_is_on_by_default(litellm, upstream):
+    opting_out = {
+        "guardrails": [],
+        "metadata": {"user_api_key_metadata": {"disable_global_guardrails": True}},
+        "proxy_server_request": {"url": "/v1/embeddings"},
+    }
+    contents = {"contents": [{"role": "user", "parts": [{"text": QUESTION}]}]}
+    asked = chat_body(QUESTION, max_tokens=9)
+    routes = {
+        "/anthropic/v1/messages": asked,
+        "/openai_passthrough/v1/chat/completions": asked,
+        "/own/chat/completions": asked,
+        "/v1/messages": asked,
+        "/v1beta/models/m:generateContent": contents,
+        "/v1beta/models/m:streamGenerateContent": contents,
+    }
+    for (path, body), more in itertools.product(routes.items(), ({}, {"stream": True}, opting_out)):
+        reply = await litellm.post(path, body | more, KEY)
+        assert (reply.status, b"could return an unchecked answer" in reply.data) == (403, True), (path, more)
+    assert "POST" not in [seen.method for seen in upstream.seen], "it is refused before it is paid for"
+
+    assert (await litellm.chat(headers=KEY)).report["verdict"] == "pass"
+    upstream.hook = lambda _: web.json_response({"data": [{"embedding": [1.0], "index": 0}], "model": "m"})
+    assert (await litellm.post("/v1/embeddings", {"model": "m", "input": "?"}, KEY)).status == 200
+    assert (await litellm.request("GET", "/v1/models", headers=KEY)).status == 200
