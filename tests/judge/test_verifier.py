@@ -115,6 +115,13 @@ async def test_a_restated_claim_is_read_as_its_statement_and_doubted_within_its_
     assert (found.quote, found.doubtful) == ("Cats purr.", part)
 
 
+async def test_a_quote_from_json_with_half_a_surrogate_pair_can_be_sent(verifier):
+    (found,) = await verifier.read(
+        "", ['{"review": "Lovely hotel \\ud83d"}'], "A lovely hotel.", [Span(0, 15)]
+    )
+    assert "Lovely hotel" in found.quote
+
+
 async def test_a_context_is_indexed_once(model, monkeypatch):
     made, index = [], service.ContextIndex
     monkeypatch.setattr(service, "ContextIndex", lambda *a, **k: made.append(a) or index(*a, **k))

@@ -83,7 +83,8 @@ class VerifierService:
                 found.supported,
                 found.contradicted,
                 found.not_found,
-                found.quote.text if found.quote else None,
+                # JSON in a passage can spell half of a surrogate pair, which no reply can carry.
+                found.quote.text.encode(errors="replace").decode() if found.quote else None,
                 _in_answer(found.doubtful, piece, request.answer),
             )
             for piece, found in zip(turn.pieces, predictions, strict=True)
