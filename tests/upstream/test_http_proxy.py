@@ -55,10 +55,8 @@ def test_the_proxy_is_the_one_that_the_sdk_takes(monkeypatch, proxies, no_proxy)
             assert (ours and (ours.host, ours.port)) == (theirs and (theirs.host.decode(), theirs.port)), url
 
 
-@pytest.mark.parametrize(
-    "given", ["socks5://me:s3cret@p.test:1080", "http://me:s3cret/x@p.test", "http://s3cret:12#x@p.test"]
-)
-def test_a_proxy_that_cannot_be_used_is_refused_without_its_password(monkeypatch, given):
+@pytest.mark.parametrize("given", ["http://me:s3cret/x@p.test", "http://s3cret:12#x@p.test"])
+def test_a_proxy_that_cannot_be_read_is_refused_without_its_password(monkeypatch, given):
     monkeypatch.setenv("ALL_PROXY", given)
     with pytest.raises(SetupError, match="ALL_PROXY") as refused:
         proxy_for(URL(UPSTREAMS[0]))
@@ -97,3 +95,12 @@ async def test_a_failure_names_the_proxy_but_not_its_password(
         assert (reply.status, "407" in message.replace(str(port), "")) == (502, is_up)
         assert f"the proxy at http://127.0.0.1:{port}, which" in message
         assert "s3cret" not in message + caplog.text
+
+
+def test_a_socks_proxy_is_passed_over_with_a_warning_unless_it_is_named_for_this_scheme(monkeypatch, caplog):
+    monkeypatch.setenv("ALL_PROXY", given := "socks5://me:s3cret@p.test:1080")
+    assert proxy_for(URL("https://llm.test")) is None
+    assert ("called directly" in caplog.text, "s3cret" in caplog.text) == (True, False)
+    monkeypatch.setenv("HTTPS_PROXY", given)
+    with pytest.raises(SetupError, match="only an HTTP proxy"):
+        proxy_for(URL("https://llm.test"))

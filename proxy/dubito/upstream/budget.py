@@ -69,7 +69,7 @@ class Budget:
         self._daily = daily
         self._held = 0
         """Taken from the daily quota, and not yet reserved for a call."""
-        self._is_quota_short = False
+        self.is_quota_short = False
         self.usage = Usage()
 
     @property
@@ -121,7 +121,7 @@ class Budget:
             self._held = 0
 
     def shortage(self) -> Unavailable:
-        if self._daily and self._is_quota_short:
+        if self._daily and self.is_quota_short:
             limit = self._daily.quota.limit
             return Unavailable("budget", f"more calls would pass this key's extra_tokens_per_day ({limit:,})")
         return Unavailable("budget", f"more calls would pass max_extra_tokens ({self._total:,})")
@@ -133,7 +133,7 @@ class Budget:
         if (lacking := min(tokens, self._left) - self._held) > 0:
             taken = await self._daily.take(lacking)
             self._held += taken
-            self._is_quota_short = taken < lacking
+            self.is_quota_short = taken < lacking
         return min(tokens, self._left, self._held)
 
 

@@ -1,12 +1,15 @@
 """The forward proxy that the environment names for an upstream, by the rules that OpenAI's SDK follows."""
 
 import contextlib
+import logging
 import urllib.request
 from ipaddress import ip_address, ip_network
 
 from yarl import URL
 
 from dubito.core.errors import SetupError
+
+log = logging.getLogger(__name__)
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -26,10 +29,15 @@ def proxy_for(upstream: URL) -> URL | None:
     if not proxy.host or "@" in proxy.raw_path_qs + proxy.raw_fragment:
         raise SetupError(f"{variable} is not a valid URL. A password in it must be percent-encoded.")
     if proxy.scheme not in ("http", "https"):
-        raise SetupError(
+        problem = (
             f"{variable} names {proxy.origin()}, but Dubito can use only an HTTP proxy. "
             f"Name one in {upstream.scheme.upper()}_PROXY, or add {upstream.host} to NO_PROXY."
         )
+        if scheme != "all":
+            raise SetupError(problem)
+        # Desktops set ALL_PROXY for every program, and a Dubito that serves there must keep starting.
+        log.warning("%s Until then it is called directly.", problem)
+        return None
     return proxy.with_user(_as_latin1(proxy.user)).with_password(_as_latin1(proxy.password))
 
 

@@ -93,13 +93,18 @@ class UpstreamSampler:
             elif self._cut_at > cut_at:
                 if exchange.room(self._cut_at).most <= self._cut_at:
                     break
-            elif shortage and len(self.samples) == had and not was_answered:
+            elif shortage and len(self.samples) == had and not was_answered and self._may_cost_less():
                 await exchange.answered.wait()  # Its usage may show that they cost less than was feared.
             elif not (shortage and len(self.samples) > had and exchange.may_think):
                 break
         if shortage and (self.samples or not self._cut_at):
             raise shortage
         raise Unavailable("truncated", f"{_CUT_OFF}, and {shortage}" if shortage else _CUT_OFF)
+
+    def _may_cost_less(self) -> bool:
+        """Whether a better count of the prompt could make room. A short one frees no day's quota."""
+        exchange = self._exchange
+        return not exchange.budget.is_quota_short or (exchange.prompt_tokens or 0) >= _LONG_PROMPT
 
     def _needs_answer(self, count: int) -> bool:
         """Whether to wait for the answer's usage, as there is no guessing the cost or no second try."""
