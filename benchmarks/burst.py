@@ -84,13 +84,19 @@ def measure(case, proxy):
     watcher.start()
     try:
         ours.recv()
+        before = cpu_seconds(proxy)
         print(case.__doc__, uvloop.run(case(proxy)), sep="\n  ")
         ours.send("stop")
         pause, peak = ours.recv()
     finally:
         watcher.terminate()
+    print(f"  {cpu_seconds(proxy) - before:.2f} s of CPU in all")
     print(f"  longest pause of another stream {pause * 1000:.0f} ms")
     print(f"  peak memory {peak - idle:.0f} MB over {idle:.0f} MB idle", flush=True)
+
+
+def cpu_seconds(proxy):
+    return sum(proxy.process.cpu_times()[:2])
 
 
 def as_neighbour(request):
@@ -123,8 +129,8 @@ async def leaving(proxy):
     for task, connection in zip(sent, connections, strict=True):
         task.cancel()
         connection.transport.abort()
-    before, left = 0, sum(proxy.process.cpu_times()[:2])
-    while (used := sum(proxy.process.cpu_times()[:2])) - before > 0.08:
+    before, left = 0, cpu_seconds(proxy)
+    while (used := cpu_seconds(proxy)) - before > 0.08:
         before = used
         await asyncio.sleep(0.5)
     seconds, outcome = await waiting

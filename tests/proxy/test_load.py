@@ -90,9 +90,7 @@ async def test_a_context_is_indexed_once_for_the_fields_of_all_choices(proxy, up
     assert ([choice["verdict"] for choice in report["choices"]], len(made)) == (["pass"] * 4, 1)
 
 
-class Foremost:
-    rank = 1e-9
-
+class Foremost(offload.Share):
     def charge(self, seconds):
         pass
 
@@ -105,7 +103,8 @@ def no_cpu_for_scoring():
         while True:
             checkpoint()
 
-    task = asyncio.create_task(offload._scheduler().run(endless, Foremost()))
+    with Foremost(rank=1e-9).applied():
+        task = asyncio.create_task(offload.offload(10**6, endless))
     try:
         yield
     finally:

@@ -14,7 +14,7 @@ from dubito.core.generation import Prompt
 from dubito.fields.context import ValueIndex
 from dubito.text.sentences import sentences
 from dubito.text.terms import terms
-from dubito.workers.offload import INLINE_CHARACTERS, backlog_seconds, fair_share, offload
+from dubito.workers.offload import INLINE_CHARACTERS, Share, backlog_seconds, offload
 
 LONG, HUGE = INLINE_CHARACTERS, 10**8
 
@@ -42,7 +42,7 @@ def compute(seconds):
 
 
 async def as_caller(caller, characters, work):
-    with fair_share(caller, characters):
+    with Share().queued(caller, characters):
         return await offload(characters, work)
 
 
@@ -107,6 +107,18 @@ async def test_a_caller_passes_the_queue_of_another_whose_requests_keep_their_or
     assert [name for name in order if name != "quiet"] == list(range(30))
 
 
+async def test_work_begun_ahead_of_scoring_passes_a_huge_request_once_it_is_queued():
+    huge = asyncio.create_task(as_caller("a", HUGE, endless := Endless()))
+    await until(lambda: endless.has_begun)
+    with (share := Share()).applied():
+        early = asyncio.create_task(offload(10, lambda: "done"))
+    await as_caller("b", LONG, lambda: compute(0.02))
+    with share.queued("b", 10):
+        assert await early == "done"
+    assert not endless.has_ended
+    huge.cancel()
+
+
 async def test_work_that_blocks_holds_up_nobody_else():
     release = threading.Event()
     blocked = asyncio.create_task(as_caller("a", LONG, release.wait))
@@ -118,7 +130,7 @@ async def test_work_that_blocks_holds_up_nobody_else():
 
 
 async def test_a_backlog_is_its_callers_own_and_ends_with_its_last_request():
-    with fair_share("a", HUGE) as lane:
+    with Share().queued("a", HUGE) as lane:
         lane.waited_seconds = 3
         assert [backlog_seconds(*one) for one in [("a", HUGE), ("a", 10), ("b", HUGE)]] == [3, 0, 0]
     assert backlog_seconds("a", HUGE) == 0

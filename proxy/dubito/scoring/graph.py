@@ -92,8 +92,9 @@ class EvidenceGraph:
 
     async def gather(self, wanted: tuple[type, ...]) -> Evidence:
         """Return the evidence once each piece of `wanted` is there, or is known to be absent."""
-        await take_turn()
-        self.start(wanted)
+        if not all(map(self.evidence.__contains__, wanted)):
+            await take_turn()
+            self.start(wanted)
         if tasks := [self._running[kind] for kind in wanted if kind in self._running]:
             await asyncio.wait(tasks)
         return self.evidence

@@ -33,7 +33,7 @@ from dubito.scoring.report import REPORT_NEEDS, build_report, in_served_text, sc
 from dubito.scoring.sampling import Sampling
 from dubito.text.final_answer import FinalAnswer
 from dubito.workers.failures import log_failure
-from dubito.workers.offload import Lane, backlog_seconds, fair_share, offload, take_turn
+from dubito.workers.offload import Lane, Share, backlog_seconds, offload, take_turn
 
 NO_CALLS = Skipped("not_requested", "no call to the upstream is made for this answer")
 _NO_CONTEXT = Skipped("not_requested", "no context was given")
@@ -89,9 +89,11 @@ class Scoring:
         self._access = access
         self._is_judge_shed = "judge" in shed
         self._caller = caller
+        self._share = Share()
 
     def __enter__(self) -> Self:
-        self.sampling.start()
+        with self._share.applied():  # Under load, samples are read only once their request's turn has come.
+            self.sampling.start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -108,7 +110,7 @@ class Scoring:
             return Assessment(self.unscored("skipped", _NO_ANSWER))
         size = self._size + sum(answer.size for answer in answers)
         try:
-            with fair_share(self._caller, size) as lane:
+            with self._share.queued(self._caller, size) as lane:
                 first, *others = await self._assess_in_time(answers, lane)
         except Exception as error:  # noqa: BLE001 - a fault in scoring must not cost the client its answer
             log_failure("Scoring", error)
@@ -333,6 +335,7 @@ class _Choice:
         registry, graph = self._registry, self.graph
         named = registry.needs_of(self._scoring.plan.signals, with_probe=False)
         graph.give({Judge: judge})
+        await take_turn()
         graph.start(self._score_needs)
         # The judge's time and budget go to the score first, so that naming a signal does not move it.
         graph.start(named, without=(Judge,))

@@ -9,16 +9,16 @@ import asyncio
 import concurrent.futures
 import contextlib
 import itertools
+import math
 import threading
-from bisect import insort
+from bisect import bisect_left, insort
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from queue import SimpleQueue
-from time import monotonic
+from time import monotonic, thread_time
 from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
-
-from msgspec import Struct
 
 from dubito.core.checkpoints import AT_CHECKPOINT
 
@@ -39,8 +39,9 @@ _UNCHARGED_SECONDS = 0.1
 # The rank of short work that is no part of scoring, such as reading a request.
 _RELAYING = 0.0
 
-_SHARE: ContextVar["_Share | None"] = ContextVar("share", default=None)
-_Turn = concurrent.futures.Future[None]
+_SHARE: ContextVar["Share | None"] = ContextVar("share", default=None)
+_Turn = concurrent.futures.Future[float]
+"""A turn of long work. Its result is the CPU time that it took."""
 
 
 async def offload(characters: int, work: Callable[[], T]) -> T:
@@ -48,16 +49,16 @@ async def offload(characters: int, work: Callable[[], T]) -> T:
     if characters < INLINE_CHARACTERS:
         await take_turn()
         return work()
-    return await _scheduler().run(work, _SHARE.get() or _Share(characters))
+    return await _scheduler().run(work, _SHARE.get() or Share(_due(characters)))
 
 
 def take_turn() -> Awaitable[None]:
     """Wait until short work may run on the event loop. With nobody ahead and time left, that is at once."""
-    share = _SHARE.get()
-    return _scheduler().wait_for_turn(share.rank if share else _RELAYING)
+    return _scheduler().wait_for_turn(_SHARE.get())
 
 
-class Lane(Struct):
+@dataclass
+class Lane:
     """One caller's requests of about one size that are being scored. A short one passes a long one."""
 
     characters: int = 0
@@ -65,20 +66,46 @@ class Lane(Struct):
     """How long the latest of them to begin had to wait for that."""
 
 
-@contextlib.contextmanager
-def fair_share(caller: str, characters: int) -> Iterator[Lane]:
-    """Queue the work inside as one request, behind the others of its lane."""
-    lanes, key, size = _scheduler().lanes, _lane_key(caller, characters), characters + 1
-    lane = lanes.setdefault(key, Lane())
-    lane.characters += size
-    token = _SHARE.set(_Share(lane.characters))
-    try:
-        yield lane
-    finally:
-        _SHARE.reset(token)
-        lane.characters -= size
-        if not lane.characters:
-            del lanes[key]
+class Share:
+    """One request's claim on the CPU. Until it is `queued`, its work runs only when no other work waits."""
+
+    def __init__(self, rank: float = math.inf) -> None:
+        self.rank = rank
+        self._used = 0.0
+
+    @contextlib.contextmanager
+    def applied(self) -> Iterator[None]:
+        """Count the work inside, and that of tasks started there, as this request's."""
+        token = _SHARE.set(self)
+        try:
+            yield
+        finally:
+            _SHARE.reset(token)
+
+    @contextlib.contextmanager
+    def queued(self, caller: str, characters: int) -> Iterator[Lane]:
+        """Apply it, ranked as in fair queuing: by when it would end if its lane had a slow CPU to itself."""
+        scheduler, key, size = _scheduler(), _lane_key(caller, characters), characters + 1
+        lane = scheduler.lanes.setdefault(key, Lane())
+        lane.characters += size
+        self.rank = _due(lane.characters)
+        scheduler.promote(self)
+        try:
+            with self.applied():
+                yield lane
+        finally:
+            lane.characters -= size
+            if not lane.characters:
+                del scheduler.lanes[key]
+
+    def charge(self, seconds: float) -> None:
+        self._used += seconds
+        if self._used > _UNCHARGED_SECONDS:
+            self.rank = max(self.rank, monotonic() + self._used)
+
+
+def _due(characters: int) -> float:
+    return monotonic() + characters / _CHARACTERS_PER_SECOND
 
 
 def backlog_seconds(caller: str, characters: int) -> float:
@@ -101,19 +128,6 @@ async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
     return results
 
 
-class _Share:
-    """A request's rank, as in fair queuing: when it would end if its lane had a slow CPU to itself."""
-
-    def __init__(self, characters_in_lane: int) -> None:
-        self.rank = monotonic() + characters_in_lane / _CHARACTERS_PER_SECOND
-        self._used = 0.0
-
-    def charge(self, seconds: float) -> None:
-        self._used += seconds
-        if self._used > _UNCHARGED_SECONDS:
-            self.rank = max(self.rank, monotonic() + self._used)
-
-
 class _Abandoned(BaseException):
     """Unwinds work that nobody waits for. It is no `Exception`, so that no handler of faults catches it."""
 
@@ -125,7 +139,7 @@ class _Job(Generic[T]):
         self.outcome = concurrent.futures.Future[T]()
         self._turns: SimpleQueue[_Turn | None] = SimpleQueue()
         self._turn: _Turn | None = None
-        self._turn_ends = 0.0
+        self._turn_ends = self._used = 0.0
         self._thread = threading.Thread(target=self._run, args=(work,), name="offload", daemon=True)
 
     def resume(self) -> _Turn:
@@ -157,11 +171,20 @@ class _Job(Generic[T]):
         self._turn = self._turns.get()
         if self._turn is None:
             raise _Abandoned
-        self._turn_ends = monotonic() + _TURN_SECONDS
+        self._turn_ends, self._used = monotonic() + _TURN_SECONDS, thread_time()
 
     def _end_turn(self) -> None:
         if self._turn:
-            self._turn.set_result(None)
+            self._turn.set_result(thread_time() - self._used)
+
+
+@dataclass(order=True, slots=True)
+class _Waiter:
+    rank: float
+    number: int
+    """Orders those of one rank."""
+    share: Share | None = field(compare=False)
+    woken: asyncio.Event = field(compare=False)
 
 
 class _Scheduler:
@@ -169,46 +192,54 @@ class _Scheduler:
 
     def __init__(self) -> None:
         self.lanes: dict[tuple[str, int], Lane] = {}
-        self._queue: list[tuple[float, int, asyncio.Event]] = []
+        self._queue: list[_Waiter] = []
         self._numbers = itertools.count()
         self._pass_ends: float | None = None
         """When this pass of the loop has had its share of work. None until some has run."""
         self._is_pass_due = False
         self._overruns = 0
 
-    async def wait_for_turn(self, rank: float, number: int | None = None) -> None:
-        """`number` orders work of one rank."""
-        queue, place = self._queue, (rank, next(self._numbers) if number is None else number)
-        if (not queue or place < queue[0]) and self._has_time_for(rank):
+    async def wait_for_turn(self, share: Share | None, number: int | None = None) -> None:
+        queue, rank = self._queue, share.rank if share else _RELAYING
+        number = next(self._numbers) if number is None else number
+        if (not queue or (rank, number) < (queue[0].rank, queue[0].number)) and self._has_time_for(rank):
             return
-        insort(queue, entry := (*place, woken := asyncio.Event()))
+        insort(queue, waiter := _Waiter(rank, number, share, asyncio.Event()))
         try:
             while True:
                 self._ask_for_pass()
-                await woken.wait()
-                woken.clear()
-                if queue[0] is entry and self._has_time_for(rank):
+                await waiter.woken.wait()
+                waiter.woken.clear()
+                if queue[0] is waiter and self._has_time_for(rank):
                     return
         finally:
-            queue.remove(entry)
+            del queue[bisect_left(queue, waiter)]
             self._ask_for_pass()
 
-    async def run(self, work: Callable[[], T], share: _Share) -> T:
+    def promote(self, share: Share) -> None:
+        """Move up the work that has waited since before its share was queued."""
+        for waiter in [one for one in self._queue if one.share is share]:
+            del self._queue[bisect_left(self._queue, waiter)]
+            waiter.rank = share.rank
+            insort(self._queue, waiter)
+            self._ask_for_pass()
+
+    async def run(self, work: Callable[[], T], share: Share) -> T:
         job, number = _Job(work), next(self._numbers)
         try:
             while True:
-                await self.wait_for_turn(share.rank, number)
-                began, turn = monotonic(), job.resume()
+                await self.wait_for_turn(share, number)
+                turn = job.resume()
                 # The loop stands still meanwhile, so that the two do not fight for the interpreter.
                 if concurrent.futures.wait([turn], _LOOP_WAITS_SECONDS).not_done:
                     await self._wait_out(asyncio.wrap_future(turn))
-                share.charge(monotonic() - began)
+                share.charge(turn.result())
                 if job.outcome.done():
                     return job.outcome.result()
         finally:
             job.abandon()
 
-    async def _wait_out(self, overrun: asyncio.Future[None]) -> None:
+    async def _wait_out(self, overrun: asyncio.Future[float]) -> None:
         self._overruns += 1
         try:
             await asyncio.wait([overrun], timeout=_OTHERS_WAIT_SECONDS)
@@ -237,9 +268,9 @@ class _Scheduler:
 
     def _begin_pass(self) -> None:
         self._is_pass_due, self._pass_ends = False, None
-        for rank, _, woken in self._queue[:_WOKEN_PER_PASS]:
-            if not self._is_held(rank):
-                woken.set()
+        for waiter in self._queue[:_WOKEN_PER_PASS]:
+            if not self._is_held(waiter.rank):
+                waiter.woken.set()
 
 
 _SCHEDULERS: WeakKeyDictionary[asyncio.AbstractEventLoop, _Scheduler] = WeakKeyDictionary()
