@@ -147,6 +147,18 @@ async def test_samples_that_were_not_compared_in_time_count_as_missing(start_pro
     assert (reply.status, reply.json["error"]["code"]) == (422, "scoring_unavailable")
 
 
+@pytest.mark.parametrize("answer", ["", "Paris", "It is Lyon. It lies on the Seine."])
+async def test_a_report_is_the_same_when_every_step_waits_for_its_turn(proxy, monkeypatch, answer):
+    async def report():
+        body = chat_body(answer=answer, samples=[{"text": "Paris"}] * 5, **grounded())
+        return (await proxy.post("/v1/uncertainty", body)).json | {"id": None}
+
+    idle = await report()
+    monkeypatch.setattr(offload, "_TURN_SECONDS", 0.00005)
+    assert idle["status"] != "failed"
+    assert await report() == idle
+
+
 class Looked:
     pass
 

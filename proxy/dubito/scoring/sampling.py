@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from dubito.core.errors import SHED, Skipped, Unavailable
 from dubito.core.evidence import Samples
-from dubito.core.sources import Sampler
+from dubito.core.sources import GivenSamples, Sampler
 from dubito.policy.plan import Plan
 from dubito.text.final_answer import final_answer
 
@@ -68,7 +68,7 @@ class Sampling:
 
     def start(self) -> None:
         """Start the first round beside the client's own call, unless the plan waits for that answer."""
-        if self.may_go_on and not self._plan.samples_wait:
+        if self.may_go_on and not self._plan.samples_wait and not isinstance(self._sampler, GivenSamples):
             self._round = asyncio.create_task(self._draw(self.next_round))
 
     def cancel(self) -> None:
@@ -87,8 +87,10 @@ class Sampling:
         return score is not None and not band.holds(score, self._plan.stopping_threshold)
 
     async def finish_first_round(self, deadline: float) -> None:
-        """Wait for the round that `start` began."""
-        if self._round and not self._round.done():
+        """Wait for the round that `start` began. Given samples come only now, so that no report is a race."""
+        if self.may_go_on and not self._plan.samples_wait and not self._round:
+            await self._draw(self.next_round)
+        elif self._round and not self._round.done():
             await self._wait(self._round, deadline)
 
     async def draw(self, count: int, deadline: float) -> None:
