@@ -182,8 +182,10 @@ async def test_the_score_needs_no_plugin(start_proxy, upstream, monkeypatch):
 def test_a_broken_graph_is_refused_at_start_up():
     def left(right: Right) -> Left: ...
     def right(left: Left) -> Right: ...
+    def unread(answer: "NotImported") -> Left: ...  # noqa: F821
 
     for providers, cause in [
+        ({"unread": unread}, "'unread' cannot be read: name 'NotImported'"),
         ({"left": left}, "'left' needs Right, which no provider gives"),
         ({"left": left, "right": right}, "in a circle"),
         ({"left": left, "again": left}, "'again' gives Left, which exists already"),

@@ -53,7 +53,10 @@ class Node(Struct, frozen=True):
     @classmethod
     def of(cls, name: str, function: Callable[..., Any], is_plugin: bool = False) -> "Node":
         """Read a function's annotations."""
-        hints = typing.get_type_hints(function)
+        try:
+            hints = typing.get_type_hints(function)
+        except (NameError, TypeError) as error:
+            raise SetupError(f"The annotations of the plugin '{name}' cannot be read: {error}") from None
         parameters = inspect.signature(function).parameters
         if missing := [parameter for parameter in (*parameters, "return") if parameter not in hints]:
             raise SetupError(f"The plugin '{name}' needs a type annotation for: {', '.join(missing)}")
