@@ -45,6 +45,9 @@ async def grounded(proxy, upstream, answer, question="Tell me about the hotel.")
         "~~~~~~\n\nA night costs {}.",
         "```\nA night costs {}.\n```\n",
         "```python\nx = 1\n\nA night costs {}.",
+        "``` A night costs {}.",
+        "```\nA night costs {}; it is worth it.\n```\n",
+        "Would you like to hear about Greta Holm's rate of {}?",
     ],
 )
 async def test_a_figure_is_checked_whatever_it_is_wrapped_in(proxy, upstream, sentence):
@@ -61,6 +64,8 @@ async def test_a_figure_is_checked_whatever_it_is_wrapped_in(proxy, upstream, se
         "## Run by Viktor Aalto himself\n\nIt has 64 rooms.",
         "## Heated saltwater pool and sauna\n\nIt has 64 rooms.",
         "Sorry for the closure in March. It has 64 rooms.",
+        "It has 64 rooms. Would you like to hear about its founder Viktor Aalto?",
+        "Would you like a room with 12 steps to the beach? It has 64 rooms.",
     ],
 )
 async def test_so_is_a_name_a_date_or_a_heading_that_says_something(proxy, upstream, answer):
@@ -75,6 +80,10 @@ async def test_so_is_a_name_a_date_or_a_heading_that_says_something(proxy, upstr
         "As an AI, I can't help with that.",
         "Here are 3 facts:\n",
         "## 1. Rooms\n",
+        "## 5 Key Facts\n",
+        "### Fact 1\n",
+        "Let me know if you want 3 more examples!",
+        "Would you like to hear more about Stockholm?",
         "## Step 2: Overview\n",
         "## About the Hotel Lindqvist\n",
         "| Year | Rooms |\n|---|---|\n",
@@ -152,6 +161,9 @@ async def test_reasoning_changes_no_score_in_samples_logprobs_or_json(proxy, ups
     [
         "It has 46 rooms, and its website ends with `</think>` by mistake.",
         "It has 46 rooms. Strip the <think> and </think> tags.",
+        "It has 46 rooms. Its page ends in **</think>** by mistake.",
+        "It has 46 rooms. Its page ends so:\n\n    </think>\n\nThat is a mistake.",
+        "analysisResult says that it has 46 rooms.",
         "It has 46 rooms.\n```xml\n<think>\na\n</think>\n```",
     ],
 )
@@ -159,8 +171,11 @@ async def test_a_tag_that_is_only_mentioned_hides_nothing(proxy, upstream, answe
     assert "46 rooms" in flagged(await grounded(proxy, upstream, answer))[0]
 
 
-async def test_an_answer_that_ends_while_reasoning_is_not_taken_to_assert_nothing(start_proxy, upstream):
-    upstream.answer = Say("<think>It has 46 rooms, I", finish_reason="length")
+@pytest.mark.parametrize("opening", ["<think>", "analysis"])
+async def test_an_answer_that_ends_while_reasoning_is_not_taken_to_assert_nothing(
+    start_proxy, upstream, opening
+):
+    upstream.answer = Say(f"{opening}It has 46 rooms, I", finish_reason="length")
     reply = await (await start_proxy(policy=BLOCKING)).chat()
     assert (reply.status, reply.report["skipped"]["score"]["code"]) == (422, "reasoning_only")
 
@@ -187,10 +202,14 @@ async def test_redaction_takes_the_reasoning_out_too(start_proxy, upstream):
     assert (reply.report["claims"][0]["start"], "unchecked" in reply.report) == (0, False)
 
 
-async def test_code_beside_prose_is_listed(proxy, upstream):
-    text = "It has 64 rooms.\n\n```python\nrooms = 46\nprint(rooms)\n```"
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\u2028"])
+async def test_code_beside_prose_is_listed(proxy, upstream, end):
+    text = "It has 64 rooms.\n\n```python\nrooms = 46\nprint(rooms)\n```".replace("\n", end)
     report = await grounded(proxy, upstream, text)
-    assert (report["verdict"], unchecked(report, text)) == ("pass", [("code", "rooms = 46\nprint(rooms)")])
+    assert (report["verdict"], unchecked(report, text)) == (
+        "pass",
+        [("code", f"rooms = 46{end}print(rooms)")],
+    )
 
 
 @pytest.mark.parametrize("context", [False, [HOTEL, "Book 2 nights."]])

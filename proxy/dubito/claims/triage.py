@@ -22,11 +22,16 @@ from dubito.text.markdown import code_spans
 from dubito.text.wordlists import phrases
 from dubito.text.words import Term
 
-# "Here are 5 tips", "Step 2" and "3. Setup" count the answer's own parts.
+_PARTS = "step|part|option|tip|method|section|fact|point|reason|example|idea|question|takeaway|suggestion"
+# "Here are 5 tips", "Step 2", "3. Setup" and "5 key facts" count the answer's own parts.
 _OWN_COUNT = re.compile(
-    r"(?i)(?:\b(?:here(?:'s| is| are)|below are|following|these|top|step|part|option|tip|method|section|day)"
-    r"(?: the| some| my| our| an?)? #?|\A\W*(?=\d\d?[.)] ))(\d\d?|[a-z]+)\b(?![,.:]\d| ?%)"
+    rf"(?i)(?:\b(?:here(?:'s| is| are)|below are|following|these|top|day|{_PARTS})"
+    rf"(?: the| some| my| our| an?)? #?|\A\W*(?=\d\d?[.)] )"
+    rf"|(?:\A\W*|\b(?:like|want) )(?=\w+ (?:[a-z]+ )?(?:{_PARTS})s\b))"
+    r"(\d\d?|[a-z]+)\b(?![,.:]\d| ?%)"
 )
+# "Would you like to hear about Gustave Eiffel?" says nothing of him.
+_OFFERED_TOPIC = re.compile(r"\byou(?:['’]d| would)? (?:like|want)\b[a-z ]{0,40} about (?:the )?[A-Z][^,]*\Z")
 _LARGEST_OWN_COUNT = 20
 _LONG_WORD = re.compile(r"[^\W\d]{4,}")
 # A heading with this many words that are found nowhere else says more than what follows is about.
@@ -134,11 +139,12 @@ def _claims(text: str, request: _Request, context: Context | None) -> tuple[Span
 def _tells_something(text: str, filler: Span, request: _Request) -> bool:
     """Whether courtesy, a refusal or a question has a new figure or name.
 
-    To greet someone by name, or to ask "A or B?", claims nothing about them.
+    To greet someone by name, to ask "A or B?" or to offer more on them claims nothing about them.
     """
     sentence = filler.of(text).rstrip("*_")
     is_choice = sentence.endswith("?") and " or " in sentence
-    has_names = not is_choice and not (sentence.endswith(("?", ":")) and _is_title(sentence))
+    is_title = sentence.endswith(("?", ":")) and _is_title(sentence)
+    has_names = not (is_choice or is_title or _OFFERED_TOPIC.search(sentence))
     addressed = len(greeting[0]) if (greeting := re.match(phrases.ADDRESS, sentence)) else 0
     new = request.lacks(text, filler)
     return any(term.kind == "number" or (has_names and term.start >= addressed) for term, _ in new)

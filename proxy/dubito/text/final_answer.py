@@ -21,9 +21,9 @@ _CLOSING = re.compile(
 _BLOCK = re.compile(rf"(?im)^[^\S\n]*+(?:{_OPENING})")
 _AT_START = re.compile(rf"(?i)\s*+(?:{_OPENING})")
 # Harmony's channels, from a server that drops special tokens.
-_STRIPPED_HARMONY = re.compile(r"(?s)\s*+analysis(?:\S.*?(?:assistantfinal)|[A-Z].*)")
-# A tag that prose only mentions follows a quotation mark, or a word and a space.
-_MENTIONED = re.compile(r"(?:[`'\"“‘(]|[\w,:] )\Z")
+_STRIPPED_HARMONY = re.compile(r"(?s)\s*+analysis(?:\S.*?(?P<final>assistantfinal)|[A-Z].*)")
+# A tag that prose only mentions follows a quotation mark, a word and a space, an indent or emphasis.
+_MENTIONED = re.compile(r"(?:[`'\"“‘(]|[\w,:] |\n(?: {2,4}|\t)|\s[*_]{1,3})\Z")
 _SPACE = re.compile(r"\s*")
 # Neither has room for words: OpenAI's citations, and a chat format's tokens around the final answer.
 _CITATION = re.compile(
@@ -38,7 +38,7 @@ class FinalAnswer:
     """A generation without its asides, and the way back from its offsets to those of the served text."""
 
     def __init__(self, served: Generation) -> None:
-        reasoning = list(_reasoning(served.text))
+        reasoning = list(_reasoning(served.text, served.truncated))
         self.served = served
         self.unchecked = (*served.unchecked, *(Unchecked("reasoning", s.start, s.end) for s in reasoning))
         """The parts that are not read, placed in the served text."""
@@ -103,9 +103,10 @@ def merged(spans: Sequence[Span]) -> list[Span]:
     return joined
 
 
-def _reasoning(text: str) -> Iterator[Span]:
+def _reasoning(text: str, is_truncated: bool) -> Iterator[Span]:
     """Each block ends at its first closing tag, so that as much as possible is checked."""
-    if harmony := _STRIPPED_HARMONY.match(text):
+    # An answer that was not cut off may just begin with a name such as analysisResult.
+    if (harmony := _STRIPPED_HARMONY.match(text)) and (harmony["final"] or is_truncated):
         yield Span(0, harmony.end())
         return
     closing, start = _CLOSING.search(text), 0
@@ -128,7 +129,7 @@ def _ends_implied_reasoning(text: str, closing: re.Match[str]) -> bool:
     """Some chat templates write the opening tag into the prompt, so that the answer has only its end."""
     before = text[: closing.start()]
     is_shown = (
-        _MENTIONED.search(before[-2:]) or before.count("```") % 2 or before.lstrip().startswith(('{"', "{\n"))
+        _MENTIONED.search(before[-5:]) or before.count("```") % 2 or before.lstrip().startswith(('{"', "{\n"))
     )
     return not is_shown and not re.search(f"(?i){_OPENING}", before)
 

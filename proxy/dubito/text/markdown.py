@@ -19,7 +19,7 @@ _PREFIX = re.compile(
     r"|(?P<item>(?:(?:[-*+•◦▪‣]|\d{1,3}[.)])\s++(?=\S)|•){1,4}(?:\[[ xX]\]\s++)?))?"
 )
 _FENCE = re.compile(r"(`{3,}+(?!.*`)|~{3,}+)(.*)")
-_CODE_SIGNS = re.compile(r"[=;{}<>\\]|\w[(\[_]|\A(?:\$ |//)")
+_CODE_SIGNS = re.compile(r"[={}<>\\]|;(?! \w)|\w[(\[_]|\A(?:\$ |//)")
 _SENTENCE = re.compile(r"[^\Wa-z_]\S*+(?: \S++){2,}+(?<=[.!?])|[^\x00-\x7f].{4,}[。！？]")
 _OF_PROSE = ("text", "txt", "plain", "plaintext", "markdown", "md")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: ]++")
@@ -39,11 +39,13 @@ class Block(Struct, gc=False):
 def blocks(text: str) -> list[Block]:
     """Return the text's blocks in order, with wrapped lines joined."""
     found: list[Block] = []
+    above = 0  # Where the line before starts. To count breaks from further back would take quadratic time.
     for line in _lines(text):
+        is_next = found and found[-1].end >= above and text.count("\n", found[-1].end, line.start) == 1
+        last, above = found[-1] if is_next else None, line.start
         if line.kind == "code":
             continue
         content = text[line.start : line.end]
-        last = found[-1] if found and text[found[-1].end : line.start].count("\n") == 1 else None
         if _TABLE_RULE.fullmatch(content):
             if last:
                 last.kind = "header_row"
@@ -75,33 +77,38 @@ def code_spans(text: str) -> list[Span]:
 
 def _lines(text: str) -> Iterator[Block]:
     """Each line's content. A fence may be stray or never closed, so it alone does not make a line code."""
-    opening, fenced = None, list[Block]()
+    opening, fenced = None, list[tuple[int, Block]]()
     for line in with_checkpoints(_LINE.finditer(text)):
         prefix = _PREFIX.match(line[0])
         assert prefix  # Every part of the pattern is optional.
         content, start = line[0][prefix.end() :].rstrip(), line.start() + prefix.end()
         kind: BlockKind = "heading" if prefix["heading"] else "item" if prefix["item"] else "paragraph"
         fence = _FENCE.match(content)
+        if fence and not opening and _SENTENCE.fullmatch(said := fence[2].lstrip()):  # It names no language.
+            yield Block(start + len(content) - len(said), start + len(content), kind)
+            fence = _FENCE.match(fence[1])
         if opening and fence and fence[1].startswith(opening[1]) and not fence[2]:
             yield from _within(opening, fenced, text, is_closed=True)
             opening, fenced = None, []
         elif fence and not opening:
             opening = fence
         elif content and opening:
-            fenced.append(Block(start, start + len(content), kind))
+            fenced.append((line.start(), Block(start, start + len(content), kind)))
         elif content:
             yield Block(start, start + len(content), kind)
     if opening:
         yield from _within(opening, fenced, text, is_closed=False)
 
 
-def _within(opening: re.Match[str], lines: list[Block], text: str, is_closed: bool) -> Iterator[Block]:
+def _within(
+    opening: re.Match[str], lines: list[tuple[int, Block]], text: str, is_closed: bool
+) -> Iterator[Block]:
+    """`lines` are those after the fence, each with where it starts before its indent and markers."""
     language = opening[2].strip().lower()
     # A row of tildes is more often a rule than a fence.
     holds_prose = language in _OF_PROSE or (not language and (not is_closed or opening[1][0] == "~"))
     may_hold_sentences = not (language and is_closed)
-    for line in lines:
-        start = text.rfind("\n", 0, line.start) + 1
+    for start, line in with_checkpoints(lines):
         content = text[line.start : line.end]
         is_code = _CODE_SIGNS.search(content) or text[start : line.start].isspace()
         is_sentence = may_hold_sentences and line.kind != "heading" and _SENTENCE.fullmatch(content)
@@ -109,4 +116,5 @@ def _within(opening: re.Match[str], lines: list[Block], text: str, is_closed: bo
 
 
 def has_fence(text: str) -> bool:
+    """Whether the text may hold fenced code."""
     return "```" in text or "~~~" in text

@@ -25,7 +25,7 @@ from dubito.offline.recording import draw_samples
 from dubito.offline.records import digest
 from dubito.offline.rows import quoted
 from dubito.offline.terminal import progress
-from dubito.text.final_answer import final_text
+from dubito.text.final_answer import final_answer
 from dubito.text.labels import NO_LABEL, LabelProbabilities, from_logprobs, from_samples
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.sampler import UpstreamSampler
@@ -162,7 +162,7 @@ class ChoiceAsker:
 
 
 def _was_still_thinking(generation: Generation) -> bool:
-    return generation.truncated and not final_text(generation.text).strip()
+    return generation.truncated and not final_answer(generation).text.strip()
 
 
 def _choice(question: ChoiceQuestion, reply: ChoiceReply | None) -> OptionScores:
