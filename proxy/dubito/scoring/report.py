@@ -79,10 +79,13 @@ def score_answer(evidence: Evidence, table: SignalTable, scorer: Scorer, thresho
         answer.text, evidence, table, scorer.fusion, judge, threshold, whole
     )
     fields = score_fields(data, table, scorer.fusion, threshold) if data else ()
+    as_scored = decisive, fields
     if (context := evidence.find(Context)) and context.is_partial:
         claims, decisive = unscore_claims(claims), unscore_claims(decisive)
         fields = unscore_fields(fields, data) if data else ()
-    why = _why_unchecked(answer, found, decisive, fields, evidence)
+    why = UNSEEN if (decisive, fields) != as_scored else _why_unchecked(found, decisive, fields, evidence)
+    if any(part.reason == "unreadable" for part in answer.unchecked):
+        why = _ALL_UNCHECKED["unreadable"]
     parts: list[Claim | Field] = [*decisive, *fields]
     scores = [part.score for part in parts if part.score is not None]
     # One flagged part flags the answer, but it passes only if all were checked.
@@ -194,13 +197,9 @@ def _why_no_claims(answer: Generation, evidence: Evidence) -> Skipped | None:
 
 
 def _why_unchecked(
-    answer: Generation, found: Claims, claims: Sequence[Claim], fields: Sequence[Field], evidence: Evidence
+    found: Claims, claims: Sequence[Claim], fields: Sequence[Field], evidence: Evidence
 ) -> Skipped | None:
     """Say why a part of the answer has no score, if one has none."""
-    if any(part.reason == "unreadable" for part in answer.unchecked):
-        return _ALL_UNCHECKED["unreadable"]
-    if UNSEEN.message in (*(claim.reason for claim in claims), *(field.reason for field in fields)):
-        return UNSEEN
     if found.kind != "factual" and not (fields and all(field.score is not None for field in fields)):
         return evidence.why_absent(Fields) or _lack(evidence, "logprobs alone never pass a field")
     if not (count := sum(claim.score is None for claim in claims)):
