@@ -16,11 +16,8 @@ import numpy as np
 from recorded import WEIGHTS, engine_with, read_rows
 
 from dubito.calibration.fusion import Fusion, LogisticModel
-from dubito.claims.entailment import with_verdicts
-from dubito.claims.reference import Reference
 from dubito.claims.samples import ClaimSupport
 from dubito.claims.signals import ESTIMATORS, KEY_DOUBT
-from dubito.claims.verifier import context_signals
 from dubito.core.evidence import ClaimKeyWords, Claims, Evidence, Samples
 from dubito.core.generation import Generation, Prompt, Span
 from dubito.core.judging import Judge
@@ -39,11 +36,8 @@ PENALTY = 0.001
 
 NODES = [Node.of(name, estimator) for name, estimator in ESTIMATORS.items() if name != KEY_DOUBT]
 BY_WORDS = [node.name for node in NODES if not node.name.startswith("claim.judged_")]
-BY_CONTEXT = ("disagreement", "absent", "scattered", "missing", "stray_numbers", "conflict")
-BY_JUDGED_CONTEXT = (*BY_CONTEXT, "judged_disagreement", "judged_absent", "judged_denial")
 # Each model's signals, best informed first.
 SAMPLE_MODELS = ([node.name for node in NODES], BY_WORDS)
-CONTEXT_MODELS = tuple([f"context.{name}" for name in names] for names in (BY_JUDGED_CONTEXT, BY_CONTEXT))
 
 
 @dataclass(frozen=True)
@@ -87,19 +81,6 @@ async def cases(engine, rows, label):
         for row, evidence in found
         if evidence[Claims].spans
     ]
-
-
-async def context_cases(engine, rows):
-    """For each answer, its claims' signals by the context, each with whether the claim is wrong."""
-    found = []
-    for row in rows:
-        evidence = await evidence_on(engine, row, Claims)
-        claims, reference = evidence[Claims], Reference(row.prompt.sources, row.prompt)
-        matches = tuple((match,) for match in reference.matches(row.answer.text, claims))
-        judged = await with_verdicts(matches, evidence[Judge], evidence[Plan])
-        pairs = zip(judged, claims.spans, strict=True)
-        found.append([(context_signals(match), is_wrong(row.fields, span)) for (match,), span in pairs])
-    return found
 
 
 def claim_rows(evidence, count):
@@ -175,22 +156,6 @@ def key_doubt_term(trivia, count):
     return slope, -bias / alone[KEY_DOUBT]
 
 
-def context_model(pairs, names):
-    """Weights from the claims, but the bias from the answers: any one flagged claim flags its answer."""
-    groups = [(0.5, y, [s for answer in pairs for s, wrong in answer if wrong == y]) for y in (True, False)]
-    _, weights = fit(groups, names)
-    worst = [
-        (max(logits), any(wrong for _, wrong in answer))
-        for answer in pairs
-        if (
-            logits := [sum(w * s[n] for n, w in weights.items()) for s, _ in answer if s.keys() >= set(names)]
-        )
-    ]
-    groups = [(0.5, y, [{"worst": logit} for logit, wrong in worst if wrong == y]) for y in (True, False)]
-    bias, slope = fit(groups, ("worst",))
-    return LogisticModel("claim", bias / slope["worst"], weights)
-
-
 async def trivia_cases(rows):
     async with engine_with("lexical") as engine:
         found = [(row, await evidence_on(engine, row, ClaimSupport, ClaimKeyWords)) for row in rows]
@@ -203,9 +168,9 @@ async def trivia_cases(rows):
 
 
 async def fitted(data_dir):
-    wikibio, qa, summaries, trivia = (
+    wikibio, qa, trivia = (
         read_rows(data_dir, name, held_out=False)
-        for name in ("wikibio-gpt3", "ragtruth-qa", "ragtruth-summary", "triviaqa-smollm2-1.7b")
+        for name in ("wikibio-gpt3", "ragtruth-qa", "triviaqa-smollm2-1.7b")
     )
     trivia, reworded = await trivia_cases(trivia), list(freely_worded(qa))
     async with engine_with("nli") as engine:
@@ -216,10 +181,8 @@ async def fitted(data_dir):
             with_planted_claim(reworded, [row for row in qa if claim_spans(row.answer.text)]),
             lambda fields, span: span.start > fields["planted"].start or None,
         )
-        grounded = await context_cases(engine, qa + summaries)
     slope, even = key_doubt_term(trivia, 0)
     return [
-        *(context_model(grounded, names) for names in CONTEXT_MODELS),
         *sample_models(biographies, free, planted, trivia),
         LogisticModel("claim", -slope * even, {KEY_DOUBT: slope}),
     ]

@@ -7,11 +7,14 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from dubito.core.generation import Generation, Prompt, Turn
-from dubito.core.judging import Relation
+from dubito.core.judging import Reading, Relation
 from dubito.core.sources import GivenSamples
 from dubito.judge.lexical import LexicalJudge
 from dubito.judge.nli import DEFAULT_MODEL, NliJudge
+from dubito.judge.verifier import WEIGHTS as VERIFIER_WEIGHTS
 from dubito.judge.verifier import LocalVerifier
 from dubito.policy.options import Options
 from dubito.policy.planner import Planner
@@ -93,6 +96,32 @@ class RememberingJudge:
         ).fetchone()
 
 
+class RememberingReader:
+    """The same for the verifier, by its weights. Delete the cache when what it is shown changes."""
+
+    def __init__(self, reader, weights):
+        CACHE.mkdir(exist_ok=True)
+        name = hashlib.sha256((weights / "model.onnx").read_bytes()).hexdigest()[:12]
+        self._reader = reader
+        self._db = sqlite3.connect(CACHE / f"verifier-{name}.db", timeout=60, isolation_level=None)
+        self._db.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"
+            "CREATE TABLE IF NOT EXISTS readings (key BLOB PRIMARY KEY, reading BLOB)"
+        )
+
+    async def read(self, question, passages, answer, spans, statements=None):
+        shared = hashlib.blake2b(json.dumps([question, passages, answer]).encode(), digest_size=16).digest()
+        keys = {span: shared + msgspec.json.encode([span, (statements or {}).get(span)]) for span in spans}
+        if new := [span for span in spans if self._recall(keys[span]) is None]:
+            read = zip(new, await self._reader.read(question, passages, answer, new, statements), strict=True)
+            rows = [(keys[span], msgspec.json.encode(reading)) for span, reading in read]
+            self._db.executemany("INSERT OR REPLACE INTO readings VALUES (?, ?)", rows)
+        return [msgspec.json.decode(self._recall(keys[span])[0], type=Reading) for span in spans]
+
+    def _recall(self, key):
+        return self._db.execute("SELECT reading FROM readings WHERE key = ?", [key]).fetchone()
+
+
 def _key(pair):
     return hashlib.blake2b(
         json.dumps([pair.question, pair.premise, pair.hypothesis]).encode(), digest_size=16
@@ -100,15 +129,15 @@ def _key(pair):
 
 
 @contextlib.asynccontextmanager
-async def engine_with(judge, model=DEFAULT_MODEL, remembers=True, scorer=NEWEST):
+async def engine_with(judge, model=DEFAULT_MODEL, remembers=True, scorer=NEWEST, weights=VERIFIER_WEIGHTS):
     """The proxy's engine, with the `lexical`, the `verifier` or the `nli` judge."""
-    verifier = LocalVerifier() if judge == "verifier" else None
+    verifier = LocalVerifier(weights) if judge == "verifier" else None
     nli = NliJudge(model) if judge == "nli" else None
     try:
         if nli and not remembers:
             await nli.start()
         judges = Judges(LexicalJudge(), RememberingJudge(nli, model) if nli and remembers else nli)
-        judges.reader = verifier
+        judges.reader = RememberingReader(verifier, weights) if verifier and remembers else verifier
         yield Engine(scorer, Registry.installed(scorer), judges)
     finally:
         for child in filter(None, (nli, verifier)):

@@ -1,6 +1,6 @@
 """Look a claim up in a text, by its words. Samples and the context are searched in the same way."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from msgspec import Struct
@@ -58,6 +58,11 @@ class ClaimMatch(Struct, frozen=True, gc=False):
         return self.conflict >= _CLEAR_CONFLICT
 
     @property
+    def is_denied_by_model(self) -> bool:
+        """NLI models also say "contradiction" of sentences that have nothing to do with each other."""
+        return self.by_model is not None and self.by_model.contradicts and self.scattered < 0.5
+
+    @property
     def relation(self) -> Relation:
         return self.by_model or self.by_words
 
@@ -69,8 +74,8 @@ ClaimMatches = tuple[tuple[ClaimMatch, ...], ...]
 class SearchableText:
     """A text that claims are looked up in, indexed by sentence."""
 
-    def __init__(self, text: str) -> None:
-        self.index = SentenceIndex(text)
+    def __init__(self, text: str, spans: Iterable[Span] | None = None) -> None:
+        self.index = SentenceIndex(text, spans)
         self._sounds = frozenset(map(sound, with_checkpoints(self.index.keys)))
         self._families = {root(key): key for key in with_checkpoints(self.index.keys)}
         self._acronyms = frozenset(
@@ -111,6 +116,12 @@ def disputed(matches: Sequence[ClaimMatch]) -> float:
     Labelled answers have too few errors that plain for a fit to give them their weight.
     """
     return SUREST * sum(m.conflict for m in matches if m.conflicts) / len(matches) if matches else 0.0
+
+
+def contested(matches: Sequence[ClaimMatch]) -> float:
+    """Return the share of matches that give another value or deny the claim, however they word the rest."""
+    against = sum(m.conflicts or m.rival is not None or m.is_denied_by_model for m in matches)
+    return SUREST * against / len(matches) if matches else 0.0
 
 
 def _match(

@@ -56,6 +56,8 @@ def from_context(text: str, found: Verification) -> Reason | None:
     """Say what the context has against a claim."""
     if found.support == "supported":
         return None
+    if found.reason:
+        return Reason(found.reason, found.span)
     if found.support == "contradicted":
         return Reason(f'the context says "{shortened(found.quote or "", _QUOTED_SENTENCE)}"', found.span)
     if span := found.span:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -16,6 +17,8 @@ from dubito.text.question import read_question
 from dubito.text.search import Sentence
 from dubito.text.sentences import sentences
 from dubito.text.words import NOT, YES
+
+T = TypeVar("T")
 
 _SENTENCES = 3
 _QUESTION_CHARACTERS = 500
@@ -38,53 +41,56 @@ class Reference:
         self.passages = passages
         self.prompt = prompt
         self.size = sum(map(len, passages))
-        self._matches: dict[tuple[str, tuple[Span, ...]], list[ClaimMatch]] = {}
+        self._kept: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return what `make` gives, and keep it for the request's other answers and judges."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return cast("T", self._kept[key])
 
     @lazy
     def text(self) -> SearchableText:
         return SearchableText(_searchable(self.passages, self.prompt))
 
+    @lazy
+    def question(self) -> Statement:
+        """The last question of the request."""
+        tail = self.prompt.request[-_QUESTION_CHARACTERS:]
+        spans = sentences(tail) or [Span(0, 0)]
+        asking = [span for span in spans if span.of(tail).endswith(("?", "？"))]
+        return read_statement(tail, (asking or spans)[-1], frozenset())
+
     def matches(self, answer: str, claims: Claims) -> list[ClaimMatch]:
         """Return what the context's words say on each claim. It is kept, as it is the same for any judge."""
-        if (key := (answer, claims.spans)) not in self._matches:
-            self._matches[key] = list(self._match(answer, claims))
-        return self._matches[key]
+        return self.once((ClaimMatch, answer, claims.spans), lambda: list(self._match(answer, claims)))
+
+    def as_reply(self, claim: Statement, match: ClaimMatch, source: SearchableText) -> ClaimMatch:
+        """Return a claim's match, unless it is a bare yes or no, or says only what the question grants."""
+        keys, question = {term.key for term in claim.terms}, self.question
+        if keys in ({YES}, {NOT}):
+            return _yes_or_no(YES in keys, question, source)
+        if len(keys) > 1 and keys <= {term.key for term in question.terms} and not match.conflicts:
+            is_granted = self.prompt.request in self.passages and _OPEN_QUESTION.search(question.text)
+            return _settled(question.text) if is_granted else match
+        return match
 
     def _match(self, answer: str, claims: Claims) -> Iterator[ClaimMatch]:
-        source, request = self.text, self.prompt.request
-        question, asked = _last_question(request), read_question(request).given
+        source, asked = self.text, read_question(self.prompt.request).given
         statements = [
             read_statement(answer, span, asked, claims.statements.get(span)) for span in claims.spans
         ]
-        is_granted = request in self.passages and bool(_OPEN_QUESTION.search(question.text))
-        lookups = [(one, source, _bearing_on(one, question, source, len(statements))) for one in statements]
+        is_reply = len(statements) == 1
+        lookups = [(one, source, bearing_on(one, self.question, source, is_reply)) for one in statements]
         for claim, match in zip(statements, compare("", lookups), strict=True):
-            keys = {term.key for term in claim.terms}
-            if keys in ({YES}, {NOT}):
-                yield _yes_or_no(YES in keys, question, source)
-            elif (
-                is_granted
-                and len(keys) > 1
-                and keys <= {t.key for t in question.terms}
-                and not match.conflicts
-            ):
-                yield _settled(question.text)
-            else:
-                yield match
+            yield self.as_reply(claim, match, source)
 
 
-def _last_question(request: str) -> Statement:
-    tail = request[-_QUESTION_CHARACTERS:]
-    spans = sentences(tail) or [Span(0, 0)]
-    asking = [span for span in spans if span.of(tail).endswith(("?", "？"))]
-    return read_statement(tail, (asking or spans)[-1], frozenset())
-
-
-def _bearing_on(
-    claim: Statement, question: Statement, source: SearchableText, claims: int
+def bearing_on(
+    claim: Statement, question: Statement, source: SearchableText, is_reply: bool
 ) -> Sequence[Sentence]:
-    """A bare "1912" says nothing of what it is about, so the question says it."""
-    if claims > 1 or not claim.is_bare:
+    """Find a claim's sentences. A bare "1912" says nothing of what it is about, so the question says it."""
+    if not is_reply or not claim.is_bare:
         return source.index.search(claim.terms, _SENTENCES)
     keys, topic = {term.key for term in claim.terms}, {term.key for term in question.terms}
     found = source.index.search((*claim.terms, *question.terms), _SENTENCES)
@@ -124,12 +130,13 @@ def _searchable(passages: tuple[str, ...], prompt: Prompt) -> str:
     asked = {turn.text for turn in prompt.turns if turn.role == "user"}
     prose = ("\n\n".join(_prose(_FENCE.sub("", passage))) for passage in passages)
     return "\n\n".join(
-        _without_questions(text) if passage in asked else text
+        without_questions(text) if passage in asked else text
         for passage, text in zip(passages, prose, strict=True)
     )
 
 
-def _without_questions(text: str) -> str:
+def without_questions(text: str) -> str:
+    """Return a user's turn with only what it states."""
     kept, start = [], 0
     for span in sentences(text):
         if _ASKING.match(span.of(text)):

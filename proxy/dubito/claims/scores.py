@@ -55,15 +55,20 @@ def score_claims(
     judge: str,
     threshold: float,
     whole: float | None,
+    dispute: Callable[[Sequence[ClaimMatch]], float] = disputed,
 ) -> ScoredClaims:
-    """Score and flag each claim. A lone one, or a conclusion, takes `whole`: the score of all the answer."""
+    """Score and flag each claim. A lone one, or a conclusion, takes `whole`: the score of all the answer.
+
+    `dispute` says how much of the samples' doubt still counts against a claim that the context supports.
+    """
     found, grounding = evidence.find(Claims), evidence.find(Grounding)
     spans, statements = (found.spans, found.statements) if found else ((), {})
     doubts = list(_doubts(text, spans, evidence, table, fusion, judge, whole))
     if grounding:
         parts = zip(spans, doubts, grounding.items, strict=True)
         claims = [
-            _grounded(text, span, doubt, verification, threshold) for span, doubt, verification in parts
+            _grounded(text, span, doubt, verification, threshold, dispute(doubt.matches))
+            for span, doubt, verification in parts
         ]
     else:
         claims = [_claim(text, span, doubt, threshold) for span, doubt in zip(spans, doubts, strict=True)]
@@ -128,11 +133,16 @@ def _claim(text: str, span: Span, doubt: _Doubt, threshold: float) -> Claim:
     return _flagged(claim, _own_reasons(text, doubt)) if round(doubt.score, 4) >= threshold else claim
 
 
-def _grounded(text: str, span: Span, doubt: _Doubt, found: Verification, threshold: float) -> Claim:
+def _grounded(
+    text: str, span: Span, doubt: _Doubt, found: Verification, threshold: float, dispute: float
+) -> Claim:
     own = doubt.score or 0.0
+    if found.score is None:  # Samples can flag it, but cannot stand in for the check that was asked for.
+        claim = _claim(text, span, doubt, threshold)
+        return claim if claim.flagged else replace(claim, score=None, reason=found.reason or _NOT_GROUNDED)
     if found.support == "supported" and doubt.agreement is None:
         # Samples may leave out, or word differently, what the context confirms. Only a dispute counts.
-        own = min(own, disputed(doubt.matches))
+        own = dispute if doubt.score is not None else 0.0
     score = round(max(found.score, own), 4)
     claim = Claim(span.of(text), span.start, span.end, score, False, None, UNSET, found.support, found.quote)
     if score < threshold:

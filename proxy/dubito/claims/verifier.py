@@ -27,7 +27,8 @@ _NEW_NUMBER = 0.6
 class Verification(Struct, frozen=True):
     """What a verifier found for one claim."""
 
-    score: float
+    score: float | None
+    """None if the claim could not be checked."""
     support: Support
     span: Span | None
     """The words of the answer that the context disputes or lacks, if they can be told."""
@@ -35,6 +36,8 @@ class Verification(Struct, frozen=True):
     """The sentence of the context that bears most on the claim."""
     entailment: float
     """How far the context entails the claim, from 0 to 1."""
+    reason: str | None = None
+    """Why it is doubted or could not be checked, where the quote and the span do not tell."""
 
 
 class Verifier(Protocol):
@@ -84,8 +87,7 @@ class RuleVerifier(Struct, frozen=True):
         score = max(score, disputed([match]), _NEW_NUMBER if match.lacks_number else 0.0)
         if score < _SUPPORTED_BELOW:
             return Verification(score, "supported", None, match.quote, entailment)
-        # NLI models also say "contradiction" of sentences that have nothing to do with each other.
-        if match.conflicts or (match.by_model and match.by_model.contradicts and match.scattered < 0.5):
+        if match.conflicts or match.is_denied_by_model:
             span = match.rival.of if match.rival else lacking
             return Verification(score, "contradicted", span, match.quote, entailment)
         return Verification(score, "not_found", lacking, match.quote, entailment)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, KeysView, Sequence
+from collections.abc import Iterable, Iterator, KeysView, Sequence
 from itertools import islice
 
 from msgspec import Struct
@@ -33,11 +33,12 @@ class Sentence(Struct, frozen=True, gc=False):
 class SentenceIndex:
     """An inverted index of a text's distinct sentences, by their terms."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, spans: Iterable[Span] | None = None) -> None:
+        """`spans` are the sentences, if the text is cut already."""
         self.sentences: list[Sentence] = []
         self._holders: dict[str, set[int]] = defaultdict(set)
         seen: set[str] = set()
-        for span in _pieces(text):
+        for span in _pieces(text) if spans is None else spans:
             written = span.of(text)
             if written in seen:
                 continue
@@ -52,12 +53,15 @@ class SentenceIndex:
     def keys(self) -> KeysView[str]:
         return self._holders.keys()
 
+    def rarity(self, key: str) -> float:
+        """Return a key's inverse document frequency. One that the text lacks counts as the rarest."""
+        return math.log(1 + len(self.sentences) / len(self._holders.get(key) or (0,)))
+
     def search(self, query: Sequence[Term], limit: int) -> list[Sentence]:
         """Up to `limit` distinct sentences that share terms with the query, best first."""
         checkpoint()
         shared = sorted((len(self._holders[key]), key) for key in _keys(query) if key in self._holders)
-        size = len(self.sentences)
-        rarity = {key: math.log(1 + size / count) for count, key in shared[:_MOST_QUERY_TERMS]}
+        rarity = {key: self.rarity(key) for _, key in shared[:_MOST_QUERY_TERMS]}
         wanted = frozenset(rarity)
         matches = {n: self.sentences[n].keys & wanted for n in self._candidates(list(rarity))}
 

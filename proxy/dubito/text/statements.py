@@ -23,6 +23,7 @@ _DATA_START = re.compile(r"""(?:\[\s*+)?\{\s*+["']""")
 _BRACKET = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|[\[\]{}]""")
 _LINE = re.compile(r"[^\r\n]+")
 _FENCE = re.compile(r"```++\w*+|~~~++\w*+")
+_AMOUNTS = re.compile(r"(?:[ $€£(-]*+\d{1,3}(?:,\d{3})++(?:\.\d++)?(?![\d,])[ $€£%)]*+)++")
 _TABLE_RULE = re.compile(r"[-|: ]++")
 _HEADING = re.compile(r"\s*+(?:(#{1,6}) .{1,80}|\*\*[^*.]{1,60}\*\*:?|\w[^.:]{1,60}:)\s*+")
 _EMPHASIS = re.compile(r"[*`]++")
@@ -177,6 +178,8 @@ def _shape(line: str) -> tuple[str, int]:
     """The separator and the width of a line that looks like a table's row."""
     if "|" in line:
         return "|", 0
+    if _AMOUNTS.fullmatch(line):
+        return "", 0
     for separator in "\t,;":
         if separator in line and len(line) < 2000 and not line.endswith(".") and ", " not in line:
             cells = _cells(line, separator)

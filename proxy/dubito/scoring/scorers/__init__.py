@@ -5,6 +5,7 @@ A released scorer never changes, since users' calibrations rest on its scores. G
 
 import hashlib
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.resources import files
 from typing import Any, TypeVar
 
@@ -14,7 +15,10 @@ from msgspec.structs import replace
 
 from dubito import answers, claims, fields
 from dubito.calibration.fusion import Fusion
+from dubito.claims.fused import fused_verifier
+from dubito.claims.matching import contested
 from dubito.claims.scores import ClaimScorer, score_claims
+from dubito.claims.verifier import rule_verifier
 from dubito.scoring.sampling import StoppingBands
 
 T = TypeVar("T")
@@ -51,8 +55,8 @@ def _read(version: int, name: str, kind: type[T]) -> T:
     return msgspec.json.decode((files(__name__) / str(version) / f"{name}.json").read_bytes(), type=kind)
 
 
-def _fitted(version: int) -> dict[str, Any]:
-    parts = (_read(version, name, Fusion) for name in ("answers", "claims", "fields"))
+def _fitted(version: int, *further: str) -> dict[str, Any]:
+    parts = (_read(version, name, Fusion) for name in (*further, "answers", "claims", "fields"))
     fusion = Fusion(1, tuple(model for part in parts for model in part.models))
     return {"version": version, "fusion": fusion, "stopping": _read(version, "stopping", StoppingBands)}
 
@@ -65,7 +69,13 @@ _FIRST = Scorer(
     part_signals={**claims.PART_SIGNALS, **fields.PART_SIGNALS},
     score_claims=score_claims,
 )
-_SECOND = replace(_FIRST, **(fitted := _fitted(2)), rules=digest(fitted))
+_SECOND = replace(
+    _FIRST,
+    **(fitted := _fitted(2, "grounding")),
+    rules=digest(fitted),
+    providers=tuple(fused_verifier if stage is rule_verifier else stage for stage in _FIRST.providers),
+    score_claims=partial(score_claims, dispute=contested),
+)
 
 SCORERS = {scorer.version: scorer for scorer in (_FIRST, _SECOND)}
 NEWEST = SCORERS[max(SCORERS)]

@@ -79,3 +79,22 @@ ALTERNATIVES = (
     "red, green, blue, yellow, black, white",
     "spring, summer, autumn, winter",
 )
+
+# How something ended, as records and tool results say it, in the same form.
+OUTCOMES = (
+    "success successful successfully succeed succeeded complete completed done ok, "
+    "fail failed failure error unsuccessful declined timeout, pending queued processing, cancelled canceled",
+    "approve approved accepted granted, denied rejected refused declined, pending",
+    "available, unavailable",
+    "active, inactive suspended expired",
+    "allowed permitted, prohibited forbidden banned",
+    "paid, unpaid overdue",
+    "delivered, delayed lost",
+    "required mandatory, optional",
+)
+# With these an answer works a figure out, or rounds it. No source need have them.
+WORKING_WORDS = words(
+    """total altogether together combined sum plus minus come left remain remaining more less fewer difference
+    increase decrease save change up down rose fell grew growth cheaper later earlier ago old average cost pay
+    times nearly almost over under least most day month year calculate equal result amount percentage"""
+)
