@@ -15,6 +15,7 @@ from rig import PROXY_CORE, Connection, canned_upstream, dubito, hardware, reque
 
 MILLION_TOKENS = 4_500_000
 DEADLINES_MS = {"burst": 2000, "huge": 500}
+BURST_BOUNDS = "every reply within 6 s, no pause over 250 ms, at most 250 MB over idle"
 
 
 def context(seed, characters):
@@ -150,7 +151,7 @@ if __name__ == "__main__":
     parser.add_argument("cases", nargs="*", default=list(CASES), help=f"of {', '.join(CASES)}")
     parser.add_argument("--python", default=sys.executable, help="the Python whose Dubito is measured")
     options = parser.parse_args()
-    print(hardware())
+    print(hardware(), f"The burst's bounds: {BURST_BOUNDS}", sep="\n")
     for name in options.cases:
         with (
             canned_upstream("--delay", 2 if name == "images" else 0, "--answers", 20) as main,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import pairwise
 
-from dubito.core.checkpoints import lazy, with_checkpoints
+from dubito.core.checkpoints import checkpoint, lazy, with_checkpoints
 from dubito.core.generation import Prompt
 from dubito.fields.comparison import is_free_text
 from dubito.fields.dates import (
@@ -60,7 +60,7 @@ class ValueIndex:
 
     def _add(self, text: str) -> None:
         found = terms(text)
-        self._keys.update(term.key for term in found)
+        self._keys.update(term.key for term in with_checkpoints(found))
         self._neighbours.update((one.key, other.key) for one, other in pairwise(with_checkpoints(found)))
         names = list(_joined_names(text, found))
         self._first_names.update(one.key for one, _ in names)
@@ -70,8 +70,11 @@ class ValueIndex:
             self._days.update((day, Day(None, day.month, day.day)))
             if day.year is None:
                 self._without_year.add(day)
+        checkpoint()
         self._has_relative_day |= has_relative_day(text)
+        checkpoint()
         self._times.update(times_in(text))
+        checkpoint()
         self._addresses.update(address.lower() for address in _ADDRESS.findall(text))
         self._figures.update(_phone(figures) for figures in _FIGURES.findall(text))
 
@@ -139,7 +142,7 @@ class ValueIndex:
 def _joined_names(text: str, found: Sequence[Term]) -> list[tuple[Term, Term]]:
     return [
         (one, other)
-        for one, other in pairwise(found)
+        for one, other in pairwise(with_checkpoints(found))
         if one.kind == other.kind == "name" and text[one.end : other.start] in _joints(one)
     ]
 

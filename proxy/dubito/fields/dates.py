@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from dubito.core.checkpoints import with_checkpoints
 from dubito.text.terms import Term, terms
 from dubito.text.wordlists.forms import MONTHS
 
@@ -55,7 +56,7 @@ def moment_in(value: str) -> Moment | None:
 
 def days_in(found: Sequence[Term]) -> Iterator[Day]:
     """Yield the dates among terms: each a month and the numbers beside it, in one of three orders."""
-    for at, term in enumerate(found):
+    for at, term in enumerate(with_checkpoints(found)):
         if term.key not in MONTHS:
             continue
         month = MONTHS.index(term.key) + 1
