@@ -12,7 +12,7 @@ from training.verifier.example import Example, Label, Labelled
 from training.verifier.network import HIDDEN, Network, Texts, View
 
 from dubito.workers.verifier.encoding import ContextIndex as Context
-from dubito.workers.verifier.encoding import Part
+from dubito.workers.verifier.encoding import EncodedPart as Part
 
 Item = tuple[Part, Labelled]
 

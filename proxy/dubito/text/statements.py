@@ -35,7 +35,7 @@ _TIME = re.compile(r"(?<![\d:+])([01]?\d|2[0-3]):([0-5]\d|0)(?::\d\d)?Z?(?![\d:]
 Topic = tuple[str, ...]
 
 
-class Statement(Struct, frozen=True, gc=False):
+class PassageStatement(Struct, frozen=True, gc=False):
     """A sentence, a table's row, or a few fields of an object."""
 
     span: Span
@@ -45,7 +45,7 @@ class Statement(Struct, frozen=True, gc=False):
     """The headings or the keys above it, outermost first."""
 
 
-def statements(passage: str) -> Iterator[Statement]:
+def statements(passage: str) -> Iterator[PassageStatement]:
     start = 0
     for span, document in _documents(passage):
         yield from _text(passage, Span(start, span.start))
@@ -66,11 +66,11 @@ def pieces(text: str, longest: int) -> Iterator[Span]:
     yield Span(start, len(text))
 
 
-def _bounded(span: Span, text: str, topic: Topic) -> Iterator[Statement]:
+def _bounded(span: Span, text: str, topic: Topic) -> Iterator[PassageStatement]:
     topic = tuple(name[:_LONGEST_TOPIC] for name in topic[-_DEEPEST_TOPIC:])
     for piece in pieces(text, LONGEST_STATEMENT):
         if words := _EMPHASIS.sub("", piece.of(text)).split():
-            yield Statement(span, " ".join(words), topic)
+            yield PassageStatement(span, " ".join(words), topic)
 
 
 def _documents(passage: str) -> Iterator[tuple[Span, object]]:
@@ -152,7 +152,7 @@ def _clock(time: re.Match[str]) -> str:
     return f"{hour}:{minute:02}" + (f" ({spoken} pm)" if hour > 12 else "")
 
 
-def _text(passage: str, part: Span) -> Iterator[Statement]:
+def _text(passage: str, part: Span) -> Iterator[PassageStatement]:
     headings: dict[int, str] = {}
     lines = _LINE.finditer(passage, part.start, part.end)
     for (separator, _), group in groupby(lines, lambda line: _shape(line[0])):
@@ -197,7 +197,7 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _table(lines: list[re.Match[str]], separator: str, topic: Topic) -> Iterator[Statement]:
+def _table(lines: list[re.Match[str]], separator: str, topic: Topic) -> Iterator[PassageStatement]:
     header = [name[:_LONGEST_TOPIC] for name in _cells(lines[0][0], separator)]
     for line in lines[1:]:
         if _TABLE_RULE.fullmatch(line[0]):
@@ -212,7 +212,7 @@ def _table(lines: list[re.Match[str]], separator: str, topic: Topic) -> Iterator
         yield from _bounded(Span(*line.span()), ", ".join(row) + ".", topic)
 
 
-def _prose(passage: str, part: Span, topic: Topic) -> Iterator[Statement]:
+def _prose(passage: str, part: Span, topic: Topic) -> Iterator[PassageStatement]:
     # The splitter leaves fenced text out, but in a context it is evidence like any other.
     text = _FENCE.sub(lambda fence: " " * len(fence[0]), part.of(passage))
     for sentence in sentences(text):

@@ -14,7 +14,7 @@ from tokenizers import Encoding, Tokenizer
 
 from dubito.core.generation import Span
 from dubito.text.sentences import sentences
-from dubito.text.statements import LONGEST_STATEMENT, Statement, Topic, pieces, statements
+from dubito.text.statements import LONGEST_STATEMENT, PassageStatement, Topic, pieces, statements
 from dubito.text.terms import Term, terms
 from dubito.workers.verifier import LOOK_BACK
 
@@ -57,7 +57,7 @@ class Quote(Struct, frozen=True):
     """As the model read it, with its headings, keys or column names."""
 
 
-class Part(Struct, frozen=True):
+class EncodedPart(Struct, frozen=True):
     """One run of the model: T tokens of a claim, which attend to the M tokens of its excerpts."""
 
     excerpts: tuple[tuple[int, ...], ...]
@@ -78,7 +78,7 @@ class Encoded(Struct, frozen=True):
     """A claim that is ready for the model. It has one part unless it is very long."""
 
     claim: str
-    parts: tuple[Part, ...]
+    parts: tuple[EncodedPart, ...]
 
 
 class _Excerpt(Struct, frozen=True):
@@ -114,7 +114,7 @@ class ContextIndex:
         parts = (self._part(lead, span.of(text), span.start, asked) for span in pieces(text, _LONGEST_PART))
         return Encoded(claim.text, tuple(parts))
 
-    def _part(self, lead: str, text: str, start: int, asked: set[str]) -> Part:
+    def _part(self, lead: str, text: str, start: int, asked: set[str]) -> EncodedPart:
         found = terms(text)
         weights = self._weights(_keys(lead), 0.4) | self._weights(
             {t.key for t in found if t.kind != "negation"}, 1
@@ -142,7 +142,7 @@ class ContextIndex:
         ours = np.array([numbers.get(key, -1) for key in keys])
         theirs = np.array([numbers.get(key, -2) for excerpt in excerpts for key in excerpt.keys])
         relevance = [row[n] / (most or 1) for row, e in zip(covers, excerpts, strict=True) for n in e.owners]
-        return Part(
+        return EncodedPart(
             excerpts=tuple(excerpt.tokens for excerpt in excerpts),
             tokens=np.array([SEPARATOR, *lead_tokens.ids, *own.ids, SEPARATOR], np.int64),
             marks=np.array(marks, np.int64),
@@ -229,8 +229,8 @@ class ContextIndex:
         return Quote(passage, group[nth].span, _worded([group[nth]])[0])
 
 
-def _grouped(found: Iterable[Statement]) -> Iterator[list[Statement]]:
-    group: list[Statement] = []
+def _grouped(found: Iterable[PassageStatement]) -> Iterator[list[PassageStatement]]:
+    group: list[PassageStatement] = []
     size = 0
     for statement in found:
         length = len(_words(statement, group[-1].topic if group else ()))
@@ -243,11 +243,11 @@ def _grouped(found: Iterable[Statement]) -> Iterator[list[Statement]]:
         yield group
 
 
-def _worded(group: Sequence[Statement]) -> list[str]:
+def _worded(group: Sequence[PassageStatement]) -> list[str]:
     return list(map(_words, group, [(), *(statement.topic for statement in group)]))
 
 
-def _words(statement: Statement, last: Topic) -> str:
+def _words(statement: PassageStatement, last: Topic) -> str:
     """The statement, after as much of its topic as has changed."""
     topic = statement.topic
     shared = next((n for n, name in enumerate(topic) if last[n : n + 1] != (name,)), len(topic))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from dubito.core.generation import Span
-from dubito.workers.verifier.encoding import ClaimText, ContextIndex, Encoded, Part, Quote
+from dubito.workers.verifier.encoding import ClaimText, ContextIndex, Encoded, EncodedPart, Quote
 
 # An excerpt's keys and values take about 4 MB.
 _REMEMBERED_EXCERPTS = 12
@@ -79,7 +79,7 @@ class VerifierModel:
         }
         return list(self._session.run([f"new_{name}" for name in self._no_memory], inputs))
 
-    def _judge(self, claim: str, part: Part) -> Prediction:
+    def _judge(self, claim: str, part: EncodedPart) -> Prediction:
         memories = zip(self._no_memory.values(), *map(self._memory, part.excerpts), strict=True)
         inputs = {
             "tokens": part.tokens,
