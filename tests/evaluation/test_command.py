@@ -144,3 +144,11 @@ async def test_two_runs_cannot_share_a_folder(evaluate, out):
 def test_the_other_commands_do_not_load_the_evaluation():
     check = "import sys, dubito.cli; print('dubito.offline' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "False"
+
+
+async def test_a_context_is_checked_by_the_verifier(evaluate):
+    messages = [{"role": "user", "content": "The inn stands in Lisbon and welcomes dogs. Tell me about it."}]
+    answers = {"Pets may stay at the inn.": True, "The inn has a pool.": False}
+    rows = [{"messages": messages, "answer": text, "correct": is_right} for text, is_right in answers.items()]
+    _, results = await evaluate(rows, "--profile", "fast", "--context", "--judge", "verifier")
+    assert results["profiles"][0]["judges"] == {"verifier": 2}
