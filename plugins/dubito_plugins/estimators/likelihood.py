@@ -1,14 +1,17 @@
 """Signals from the served answer's own logprobs. They cost no extra call."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 
 from dubito import ComparedTexts, Samples, Token, Tokens, Unavailable
+
+_LOGPROB: Callable[[Token], float] = attrgetter("logprob")
 
 
 def sequence_nll(tokens: Tokens) -> float:
     """The negative log likelihood (NLL) of the whole answer."""
-    return -sum(token.logprob for token in tokens.items)
+    return -sum(map(_LOGPROB, tokens.items))
 
 
 def mean_nll(tokens: Tokens) -> float:
@@ -18,7 +21,7 @@ def mean_nll(tokens: Tokens) -> float:
 
 def max_token_nll(tokens: Tokens) -> float:
     """The least token probability p, as -ln p."""
-    return -min(token.logprob for token in tokens.items)
+    return -min(map(_LOGPROB, tokens.items))
 
 
 def token_entropy(tokens: Tokens) -> float:
@@ -35,7 +38,7 @@ def position_entropies(tokens: Tokens) -> list[float]:
 
 
 def mean_logprob(tokens: Sequence[Token]) -> float:
-    return sum(token.logprob for token in tokens) / len(tokens)
+    return sum(map(_LOGPROB, tokens)) / len(tokens)
 
 
 def sample_tokens(samples: Samples, texts: ComparedTexts) -> list[tuple[Token, ...]]:

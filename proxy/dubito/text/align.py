@@ -61,14 +61,13 @@ def _is_end_marker(piece: str, text: str) -> bool:
 def _exactly(pieces: Sequence[str], text: str) -> list[Place] | None:
     spelled, core = "".join(pieces), text.strip()
     if spelled == text:
-        shift = 0
-    else:
-        # What ends the tokens is the answer, not an earlier mention of it in unmarked reasoning.
-        found = spelled.rfind(core) if spelled.rstrip().endswith(core) else spelled.find(core)
-        if found < 0 or not core:
-            return None
-        shift = text.index(core) - found
-    size = len(text)
+        ends = accumulate(map(len, pieces), initial=0)
+        return [place if place[0] < place[1] else None for place in pairwise(ends)]
+    # What ends the tokens is the answer, not an earlier mention of it in unmarked reasoning.
+    found = spelled.rfind(core) if spelled.rstrip().endswith(core) else spelled.find(core)
+    if found < 0 or not core:
+        return None
+    shift, size = text.index(core) - found, len(text)
     return [
         (max(start, 0), min(end, size)) if start < end and end > 0 and start < size else None
         for start, end in pairwise(accumulate(map(len, pieces), initial=shift))

@@ -83,7 +83,7 @@ def trusted_tokens(entries: Sequence[LogprobEntry], text: str, filtered: bool) -
             if not (others := _measured(others)):
                 continue
             logprob = min(math.log(1 / (len(others) + 1)), *(other.logprob for other in others))
-        tokens.append(Token(start, end, min(logprob, 0.0), others))
+        tokens.append(Token(start, end, logprob if logprob <= 0 else 0.0, others))
     return tuple(tokens) or PLACEHOLDERS
 
 
