@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from scipy.special import expit
 from tests.calibration.test_fitting import seen
 
-from dubito.calibration import file
+from dubito.calibration import fitted as file
 from dubito.core.records import ScoredPart
 from dubito.offline.calibrate.examples import AnswerSplit, LabelledAnswer, split
 from dubito.offline.calibrate.fitting import WantedBounds, calibrate

@@ -9,9 +9,8 @@ from scipy.special import expit
 from scipy.stats import ks_2samp
 from sklearn.linear_model import LogisticRegression
 
-from dubito.calibration import file
-from dubito.calibration.calibration import HISTOGRAM_BINS, bin_of
-from dubito.calibration.drift import WINDOW, Drift
+from dubito.calibration import fitted as file
+from dubito.calibration.calibration import DRIFT_WINDOW, HISTOGRAM_BINS, Drift, bin_of
 from dubito.core.errors import SetupError
 from dubito.core.records import Case, Method, Observation, ScoredPart
 from dubito.offline.calibrate.examples import LabelledAnswer, split
@@ -175,9 +174,9 @@ def test_another_file_is_refused_by_name(data, cause):
 
 def test_drift_is_the_ks_distance_of_the_latest_scores():
     random = np.random.default_rng(4)
-    before, after = ([bin_of(score) for score in random.beta(a, 3, WINDOW)] for a in (1, 2))
+    before, after = ([bin_of(score) for score in random.beta(a, 3, DRIFT_WINDOW)] for a in (1, 2))
     drift = Drift(np.bincount(before, minlength=HISTOGRAM_BINS).tolist())
     assert math.isnan(drift.distance)
     for index in (*before, *after):
         drift.add((index + 0.5) / HISTOGRAM_BINS)
-    assert (drift.count, drift.distance) == (WINDOW, pytest.approx(ks_2samp(before, after).statistic))
+    assert (drift.count, drift.distance) == (DRIFT_WINDOW, pytest.approx(ks_2samp(before, after).statistic))

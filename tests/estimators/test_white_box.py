@@ -5,7 +5,7 @@ import math
 import pytest
 
 from dubito import UnpromptedLogprobs
-from dubito.calibration.feature_gaps import Feature, FeatureGaps
+from dubito.calibration.fitted import Feature, FeatureGaps
 from dubito.core.evidence import Tokens
 from dubito.core.generation import Alternative, Token
 from dubito.text.labels import answers_with_each, from_forced

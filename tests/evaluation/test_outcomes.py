@@ -1,8 +1,7 @@
 import pytest
 from tests.support.proxy import chat_body
 
-from dubito.calibration.file import encode
-from dubito.calibration.prompt_chain import PromptChain
+from dubito.calibration.fitted import PromptChain, encode
 from dubito.core.errors import Skipped
 from dubito.core.generation import Generation
 from dubito.offline.outcomes import Outcome, RecordScorer, score

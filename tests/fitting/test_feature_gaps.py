@@ -14,7 +14,7 @@ from tests.support.upstream import Say
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from typer.testing import CliRunner
 
-from dubito.calibration.feature_gaps import FeatureGaps
+from dubito.calibration.fitted import FeatureGaps
 from dubito.cli import commands
 from dubito.core.errors import SetupError
 from dubito.offline.fit.feature_gaps import Direction, cross_validated, fit

@@ -11,8 +11,7 @@ from tests.support.upstream import USAGE, error
 from tests.support.white_box import FRESH, REPEATED, SIGNATURES, WhiteBox
 from typer.testing import CliRunner
 
-from dubito.calibration.file import decode_fitted
-from dubito.calibration.prompt_chain import PromptChain
+from dubito.calibration.fitted import PromptChain, decode_fitted
 from dubito.cli import commands
 from dubito.core.errors import SetupError
 from dubito.offline.fit.textual_bayes.prompts import MOST_EXAMPLES, chosen, prompt_in, read_solved

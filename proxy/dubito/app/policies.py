@@ -7,9 +7,7 @@ from typing import TypeVar
 
 from dubito.app.engines import EnginePool
 from dubito.app.settings import DEFAULT, Settings
-from dubito.calibration.feature_gaps import FeatureGaps
-from dubito.calibration.file import decode, decode_fitted
-from dubito.calibration.prompt_chain import PromptChain
+from dubito.calibration.fitted import FeatureGaps, PromptChain, decode, decode_fitted
 from dubito.core.errors import SetupError
 from dubito.core.judging import VERIFIER
 from dubito.policy.options import suggest

@@ -1,6 +1,9 @@
 """A calibration: the contents of its file, and the rule that it serves. Fitting certifies this very rule."""
 
 import math
+from collections import Counter, deque
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, json
@@ -14,6 +17,7 @@ NEWEST_FORMAT = 2
 SHIPPED_SCORE = "score"
 """The feature that holds the log odds of the score before calibration."""
 HISTOGRAM_BINS = 20
+DRIFT_WINDOW = 1000
 
 Share = Annotated[float, Meta(gt=0, lt=1)]
 _SUREST = 1e-4
@@ -126,6 +130,30 @@ class Calibration(Struct, frozen=True, kw_only=True):
         if self.sets is None or not seen.options or seen.case.has_labels != (self.sets.of == "labels"):
             return None
         return conformal.prediction_set(seen.options, self.sets.method, self.sets.threshold)
+
+
+class Drift:
+    """The latest calibrated scores, and their distance from a calibration's histogram."""
+
+    def __init__(self, histogram: Sequence[int]) -> None:
+        self._expected = histogram
+        self._latest: deque[int] = deque(maxlen=DRIFT_WINDOW)
+
+    def add(self, score: float) -> None:
+        self._latest.append(bin_of(score))
+
+    @property
+    def count(self) -> int:
+        return len(self._latest)
+
+    @property
+    def distance(self) -> float:
+        """Kolmogorov and Smirnov's: the largest gap between the shares of scores below any bin's edge."""
+        total, seen = sum(self._expected), Counter(self._latest)
+        if not total or not seen:
+            return math.nan
+        gaps = (seen[at] / self.count - expected / total for at, expected in enumerate(self._expected))
+        return max(map(abs, accumulate(gaps)))
 
 
 def claim_features(seen: Observation) -> list[dict[str, float]]:

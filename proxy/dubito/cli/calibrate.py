@@ -11,6 +11,7 @@ from dubito.app.loading import config_file, load_settings
 from dubito.app.settings import DEFAULT, Settings
 from dubito.app.stores import stored_feedback
 from dubito.app.wiring import Dubito
+from dubito.calibration.fitted import encode
 from dubito.cli.common import (
     ConfigFlag,
     ContextFlag,
@@ -74,7 +75,6 @@ def calibrate(
     policy: PolicyFlag = None,
 ) -> None:
     """Turn scores into probabilities, and find a threshold that is guaranteed to keep errors in bounds."""
-    from dubito.calibration.file import encode
     from dubito.offline.calibrate import examples, fitting, report
     from dubito.offline.calibrate.examples import FeedbackFilter, from_feedback
     from dubito.offline.journal import replace_file

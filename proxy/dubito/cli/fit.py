@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option, Typer
 
 from dubito.app.settings import Settings
 from dubito.app.wiring import Dubito
-from dubito.calibration.file import encode
+from dubito.calibration.fitted import encode
 from dubito.cli.common import (
     ConfigFlag,
     GraderFlag,

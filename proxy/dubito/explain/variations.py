@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dubito.calibration.prompt_chain import PromptChain
+from dubito.calibration.fitted import PromptChain
 from dubito.core.errors import Unavailable
 from dubito.core.generation import Messages, Prompt, last_user_turn
 from dubito.policy.options import Demonstrations

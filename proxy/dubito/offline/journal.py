@@ -11,6 +11,7 @@ from typing import Generic, Protocol, Self, TypeVar
 
 import msgspec
 
+from dubito.calibration.fitted import encode
 from dubito.core.errors import SetupError
 
 
@@ -128,7 +129,7 @@ JSON_NAME, PAGE_NAME = "results.json", "results.html"
 
 def save(results: msgspec.Struct, page: str, folder: Path) -> str:
     """Write the results and their page, and return the line that says where."""
-    replace_file(folder / JSON_NAME, msgspec.json.format(msgspec.json.encode(results)) + b"\n")
+    replace_file(folder / JSON_NAME, encode(results))
     replace_file(folder / PAGE_NAME, page.encode())
     return f"Saved {folder / PAGE_NAME} and {folder / JSON_NAME}"
 

@@ -6,8 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dubito.calibration.calibration import Calibration
-from dubito.calibration.feature_gaps import FeatureGaps
-from dubito.calibration.prompt_chain import PromptChain
+from dubito.calibration.fitted import FeatureGaps, PromptChain
 from dubito.policy.options import (
     PROFILES,
     VARIATIONS,

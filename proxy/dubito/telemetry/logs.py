@@ -41,6 +41,7 @@ def announce(message: str) -> None:
 
 
 def log_report(event: ReportEvent) -> None:
+    """Write a report's line, which holds no text of the request."""
     entry, report, worst = event.entry, event.entry.report, event.worst
     fields = {
         "id": report.id,
@@ -61,4 +62,5 @@ def log_report(event: ReportEvent) -> None:
 
 
 def log_error(code: str, key: str | None) -> None:
+    """Write the line of an error reply of Dubito's own."""
     _records.info("error", extra={"fields": {"code": code, "key": key}})

@@ -14,8 +14,7 @@ from prometheus_client import (
     generate_latest,
 )
 
-from dubito.calibration.calibration import Calibration
-from dubito.calibration.drift import WINDOW, Drift
+from dubito.calibration.calibration import DRIFT_WINDOW, Calibration, Drift
 from dubito.telemetry.event import ReportEvent
 
 CONTENT_TYPE = CONTENT_TYPE_LATEST.encode()
@@ -55,7 +54,7 @@ class Metrics:
         gauge("store_up", "0 while the store cannot be used.").set_function(is_store_up)
         meaning = "Kolmogorov-Smirnov distance of the latest calibrated scores from the calibration's own."
         self._distance = gauge("calibration_drift", meaning, ["policy", "model"])
-        meaning = f"How many scores the drift is measured on, at most {WINDOW}."
+        meaning = f"How many scores the drift is measured on, at most {DRIFT_WINDOW}."
         self._window = gauge("calibration_drift_scores", meaning, ["policy", "model"])
         ProcessCollector(registry=registry)
         self._drifts: dict[tuple[str, str], tuple[Calibration, Drift]] = {}

@@ -1,6 +1,6 @@
 """Samples that are each drawn under another system prompt, as Textual Bayes serves them."""
 
-from dubito.calibration.prompt_chain import PromptChain
+from dubito.calibration.fitted import PromptChain
 from dubito.core.generation import Generation
 from dubito.text.prompts import spread, with_system_prompt
 from dubito.upstream.exchange import Exchange

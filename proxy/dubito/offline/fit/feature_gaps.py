@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from dubito.calibration.feature_gaps import Feature, FeatureGaps
+from dubito.calibration.fitted import Feature, FeatureGaps
 from dubito.core.errors import SetupError, Unavailable
 from dubito.core.generation import Messages
 from dubito.offline.client import NO_BUDGET, ChatClient

@@ -10,7 +10,7 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from dubito.calibration.prompt_chain import PromptChain
+from dubito.calibration.fitted import PromptChain
 from dubito.core.errors import SetupError
 from dubito.core.generation import QUESTION_CHARACTERS, Message, Messages
 from dubito.offline.benchmark.questions import read_questions
