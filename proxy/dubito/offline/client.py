@@ -108,7 +108,9 @@ async def ask(exchange: Exchange) -> ChatReply:
     return ChatReply(generation, sent if isinstance(generation.tokens, tuple) else [])
 
 
-async def run_concurrently(work: Callable[[T], Awaitable[None]], items: Iterable[T]) -> None:
+async def run_concurrently(
+    work: Callable[[T], Awaitable[None]], items: Iterable[T], advance: Callable[[], None] = lambda: None
+) -> None:
     """Do `work` on a few items at a time. After a failure, only the calls under way, paid for, go on."""
     waiting = iter(items)
     failures: list[Exception] = []
@@ -119,6 +121,7 @@ async def run_concurrently(work: Callable[[T], Awaitable[None]], items: Iterable
                 return
             try:
                 await work(item)
+                advance()
             except (SetupError, OSError) as error:
                 failures.append(error)
 

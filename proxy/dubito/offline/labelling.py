@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from dubito.core.errors import SetupError
 from dubito.offline.client import ChatClient, RequestRejected, ask, run_concurrently
 from dubito.offline.journal import Journal
-from dubito.offline.outcomes import RecordScorer
+from dubito.offline.outcomes import Outcome, RecordScorer, score_all
 from dubito.offline.recording import record_answers
 from dubito.offline.records import Record, digest, matches
 from dubito.offline.rows import quoted
@@ -92,6 +92,17 @@ async def answer_and_grade(
     return _by_match(records, keep_labels=job.grader is None), notes
 
 
+async def score_rows(
+    job: FileJob, records: Sequence[Record], plan: Plan, resources: Resources
+) -> tuple[list[Outcome], int]:
+    """Return each record's outcome, from the folder if an earlier run left it, and the scorer's version."""
+    needs_judge = bool(plan.max_samples and any(one.samples for one in records)) or plan.context is not False
+    with Journal(job.folder / "scores.jsonl", Outcome, is_paid_for=False) as journal:
+        async with resources.scorer(needs_judge, plan.signals) as scorer:
+            outcomes = await score_all(records, scorer, plan, resources.scoring_settings, journal)
+    return outcomes, scorer.engine.scorer.version
+
+
 def _model_named_in(questions: Sequence[Record]) -> str | None:
     names = {question.model for question in questions if question.model}
     if len(names) > 1:
@@ -126,9 +137,8 @@ async def _by_model(
                     grades.add(_Grade(key, await _verdict(client, model, to_grade[key])))
             except RequestRejected as error:
                 failures.append(f"{to_grade[key].place}: {error}")
-            advance()
 
-        await run_concurrently(grade, to_grade)
+        await run_concurrently(grade, to_grade, advance)
         found = [grades.get(key) for key in keys]
     if not any(found):
         raise SetupError(
@@ -162,9 +172,7 @@ async def _verdict(client: ChatClient, model: str, record: Record) -> bool:
     body = {"messages": raw(_messages(record))}
     try:
         return await _one_verdict(client, model, {**body, "temperature": raw(0)})
-    except (
-        RequestRejected
-    ):  # Reasoning models refuse a temperature, and a reply that rambled may not do so again.
+    except RequestRejected:  # Reasoning models refuse a temperature, and a reply may not ramble twice.
         return await _one_verdict(client, model, body)
 
 

@@ -17,7 +17,7 @@ from dubito.core.report import CompetingAnswer
 from dubito.core.sources import GivenSamples
 from dubito.offline.journal import Journal
 from dubito.offline.records import Record, digest
-from dubito.offline.terminal import progress
+from dubito.offline.terminal import tracked
 from dubito.policy.plan import Plan
 from dubito.scoring.engine import Engine
 from dubito.scoring.pipeline import Scoring
@@ -78,27 +78,20 @@ class RecordScorer(Struct, frozen=True):
         return UpstreamAccess(self.caller, budget, exchange, model, model)
 
 
-def scores_journal(folder: Path) -> Journal[Outcome]:
-    """The outcomes that earlier runs left in `folder`."""
-    return Journal(folder / "scores.jsonl", Outcome, is_paid_for=False)
-
-
 async def score_all(
     records: Sequence[Record], scorer: RecordScorer, plan: Plan, settings: str, journal: Journal[Outcome]
 ) -> list[Outcome]:
     """Score the records one at a time, to time each alone. `settings` is whatever else shapes a score."""
     method = digest(plan, scorer.engine.judges.name, scorer.probes, settings, code_version())
     outcomes = []
-    with progress(f"Scoring {plan.profile}", len(records)) as advance:
-        for record in records:
-            key = digest(method, record.model, record.body, record.answer, record.samples, record.labels)
-            if (outcome := journal.get(key)) is None:
-                outcome = await score(record, scorer, plan, key)
-                if outcome.is_repeatable:
-                    journal.add(outcome)
-            outcomes.append(outcome)
-            advance()
-            await asyncio.sleep(0)  # Scoring may never wait for anything, and Ctrl-C must get through.
+    for record in tracked(f"Scoring {plan.profile}", records):
+        key = digest(method, record.model, record.body, record.answer, record.samples, record.labels)
+        if (outcome := journal.get(key)) is None:
+            outcome = await score(record, scorer, plan, key)
+            if outcome.is_repeatable:
+                journal.add(outcome)
+        outcomes.append(outcome)
+        await asyncio.sleep(0)  # Scoring may never wait for anything, and Ctrl-C must get through.
     return outcomes
 
 

@@ -82,17 +82,19 @@ class Axis(Struct, frozen=True):
         return (value - low) / (high - low)
 
 
-def round_ticks(low: float, high: float) -> list[float]:
-    """A few evenly spaced round numbers that span the range."""
+def linear_axis(title: str, low: float, high: float, spec: str = "g") -> Axis:
+    """An axis with a few round ticks that span the range. `spec` formats them."""
     steps = (digit * 10.0**power for power in range(-2, 4) for digit in (1, 2, 5))
     step = next(step for step in steps if (high - low) / step <= _MOST_STEPS)
     first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
-    return [index * step for index in range(min(first, last - 1), last + 1)]
+    ticks = [index * step for index in range(min(first, last - 1), last + 1)]
+    return Axis(title, ticks, lambda tick: format(tick, spec))
 
 
-def decade_ticks(low: float, high: float) -> list[float]:
-    """The powers of ten that span the range."""
-    return [10.0**power for power in range(math.floor(math.log10(low)), math.floor(math.log10(high)) + 2)]
+def log_axis(title: str, low: float, high: float, label: Callable[[float], str]) -> Axis:
+    """An axis with the powers of ten that span the range."""
+    powers = range(math.floor(math.log10(low)), math.floor(math.log10(high)) + 2)
+    return Axis(title, [10.0**power for power in powers], label, is_logarithmic=True)
 
 
 class Frame(Struct, frozen=True):
@@ -112,6 +114,9 @@ class Frame(Struct, frozen=True):
         return tag(
             "polyline", points=" ".join(f"{self.x(x):.1f},{self.y(y):.1f}" for x, y in points), class_=style
         )
+
+    def dot(self, x: float, y: float, radius: float, tooltip: str, style: str = "point") -> Element:
+        return tag("circle", tag("title", tooltip), cx=self.x(x), cy=self.y(y), r=radius, class_=style)
 
     def around(self, *marks: Element) -> Element:
         description = f"{self.up.title} against {self.across.title.lower()}"

@@ -143,12 +143,7 @@ async def record_answers(
         recorder = _Recorder(client, model, plan, replies, answers)
         questions = {recorder.key(record): record for record in records if record.answer is None}
         with progress("Asking", len(questions)) as advance:
-
-            async def record_one(question: Record) -> None:
-                await recorder.record(question)
-                advance()
-
-            await run_concurrently(record_one, questions.values())
+            await run_concurrently(recorder.record, questions.values(), advance)
         answered = [
             found for record in records if (found := record if record.answer else recorder.find(record))
         ]

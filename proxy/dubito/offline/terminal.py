@@ -2,9 +2,12 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+T = TypeVar("T")
 
 NO_FIGURE = "–"
 
@@ -19,6 +22,14 @@ def progress(step: str, total: int) -> Iterator[Callable[[], None]]:
     ) as bar:
         task = bar.add_task(step, total=total)
         yield lambda: bar.advance(task)
+
+
+def tracked(step: str, items: Sequence[T]) -> Iterator[T]:
+    """Give the items one by one, under a progress bar."""
+    with progress(step, len(items)) as advance:
+        for item in items:
+            yield item
+            advance()
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -72,14 +72,13 @@ class ChoiceAsker:
         calls = [(style, question) for style in STYLES for question in task.questions]
         replies: dict[tuple[str, ChoiceQuestion], ChoiceReply | None] = {}
         self._rejections = []
+
+        async def answer_one(call: tuple[str, ChoiceQuestion]) -> None:
+            style, question = call
+            replies[call] = await self._reply(question, messages(question, style, task.file))
+
         with progress(f"Asking {quoted(self._model)}, {quoted(name)}", len(calls)) as advance:
-
-            async def answer_one(call: tuple[str, ChoiceQuestion]) -> None:
-                style, question = call
-                replies[call] = await self._reply(question, messages(question, style, task.file))
-                advance()
-
-            await run_concurrently(answer_one, calls)
+            await run_concurrently(answer_one, calls, advance)
         given = [reply for call in calls if (reply := replies[call])]
         if not given:
             raise SetupError(f"{self._model} took no question. See {name}, {self._rejections[0]}")

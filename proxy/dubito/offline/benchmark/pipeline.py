@@ -30,7 +30,7 @@ from dubito.offline.outcomes import RecordScorer, code_version
 from dubito.offline.recording import record_answers
 from dubito.offline.records import Record, digest, matches
 from dubito.offline.rows import quoted
-from dubito.offline.terminal import progress
+from dubito.offline.terminal import tracked
 from dubito.policy.plan import Plan
 from dubito.scoring.graph import gather
 from dubito.text.spelling import normalised
@@ -56,11 +56,9 @@ async def benchmark(job: BenchmarkJob, tasks: Mapping[str, Task], resources: Res
     for name, task in answered.items():
         models = []
         if isinstance(task, StoredTask):
-            with progress("Calibrating", len(task.outputs)) as advance:
-                for outputs in task.outputs:
-                    models.append(choice_result(outputs, 1 - job.coverage))
-                    advance()
-                    await asyncio.sleep(0)  # Lets Ctrl-C through.
+            for outputs in tracked("Calibrating", task.outputs):
+                models.append(choice_result(outputs, 1 - job.coverage))
+                await asyncio.sleep(0)  # Lets Ctrl-C through.
             results.append(TaskResult(name, "multiple_choice", ranked(models)))
             notes += [f"{name}: {note}" for note in (*task.notes, *_unlike_prompts(task.outputs))]
         elif isinstance(task, RecordedTask):
@@ -112,22 +110,20 @@ async def _group_samples(
     """The outputs, and notes for the user. Every record has samples."""
     version = code_version()
     questions, failures = [], []
-    with progress(f"Grouping the samples of {quoted(model)}", len(records)) as advance:
-        for record in records:
-            samples = record.samples[: plan.max_samples]
-            judge, _ = scorer.engine.judge_of(record.request.prompt, record.text, scorer.access(record, plan))
-            key = digest(version, judge.name, scorer.judge_model, record.body, record.answer, samples)
-            if known := journal.get(key):
-                meanings = known.meanings
-            elif found := (evidence := await _gather(record, samples, scorer, judge, plan)).find(Meanings):
-                journal.add(GroupedSamples(key, meanings := found.of_samples))
-            else:
-                failures.append(evidence.why_absent(Meanings))
-                texts = [normalised(sample.text) for sample in samples]
-                meanings = tuple(map(texts.index, texts))
-            questions.append(SampledMeanings(meanings, _right(meanings, samples, record.gold)))
-            advance()
-            await asyncio.sleep(0)  # Grouping may never wait for anything, and Ctrl-C must get through.
+    for record in tracked(f"Grouping the samples of {quoted(model)}", records):
+        samples = record.samples[: plan.max_samples]
+        judge, _ = scorer.engine.judge_of(record.request.prompt, record.text, scorer.access(record, plan))
+        key = digest(version, judge.name, scorer.judge_model, record.body, record.answer, samples)
+        if known := journal.get(key):
+            meanings = known.meanings
+        elif found := (evidence := await _gather(record, samples, scorer, judge, plan)).find(Meanings):
+            journal.add(GroupedSamples(key, meanings := found.of_samples))
+        else:
+            failures.append(evidence.why_absent(Meanings))
+            texts = [normalised(sample.text) for sample in samples]
+            meanings = tuple(map(texts.index, texts))
+        questions.append(SampledMeanings(meanings, _right(meanings, samples, record.gold)))
+        await asyncio.sleep(0)  # Grouping may never wait for anything, and Ctrl-C must get through.
     notes = [
         f"For {len(failures):,} questions only equal texts were grouped, because {why.message}."
         for why in failures[:1]

@@ -5,17 +5,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from dubito.offline.benchmark.figures import Benchmark, ModelResult, TaskResult
-from dubito.offline.pages import (
-    Axis,
-    Frame,
-    definitions,
-    document,
-    figure,
-    note_list,
-    round_ticks,
-    table_of,
-    tag,
-)
+from dubito.offline.pages import Frame, definitions, document, figure, linear_axis, note_list, table_of, tag
 from dubito.offline.terminal import NO_FIGURE, aligned
 
 COLUMNS = ("Accuracy", "Set size", "Coverage", "UAcc", "LAC", "APS", "Perplexity", "Its coverage", "ECE")
@@ -110,12 +100,8 @@ def _chart(task: TaskResult) -> Element:
     """Points carry their rank in the table, as names would run into each other."""
     sizes, accuracies = [m.set_size for m in task.models], [m.accuracy for m in task.models]
     frame = Frame(
-        Axis("Mean set size", round_ticks(max(min(sizes) - 0.1, 1), max(sizes) + 0.1), "{:g}".format),
-        Axis(
-            "Accuracy",
-            round_ticks(max(min(accuracies) - 0.02, 0), min(max(accuracies) + 0.02, 1)),
-            "{:.0%}".format,
-        ),
+        linear_axis("Mean set size", max(min(sizes) - 0.1, 1), max(sizes) + 0.1),
+        linear_axis("Accuracy", max(min(accuracies) - 0.02, 0), min(max(accuracies) + 0.02, 1), ".0%"),
     )
     points = []
     for rank, model in enumerate(task.models, 1):

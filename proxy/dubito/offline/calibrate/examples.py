@@ -11,9 +11,9 @@ from dubito.core.errors import SetupError
 from dubito.core.generation import Span
 from dubito.core.judging import VERIFIER
 from dubito.core.records import Feedback, Observation
-from dubito.offline.labelling import FileJob, Resources, answer_and_grade
+from dubito.offline.labelling import FileJob, Resources, answer_and_grade, score_rows
 from dubito.offline.learning import split_by_hash
-from dubito.offline.outcomes import Outcome, is_in_false_text, score_all, scores_journal
+from dubito.offline.outcomes import Outcome, is_in_false_text
 from dubito.offline.records import Record, label_sources, matches
 from dubito.text.labels import label_in
 
@@ -232,11 +232,7 @@ async def examples_in(job: FileJob, records: Sequence[Record], resources: Resour
         )
     if short := len(records) - len(sampled):
         notes.append(f"Left out: {short:,} with fewer than {plan.max_samples} samples.")
-    with scores_journal(job.folder) as journal:
-        async with resources.scorer(
-            bool(plan.max_samples) or plan.context is not False, plan.signals
-        ) as scorer:
-            outcomes = await score_all(sampled, scorer, plan, resources.scoring_settings, journal)
+    outcomes, _ = await score_rows(job, sampled, plan, resources)
     graded_by = label_sources(Counter(record.graded_by for record in sampled), job.grading_model)
     return from_records(job.file.name, sampled, outcomes, graded_by, [*notes, *resources.notes])
 

@@ -12,7 +12,7 @@ from dubito.calibration.calibration import SHIPPED_SCORE, Calibration
 from dubito.offline import metrics
 from dubito.offline.calibrate.examples import LabelledAnswer, LabelledData
 from dubito.offline.calibrate.fitting import covered, labelled, labelled_claims, percent
-from dubito.offline.pages import Axis, Frame, definitions, document, figure, note_list, round_ticks, tag
+from dubito.offline.pages import Frame, definitions, document, figure, linear_axis, note_list, tag
 from dubito.offline.terminal import NO_FIGURE
 
 
@@ -169,7 +169,6 @@ def lines(calibration: Calibration, source: LabelledData, found: HeldOutFigures 
     yield from (f"- {remark}" for remark in remarks(calibration, source))
 
 
-_AS_PERCENT = "{:.0%}".format
 # Where fewer pass, one wrong answer would stretch the scale.
 _LEAST_SHOWN = 0.03
 
@@ -188,15 +187,10 @@ def _sections(
     if found and calibration.answers:
         yield tag("h2", f"On the {found.count:,} answers that were held out of the fit")
         yield tag("div", *(_tile(*pair) for pair in figures(found)), class_="tiles")
-        yield tag(
-            "div",
-            figure("Reliability: a good score lies on the diagonal", _reliability(found)),
-            figure(
-                "Risk against coverage: the dot is the threshold",
-                _risks(found, calibration.answers.max_error),
-            ),
-            class_="figures balanced",
-        )
+        reliability = figure("Reliability: a good score lies on the diagonal", _reliability(found))
+        risks = _risks(found, calibration.answers.max_error)
+        coverage = figure("Risk against coverage: the dot is the threshold", risks)
+        yield tag("div", reliability, coverage, class_="figures balanced")
     yield from note_list(remarks(calibration, source))
 
 
@@ -205,15 +199,11 @@ def _tile(label: str, value: str) -> Element:
 
 
 def _reliability(found: HeldOutFigures) -> Element:
-    ticks = round_ticks(0, 1)
-    frame = Frame(Axis("Score", ticks, "{:g}".format), Axis("Share wrong", ticks, _AS_PERCENT))
+    frame = Frame(linear_axis("Score", 0, 1), linear_axis("Share wrong", 0, 1, ".0%"))
 
     def dot(each: ScoreBin) -> Element:
-        tooltip = tag("title", f"{each.count:,} answers: score {each.score:.2f}, {each.wrong:.0%} wrong")
-        radius = 2.5 + 9 * math.sqrt(each.count / found.count)
-        return tag(
-            "circle", tooltip, cx=frame.x(each.score), cy=frame.y(each.wrong), r=radius, class_="point"
-        )
+        tooltip = f"{each.count:,} answers: score {each.score:.2f}, {each.wrong:.0%} wrong"
+        return frame.dot(each.score, each.wrong, 2.5 + 9 * math.sqrt(each.count / found.count), tooltip)
 
     curve = frame.line([(each.score, each.wrong) for each in found.bins], "trend")
     return frame.around(frame.line([(0, 0), (1, 1)], "guide"), curve, *map(dot, found.bins))
@@ -222,12 +212,8 @@ def _reliability(found: HeldOutFigures) -> Element:
 def _risks(found: HeldOutFigures, max_error: float) -> Element:
     shown = [point for point in found.risks if point[0] >= min(_LEAST_SHOWN, found.passed)]
     frame = Frame(
-        Axis("Share of answers that pass", round_ticks(0, 1), _AS_PERCENT),
-        Axis(
-            "Share of those that is wrong",
-            round_ticks(0, max(max_error, *(r for _, r in shown))),
-            _AS_PERCENT,
-        ),
+        linear_axis("Share of answers that pass", 0, 1, ".0%"),
+        linear_axis("Share of those that is wrong", 0, max(max_error, *(risk for _, risk in shown)), ".0%"),
     )
     return frame.around(
         frame.line([(0, max_error), (1, max_error)], "guide"),

@@ -17,12 +17,12 @@ from dubito.offline.evaluation.results import (
 from dubito.offline.pages import (
     Axis,
     Frame,
-    decade_ticks,
     definitions,
     document,
     figure,
+    linear_axis,
+    log_axis,
     note_list,
-    round_ticks,
     table_of,
     tag,
 )
@@ -103,7 +103,7 @@ Cost = Callable[[SignalResult], float]
 
 def auroc_by_samples(results: Evaluation) -> Element:
     most = max(profile.samples_per_answer for profile in results.profiles)
-    axis = Axis("Extra samples per answer", round_ticks(0, max(most, 4)), "{:g}".format)
+    axis = linear_axis("Extra samples per answer", 0, max(most, 4))
     return _auroc_by(results, axis, lambda measured: measured.samples_per_answer)
 
 
@@ -112,18 +112,15 @@ def auroc_by_time(results: Evaluation) -> Element:
         return max(measured.seconds_per_answer, _LEAST_SECONDS)
 
     times = [seconds(profile) for profile in results.profiles]
-    axis = Axis(
-        "Scoring time per answer", decade_ticks(min(times), max(times)), duration, is_logarithmic=True
-    )
-    return _auroc_by(results, axis, seconds)
+    return _auroc_by(results, log_axis("Scoring time per answer", min(times), max(times), duration), seconds)
 
 
 def accuracy_by_rejection(results: Evaluation) -> Element:
     curves = {p.name: p.accuracy_after_rejection for p in results.profiles if p.accuracy_after_rejection}
     accuracy = 1 - results.wrong / results.count
     frame = Frame(
-        Axis("Share of answers rejected, most doubtful first", round_ticks(0, 1), "{:.0%}".format),
-        Axis("Accuracy", round_ticks(min(map(min, curves.values())), 1), "{:.0%}".format),
+        linear_axis("Share of answers rejected, most doubtful first", 0, 1, ".0%"),
+        linear_axis("Accuracy", min(map(min, curves.values())), 1, ".0%"),
     )
     oracle = [(step / 100, min(1, accuracy / (1 - step / 100))) for step in range(99)]
     return frame.around(
@@ -156,7 +153,7 @@ def _auroc_by(results: Evaluation, across: Axis, cost: Cost) -> Element:
         (signal, signal.answers.auroc) for signal in results.signals if signal.answers.auroc is not None
     ]
     values = [*bounds, *(auroc for _, auroc in signals)]
-    frame = Frame(across, Axis("AUROC", round_ticks(min(values), max(values)), "{:.2f}".format))
+    frame = Frame(across, linear_axis("AUROC", min(values), max(values), ".2f"))
     trend = [(cost(p), p.answers.auroc) for p in results.profiles if p.answers.auroc is not None]
     chance = [(tick, _CHANCE) for tick in across.ticks if 0 <= frame.up.share(_CHANCE) <= 1]
     return frame.around(
@@ -176,5 +173,4 @@ def _profile(frame: Frame, profile: SignalResult, cost: Cost) -> Iterator[Elemen
 
 
 def _dot(frame: Frame, name: str, cost: float, auroc: float, radius: float, style: str) -> Element:
-    tooltip = tag("title", f"{name}: AUROC {auroc:.3f}")
-    return tag("circle", tooltip, cx=frame.x(cost), cy=frame.y(auroc), r=radius, class_=style)
+    return frame.dot(cost, auroc, radius, f"{name}: AUROC {auroc:.3f}", style)

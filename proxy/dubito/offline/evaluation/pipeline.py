@@ -11,8 +11,8 @@ from msgspec.structs import asdict, replace
 from dubito.core.errors import SetupError
 from dubito.offline import metrics
 from dubito.offline.evaluation.results import AnswerResult, Detection, Evaluation, ProfileResult, SignalResult
-from dubito.offline.labelling import FileJob, Resources, answer_and_grade
-from dubito.offline.outcomes import FAULTS, OVERLOOKED, Outcome, labelled_claims, score_all, scores_journal
+from dubito.offline.labelling import FileJob, Resources, answer_and_grade, score_rows
+from dubito.offline.outcomes import FAULTS, OVERLOOKED, Outcome, labelled_claims
 from dubito.offline.records import Record
 from dubito.policy.plan import Plan
 
@@ -27,17 +27,10 @@ async def evaluate(job: FileJob, records: Sequence[Record], resources: Resources
     """Measure how well each of the job's plans, and each signal, detects the wrong answers."""
     records, notes = await answer_and_grade(job, records, resources)
     _require_both_classes(records, notes)
-    has_samples = any(record.samples for record in records)
     runs = []
-    with scores_journal(job.folder) as journal:
-        for plan in job.plans:
-            needs_judge = bool(plan.max_samples and has_samples) or plan.context is not False
-            async with resources.scorer(needs_judge, plan.signals) as scorer:
-                runs.append(
-                    ProfileRun(
-                        plan, await score_all(records, scorer, plan, resources.scoring_settings, journal)
-                    )
-                )
+    for plan in job.plans:
+        outcomes, scorer = await score_rows(job, records, plan, resources)
+        runs.append(ProfileRun(plan, outcomes))
     return Evaluation(
         file=job.file.name,
         models=sorted({record.model for record in records if record.model}),
@@ -46,7 +39,7 @@ async def evaluate(job: FileJob, records: Sequence[Record], resources: Resources
         labels=dict(Counter(record.graded_by for record in records).most_common()),
         grader=job.grading_model,
         context=any(run.plan.context for run in runs),
-        scorer=scorer.engine.scorer.version,
+        scorer=scorer,
         profiles=[profile_result(records, run) for run in runs],
         signals=signal_results(records, runs),
         notes=[*notes, *resources.notes, *caveats(records, runs)],

@@ -92,22 +92,19 @@ class ResultTable(Struct, frozen=True):
 
 def tables(results: Evaluation) -> Iterator[ResultTable]:
     """The tables of profiles, claims and signals."""
-    yield ResultTable("Profile", (*_DETECTION, *_COST), [_line(profile) for profile in results.profiles])
-    if claims := [ResultRow(p.name, p.claims, _cells(p.claims)) for p in results.profiles if p.claims]:
-        counted = [ResultRow(c.name, c.detection, (*c.cells, *_counts(c.detection))) for c in claims]
-        yield ResultTable("Claims", (*_DETECTION, "Count", "Wrong"), counted)
-    if signals := [_line(signal) for signal in results.signals if signal.answers.auroc is not None]:
+    yield ResultTable("Profile", (*_DETECTION, *_COST), [_row(profile) for profile in results.profiles])
+    if claims := [_claims_row(p.name, p.claims) for p in results.profiles if p.claims]:
+        yield ResultTable("Claims", (*_DETECTION, "Count", "Wrong"), claims)
+    if signals := [_row(signal) for signal in results.signals if signal.answers.auroc is not None]:
         yield ResultTable("Signal", (*_DETECTION, *_COST), signals)
 
 
 def overview(results: Evaluation) -> list[tuple[str, str]]:
     """What was evaluated, as labels and values."""
+    count, wrong = results.count, results.wrong
     judges = dict.fromkeys(name for profile in results.profiles for name in profile.judges)
     return [
-        (
-            "Answers",
-            f"{results.count:,}, of which {results.wrong:,} wrong ({results.wrong / results.count:.1%})",
-        ),
+        ("Answers", f"{count:,}, of which {wrong:,} wrong ({wrong / count:.1%})"),
         ("Labels", label_sources(results.labels, results.grader)),
         ("Scorer", str(results.scorer)),
         ("Judge", (", ".join(judges) or "none was needed") + (", with context" if results.context else "")),
@@ -133,11 +130,8 @@ def remarks(results: Evaluation) -> Iterator[str]:
             absent[next(iter(signal.unscored_reasons))].append(signal.name)
     for why, names in absent.items():
         yield f"Not measured, because {why}: {', '.join(names)}."
-    if any(
-        line.detection.unscored and line.detection.auroc is not None
-        for t in tables(results)
-        for line in t.lines
-    ):
+    shown = (line.detection for table in tables(results) for line in table.lines)
+    if any(found.unscored and found.auroc is not None for found in shown):
         yield "Nothing unscored is dropped: in every figure it ties for the most doubtful."
 
 
@@ -148,7 +142,7 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds >= 0.01 else f"{seconds * 1000:.1f} ms"
 
 
-def _line(measured: SignalResult) -> ResultRow:
+def _row(measured: SignalResult) -> ResultRow:
     cost = (f"{measured.samples_per_answer:.1f}", duration(measured.seconds_per_answer))
     return ResultRow(measured.name, measured.answers, (*_cells(measured.answers), *cost))
 
@@ -160,8 +154,8 @@ def _cells(found: Detection) -> tuple[str, ...]:
     return _figure(found.auroc), interval, _figure(found.auc_pr), _figure(found.prr), unscored
 
 
-def _counts(found: Detection) -> tuple[str, str]:
-    return f"{found.count:,}", f"{found.wrong / found.count:.1%}"
+def _claims_row(name: str, found: Detection) -> ResultRow:
+    return ResultRow(name, found, (*_cells(found), f"{found.count:,}", f"{found.wrong / found.count:.1%}"))
 
 
 def _figure(value: float | None) -> str:

@@ -4,7 +4,6 @@ import random
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 
 import torch
@@ -19,7 +18,7 @@ from dubito.offline.formats import placed_in
 from dubito.offline.journal import replace_file
 from dubito.offline.metrics import calibration_error
 from dubito.offline.rows import BadInput, quoted
-from dubito.offline.terminal import progress
+from dubito.offline.terminal import tracked
 from dubito.workers.embedded.c_lora.classifier import Classifier, Task, mean_of, seeded_noise
 from dubito.workers.embedded.c_lora.file import FILE_NAME, encode
 from dubito.workers.embedded.model import load
@@ -48,17 +47,15 @@ def train(
         optimizer, lambda step: min((step + 1) / (_WARM_UP_SHARE * steps), 1 - step / steps)
     )
     noise = seeded_noise(seed)
-    with progress("Fitting", steps) as advance:
-        for batch in islice(_batches(rows, random.Random(seed)), steps):
-            logits, kl = classifier([row.prompt for row in batch], noise)
-            labels = torch.tensor([row.label for row in batch], device=classifier.device)
-            optimizer.zero_grad()
-            (cross_entropy(logits, labels) + kl_weight * kl).backward()
-            if not torch.nn.utils.clip_grad_norm_(classifier.parameters(), 1.0).isfinite():
-                raise SetupError("Fitting diverged: a gradient is not finite. Try another --seed or --model")
-            optimizer.step()
-            schedule.step()
-            advance()
+    for _, batch in zip(tracked("Fitting", range(steps)), _batches(rows, random.Random(seed)), strict=False):
+        logits, kl = classifier([row.prompt for row in batch], noise)
+        labels = torch.tensor([row.label for row in batch], device=classifier.device)
+        optimizer.zero_grad()
+        (cross_entropy(logits, labels) + kl_weight * kl).backward()
+        if not torch.nn.utils.clip_grad_norm_(classifier.parameters(), 1.0).isfinite():
+            raise SetupError("Fitting diverged: a gradient is not finite. Try another --seed or --model")
+        optimizer.step()
+        schedule.step()
 
 
 def _batches(rows: Sequence[EncodedText], chance: random.Random) -> Iterator[list[EncodedText]]:
@@ -82,12 +79,7 @@ class ClassifierFigures(Struct, frozen=True):
 
 def drawn(classifier: Classifier, rows: Sequence[EncodedText]) -> Tensor:
     """Logprobs by row, draw and label, exactly as they will be served."""
-    draws = []
-    with progress("Measuring", len(rows)) as advance:
-        for row in rows:
-            draws.append(classifier.draws(row.prompt))
-            advance()
-    return torch.stack(draws)
+    return torch.stack([classifier.draws(row.prompt) for row in tracked("Measuring", rows)])
 
 
 def figures(logprobs: Tensor, labels: Tensor) -> ClassifierFigures:

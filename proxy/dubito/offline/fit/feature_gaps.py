@@ -22,7 +22,7 @@ from dubito.offline.metrics import (
     prediction_rejection_ratio,
 )
 from dubito.offline.records import Record
-from dubito.offline.terminal import progress
+from dubito.offline.terminal import tracked
 from dubito.upstream.probe import UpstreamProbe
 
 States = NDArray[np.float32]
@@ -124,18 +124,14 @@ class AnswerStates(Struct):
 
 async def read_states(records: Sequence[Record], client: ChatClient, model: str) -> AnswerStates:
     read = AnswerStates()
-    with progress("Reading", len(records)) as advance:
-        for at, record in enumerate(records):
-            is_paired = at * PAIRED_ROWS % len(records) < PAIRED_ROWS  # From all over the file.
-            try:
-                await _add(
-                    read, record, UpstreamProbe(client.exchange(model, record.body, NO_BUDGET)), is_paired
-                )
-            except Unavailable as error:
-                if error.skipped.code != "too_long":
-                    raise SetupError(f"No hidden states come for {record.place}: {error}") from None
-                read.left_out.append(f"{record.place}: {error}")
-            advance()
+    for at, record in enumerate(tracked("Reading", records)):
+        is_paired = at * PAIRED_ROWS % len(records) < PAIRED_ROWS  # From all over the file.
+        try:
+            await _add(read, record, UpstreamProbe(client.exchange(model, record.body, NO_BUDGET)), is_paired)
+        except Unavailable as error:
+            if error.skipped.code != "too_long":
+                raise SetupError(f"No hidden states come for {record.place}: {error}") from None
+            read.left_out.append(f"{record.place}: {error}")
     return read
 
 
