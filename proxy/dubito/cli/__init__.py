@@ -2,7 +2,6 @@
 
 import logging
 import sys
-from collections.abc import Callable
 
 import typer
 
@@ -21,18 +20,8 @@ commands = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "serve": serve,
-    "judge": judge,
-    "ask": ask,
-    "check": check,
-    "eval": evaluate,
-    "calibrate": calibrate,
-    "feedback": feedback,
-    "benchmark": benchmark,
-}
-for name, command in _COMMANDS.items():
-    commands.command(name)(command)
+for command in (serve, judge, ask, check, evaluate, calibrate, feedback, benchmark):
+    commands.command("eval" if command is evaluate else None)(command)
 commands.add_typer(fit, name="fit")
 
 

@@ -8,28 +8,19 @@ from typer import Argument, Option
 
 from dubito.app.loading import load_settings
 from dubito.app.settings import Settings
-from dubito.cli.common import (
-    ConfigFlag,
-    JudgeFlag,
-    ModelFlag,
-    ProfileFlag,
-    UpstreamFlag,
-    key_headers,
-    printable,
-    private_proxy,
-    run,
-)
+from dubito.cli import flags
+from dubito.cli.common import key_headers, printable, private_proxy, run
 from dubito.core.errors import SetupError
 from dubito.core.report import Report
 
 
 def ask(
     question: Annotated[str, Argument(show_default=False)],
-    upstream: UpstreamFlag = None,
-    model: ModelFlag = None,
-    profile: ProfileFlag = None,
-    judge: JudgeFlag = None,
-    config: ConfigFlag = None,
+    upstream: flags.Upstream = None,
+    model: flags.Model = None,
+    profile: flags.Profile = None,
+    judge: flags.Judge = None,
+    config: flags.Config = None,
     port: Annotated[int | None, Option(help="Where the running proxy listens: 8080 unless set.")] = None,
     explain: Annotated[bool, Option("--explain", help="If there is doubt, find out and show why.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print the answer and the whole report as JSON.")] = False,

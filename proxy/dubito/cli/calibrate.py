@@ -12,18 +12,8 @@ from dubito.app.settings import DEFAULT, Settings
 from dubito.app.stores import stored_feedback
 from dubito.app.wiring import Dubito
 from dubito.calibration.fitted import encode
-from dubito.cli.common import (
-    ConfigFlag,
-    ContextFlag,
-    GraderFlag,
-    JudgeFlag,
-    PolicyFlag,
-    ProfileFlag,
-    StoreFlag,
-    UpstreamFlag,
-    command_settings,
-    run,
-)
+from dubito.cli import flags
+from dubito.cli.common import command_settings, run
 from dubito.cli.offline import ProxyResources, one_line_errors, print_lines
 from dubito.core.errors import SetupError
 from dubito.policy.options import Options
@@ -61,18 +51,18 @@ def calibrate(
         str, Option(metavar="NAME", help="lac: smallest sets. aps: more adaptive.")
     ] = "lac",
     out: Annotated[Path, Option(metavar="FILE", help="Its page goes beside it.")] = Path("calibration.json"),
-    profile: ProfileFlag = None,
+    profile: flags.Profile = None,
     samples: Annotated[int | None, Option(metavar="N", min=0, help="Exactly this many samples.")] = None,
-    context: ContextFlag = False,
-    judge: JudgeFlag = None,
-    grader: GraderFlag = None,
+    context: flags.Context = False,
+    judge: flags.Judge = None,
+    grader: flags.Grader = None,
     model: Annotated[
         str | None, Option(metavar="NAME", envvar="DUBITO_MODEL", help="The model, as requests name it.")
     ] = None,
-    upstream: UpstreamFlag = None,
-    store: StoreFlag = None,
-    config: ConfigFlag = None,
-    policy: PolicyFlag = None,
+    upstream: flags.Upstream = None,
+    store: flags.Store = None,
+    config: flags.Config = None,
+    policy: flags.Policy = None,
 ) -> None:
     """Turn scores into probabilities, and find a threshold that is guaranteed to keep errors in bounds."""
     from dubito.offline.calibrate import examples, fitting, report
@@ -86,11 +76,11 @@ def calibrate(
     page_path = out.with_name(f"{out.stem}.html")
     if out.is_dir() or page_path == out or (file and file.resolve() in (out.resolve(), page_path.resolve())):
         raise SetupError(f"The calibration cannot be written to {out}. Give another --out, such as my.json")
-    flags = {"upstream": upstream, "profile": profile, "judge": judge, "store": store}
+    given = {"upstream": upstream, "profile": profile, "judge": judge, "store": store}
     asked = {"profile": profile, "samples": samples, "context": context or None}
     changes = {name: value for name, value in asked.items() if value is not None}
     # The policy may name the very file that is about to be written.
-    settings = command_settings(flags, config, policy, model, calibration=None, **changes)
+    settings = command_settings(given, config, policy, model, calibration=None, **changes)
     if (samples or 0) > settings.max_samples:
         raise SetupError(f"--samples is over max_samples ({settings.max_samples})")
 
@@ -101,7 +91,7 @@ def calibrate(
         scorers = {n: each.rules for n, each in SCORERS.items() if settings.policy.scorer in (None, n)}
         wanted = FeedbackFilter(policy, model, served, judge, scorers)
         if file is None:
-            source = from_feedback("the store", run(stored_feedback(load_settings(flags, config))), wanted)
+            source = from_feedback("the store", run(stored_feedback(load_settings(given, config))), wanted)
         else:
             source = _from_file(file, settings, wanted, grader)
         parts = examples.split(source.examples)
@@ -143,7 +133,7 @@ def _from_file(
         return run(examples_in(job, records, ProxyResources(settings)))
 
 
-def feedback(store: StoreFlag = None, config: ConfigFlag = None) -> None:
+def feedback(store: flags.Store = None, config: flags.Config = None) -> None:
     """Print the labels in the store as JSONL, which dubito calibrate also reads."""
     for label in run(stored_feedback(load_settings({"store": store}, config))):
         sys.stdout.buffer.write(msgspec.json.encode(label) + b"\n")

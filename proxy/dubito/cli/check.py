@@ -7,8 +7,9 @@ import typer
 from dubito.app.loading import load_settings, require_servable
 from dubito.app.settings import Settings
 from dubito.app.wiring import Dubito
+from dubito.cli import flags
 from dubito.cli.ask import ask_proxy
-from dubito.cli.common import ConfigFlag, JudgeFlag, UpstreamFlag, key_headers, printable, private_proxy, run
+from dubito.cli.common import key_headers, printable, private_proxy, run
 from dubito.core.errors import SetupError
 from dubito.core.report import Report
 from dubito.upstream.upstream import Upstream, find, models_of
@@ -20,13 +21,13 @@ _NOT_FOR_CHAT = ("embed", "whisper", "tts", "dall-e", "image", "audio", "moderat
 
 
 def check(
-    upstream: UpstreamFlag = None,
+    upstream: flags.Upstream = None,
     model: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", envvar="DUBITO_MODEL", help="A model to probe. Repeatable."),
     ] = None,
-    judge: JudgeFlag = None,
-    config: ConfigFlag = None,
+    judge: flags.Judge = None,
+    config: flags.Config = None,
 ) -> None:
     """Validate the settings, and find out which signals each upstream supports.
 
@@ -82,19 +83,14 @@ async def _probe(dubito: Dubito, upstream: Upstream, url: str, model: str) -> li
 def _findings(dubito: Dubito, upstream: Upstream, model: str, report: Report) -> list[tuple[str, str]]:
     usage, short = report.usage, report.skipped.get("samples")
     judge, lesser = report.judge or "none, as there are no samples", report.skipped.get("judge")
+    names = dubito.engine.registry.estimators
+    absent = [name for name in names if name not in report.signals]
     return [
         ("server", upstream.backend_of(model).name),
         ("scorer", str(report.scorer)),
         ("samples", f"{usage.samples}: {short.message}" if short else str(usage.samples)),
         ("extra calls", str(usage.calls)),
         ("judge", f"{judge}: {lesser.message}" if lesser else judge),
-        *(
-            (
-                name,
-                "yes"
-                if name in report.signals
-                else f"no: {(report.skipped.get(name) or report.skipped['score']).message}",
-            )
-            for name in sorted(dubito.engine.registry.estimators, key=lambda name: name not in report.signals)
-        ),
+        *((name, "yes") for name in names if name in report.signals),
+        *((name, f"no: {(report.skipped.get(name) or report.skipped['score']).message}") for name in absent),
     ]

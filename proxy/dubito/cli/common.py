@@ -1,14 +1,13 @@
-"""What all commands share: their flags, and how they run, authenticate and print."""
+"""What all commands share: how they run, authenticate and print."""
 
 import asyncio
 import contextlib
 import os
+import re
 import sys
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
-
-from typer import Option
+from typing import Any, TypeVar
 
 from dubito.app.loading import load_settings
 from dubito.app.settings import DEFAULT, Settings
@@ -17,29 +16,7 @@ from dubito.server.hosting import listen, serving, url_of
 
 T = TypeVar("T")
 
-UpstreamFlag = Annotated[
-    str | None,
-    Option(metavar="URL", help="A base URL as SDKs take it, local:HF_MODEL_OR_FOLDER, or litellm:"),
-]
-ProfileFlag = Annotated[
-    str | None, Option(metavar="NAME", help="off, fast, balanced (the default) or thorough.")
-]
-JudgeFlag = Annotated[
-    str | None,
-    Option(metavar="NAME", help="auto, verifier, lexical, nli, llm, or a shared judge's URL."),
-]
-StoreFlag = Annotated[str | None, Option(metavar="PLACE", help="An SQLite file, a Redis URL, or :memory:")]
-PolicyFlag = Annotated[str | None, Option(metavar="NAME", help="The policy to go by: default unless set.")]
-ConfigFlag = Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings.")]
-ModelFlag = Annotated[
-    str | None,
-    Option(metavar="NAME", envvar="DUBITO_MODEL", help="Needed if the upstream has several models."),
-]
-GraderFlag = Annotated[
-    str | None, Option(metavar="MODEL", help="Grade against gold with this model, or by: match.")
-]
-ContextFlag = Annotated[bool, Option("--context", help="Check answers against their own messages.")]
-LimitFlag = Annotated[int | None, Option(metavar="N", min=1, help="Only the first N rows.")]
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
@@ -78,9 +55,5 @@ def key_headers() -> list[tuple[bytes, bytes]]:
 
 
 def printable(text: str) -> str:
-    """`text` without the control characters that could drive a terminal. Offsets stay as they are."""
-    return "".join(" " if char == "\r" else "\ufffd" if _is_control(char) else char for char in text)
-
-
-def _is_control(char: str) -> bool:
-    return (char < " " and char not in "\n\t") or "\x7f" <= char <= "\x9f" or char in "\u202d\u202e"
+    """Return `text` without the control characters that could drive a terminal. Offsets stay as they are."""
+    return _CONTROL.sub("\ufffd", text.replace("\r", " "))

@@ -10,15 +10,8 @@ from typer import Argument, Exit, Option, Typer
 from dubito.app.settings import Settings
 from dubito.app.wiring import Dubito
 from dubito.calibration.fitted import encode
-from dubito.cli.common import (
-    ConfigFlag,
-    GraderFlag,
-    LimitFlag,
-    ModelFlag,
-    UpstreamFlag,
-    command_settings,
-    run,
-)
+from dubito.cli import flags
+from dubito.cli.common import command_settings, run
 from dubito.cli.offline import INTERRUPTED, ProxyResources, one_line, one_line_errors, print_lines
 from dubito.core.errors import SetupError
 from dubito.policy.options import Options
@@ -26,6 +19,7 @@ from dubito.policy.policy import FILES
 from dubito.workers.process import require
 
 STEPS, DRAWS, LAYERS = 1000, 10, 6
+CHAIN_STEPS = 60
 
 
 def c_lora(
@@ -65,11 +59,11 @@ def c_lora(
 def feature_gaps(
     file: Annotated[Path, Argument(help="Questions with context and gold answers, or labelled answers.")],
     out: Annotated[Path, Option(metavar="FILE", help="The file to write.")] = Path("feature-gaps.json"),
-    grader: GraderFlag = None,
-    limit: LimitFlag = None,
-    upstream: UpstreamFlag = None,
-    model: ModelFlag = None,
-    config: ConfigFlag = None,
+    grader: flags.Grader = None,
+    limit: flags.Limit = None,
+    upstream: flags.Upstream = None,
+    model: flags.Model = None,
+    config: flags.Config = None,
 ) -> None:
     """Find the directions in a model's hidden states that show a wrong answer over a context.
 
@@ -93,9 +87,6 @@ def feature_gaps(
     print_lines(*lines, f"Saved {out}")
 
 
-CHAIN_STEPS = 60
-
-
 def textual_bayes(
     file: Annotated[Path, Argument(help="Questions with gold answers, or texts with labels.")],
     prompt: Annotated[str, Option(metavar="TEXT", help="The system prompt to start from.")],
@@ -106,9 +97,9 @@ def textual_bayes(
     ] = CHAIN_STEPS,
     beta: Annotated[float, Option(metavar="X", min=0, help="The examples' weight against the prior.")] = 1.0,
     seed: Annotated[int, Option(metavar="N", min=0, help="Of the chain.")] = 0,
-    upstream: UpstreamFlag = None,
-    model: ModelFlag = None,
-    config: ConfigFlag = None,
+    upstream: flags.Upstream = None,
+    model: flags.Model = None,
+    config: flags.Config = None,
 ) -> None:
     """Draw system prompts from their posterior, given examples with right answers.
 

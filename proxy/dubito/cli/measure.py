@@ -11,18 +11,8 @@ from dubito.app.loading import load_settings
 from dubito.app.settings import Settings
 from dubito.app.wiring import Dubito
 from dubito.calibration.conformal import fewest_scores
-from dubito.cli.common import (
-    ConfigFlag,
-    ContextFlag,
-    GraderFlag,
-    JudgeFlag,
-    LimitFlag,
-    ModelFlag,
-    PolicyFlag,
-    UpstreamFlag,
-    command_settings,
-    run,
-)
+from dubito.cli import flags
+from dubito.cli.common import command_settings, run
 from dubito.cli.offline import ProxyResources, one_line_errors, print_lines
 from dubito.core.errors import SetupError
 from dubito.policy.options import PROFILES, Options, suggest
@@ -43,17 +33,17 @@ def evaluate(
     signal: Annotated[
         list[str] | None, Option(metavar="NAME", help="A signal to measure as well, or all. Repeatable.")
     ] = None,
-    context: ContextFlag = False,
-    grader: GraderFlag = None,
-    limit: LimitFlag = None,
+    context: flags.Context = False,
+    grader: flags.Grader = None,
+    limit: flags.Limit = None,
     out: Annotated[
         Path | None, Option(metavar="FOLDER", help="For results and recordings: ./NAME-eval unless set.")
     ] = None,
-    upstream: UpstreamFlag = None,
-    model: ModelFlag = None,
-    judge: JudgeFlag = None,
-    config: ConfigFlag = None,
-    policy: PolicyFlag = None,
+    upstream: flags.Upstream = None,
+    model: flags.Model = None,
+    judge: flags.Judge = None,
+    config: flags.Config = None,
+    policy: flags.Policy = None,
 ) -> None:
     """Measure how well each profile and signal detects wrong answers.
 
@@ -115,9 +105,9 @@ def benchmark(
     out: Annotated[
         Path | None, Option(metavar="FOLDER", help="For results and replies: ./NAME-benchmark unless set.")
     ] = None,
-    upstream: UpstreamFlag = None,
-    judge: JudgeFlag = None,
-    config: ConfigFlag = None,
+    upstream: flags.Upstream = None,
+    judge: flags.Judge = None,
+    config: flags.Config = None,
 ) -> None:
     """Rank models by accuracy, conformal set size and coverage.
 

@@ -45,12 +45,10 @@ def one_line_errors(folder: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def _each_log_line_once() -> Iterator[None]:
     """A plugin that fails does so on row after row, and the notes give the count."""
-    seen: set[str] = set()
+    first: dict[str, logging.LogRecord] = {}
 
     def is_new(record: logging.LogRecord) -> bool:
-        count = len(seen)
-        seen.add(record.getMessage())
-        return len(seen) > count
+        return first.setdefault(record.getMessage(), record) is record
 
     with contextlib.ExitStack() as stack:
         for handler in logging.root.handlers:
@@ -60,7 +58,7 @@ def _each_log_line_once() -> Iterator[None]:
 
 
 def one_line(text: str) -> str:
-    """`text` as one line that is safe to print."""
+    """Return `text` as one line that is safe to print."""
     encoding = sys.stdout.encoding or "utf-8"
     return printable(text).replace("\n", " ").encode(encoding, "replace").decode(encoding)
 

@@ -5,7 +5,7 @@ import contextlib
 import gc
 import signal
 import sys
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +15,8 @@ from dubito.app.loading import load_settings, require_servable
 from dubito.app.reloading import Reloader
 from dubito.app.settings import Settings
 from dubito.app.wiring import Dubito
-from dubito.cli.common import ConfigFlag, JudgeFlag, ProfileFlag, StoreFlag, UpstreamFlag, run
+from dubito.cli import flags
+from dubito.cli.common import run
 from dubito.judge.nli import DEFAULT_MODEL, NliJudge
 from dubito.judge.shared import create_shared_app
 from dubito.judge.verifier import LocalVerifier
@@ -26,19 +27,19 @@ from dubito.workers.process import installed
 
 
 def serve(
-    upstream: UpstreamFlag = None,
+    upstream: flags.Upstream = None,
     host: Annotated[str | None, Option(help="The address to listen on: 127.0.0.1 unless set.")] = None,
     port: Annotated[int | None, Option(help="8080 unless set. 0 takes any free port.")] = None,
-    profile: ProfileFlag = None,
-    judge: JudgeFlag = None,
-    store: StoreFlag = None,
-    config: ConfigFlag = None,
+    profile: flags.Profile = None,
+    judge: flags.Judge = None,
+    store: flags.Store = None,
+    config: flags.Config = None,
     demo: Annotated[
         bool, Option("--demo", help="Once ready, ask two questions and show their scores.")
     ] = False,
 ) -> None:
     """Run the proxy. Point an app's base_url at it."""
-    flags = {
+    given = {
         "upstream": upstream,
         "host": host,
         "port": port,
@@ -46,19 +47,19 @@ def serve(
         "judge": judge,
         "store": store,
     }
-    settings = load_settings(flags, config)
+    settings = load_settings(given, config)
     require_servable(settings)
     if settings.log_format == "json":
         log_as_json()
     allow_many_connections()
-    run(_serve(settings, flags, config, demo))
+    run(_serve(settings, given, config, demo))
 
 
-async def _serve(settings: Settings, flags: Mapping[str, object], config: Path | None, demo: bool) -> None:
+async def _serve(settings: Settings, given: Mapping[str, object], config: Path | None, demo: bool) -> None:
     listener = listen(settings.host, settings.port)
     url = f"{url_of(listener)}/v1"
     async with Dubito(settings) as dubito, _probes_served(dubito):
-        server, reloader = Server(dubito.asgi, settings.shutdown_seconds), Reloader(dubito, flags, config)
+        server, reloader = Server(dubito.asgi, settings.shutdown_seconds), Reloader(dubito, given, config)
         if sys.platform != "win32":
             loop = asyncio.get_running_loop()
             signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(reloader.ask))
@@ -70,15 +71,12 @@ async def _serve(settings: Settings, flags: Mapping[str, object], config: Path |
         await server.serve_until_stopped(listener, start_and_watch())
 
 
-@contextlib.asynccontextmanager
-async def _probes_served(dubito: Dubito) -> AsyncIterator[None]:
+def _probes_served(dubito: Dubito) -> contextlib.AbstractAsyncContextManager[object]:
     """On a port of their own, for a sidecar whose traffic stays on loopback."""
     settings = dubito.settings
     if settings.probe_port is None:
-        yield
-        return
-    async with serving(dubito.probes, listen(settings.probe_host or settings.host, settings.probe_port)):
-        yield
+        return contextlib.nullcontext()
+    return serving(dubito.probes, listen(settings.probe_host or settings.host, settings.probe_port))
 
 
 async def _start(dubito: Dubito, url: str, demo: bool) -> None:
@@ -101,7 +99,7 @@ def judge(
     model: Annotated[
         str | None, Option(metavar="NAME", help="A Hugging Face name or a folder: judge_model unless set.")
     ] = None,
-    config: ConfigFlag = None,
+    config: flags.Config = None,
 ) -> None:
     """Serve the verifier, and the NLI model if it is installed, to proxies whose judge is its URL."""
     settings = load_settings({"judge_model": model}, config)

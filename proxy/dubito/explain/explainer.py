@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Sequence
 from functools import partial
-from itertools import accumulate, pairwise
 from typing import TypeVar, cast
 
 from msgspec import UNSET
@@ -128,11 +127,9 @@ class _Explainer:
     async def _tried(self, name: Variation) -> VariationResult | Skipped:
         method = self.wanted.demonstrations.method if name == "demonstrations" else "exact"
         variants = await self._in_time(self._variants(name))
-        return (
-            variants
-            if isinstance(variants, Skipped)
-            else await self._in_time(self._answered(variants, method))
-        )
+        if isinstance(variants, Skipped):
+            return variants
+        return await self._in_time(self._answered(variants, method))
 
     async def _variants(self, name: Variation) -> Variants:
         prompt, wanted, is_named = self.prompt, self.wanted, bool(self.wanted.named)
@@ -154,9 +151,8 @@ class _Explainer:
         groups = await self._samples(variants, method, bool(labels))
         samples = [sample for group in groups for sample in group]
         outcomes = by_labels(samples, labels) if labels else await self._by_meaning(samples, variants)
-        grouped = [
-            outcomes.items[start:end] for start, end in pairwise(accumulate(map(len, groups), initial=0))
-        ]
+        each = iter(outcomes.items)
+        grouped = [[next(each) for _ in group] for group in groups]
         entropies, p_value = await asyncio.to_thread(of_samples, grouped)
         if method != "exact":
             entropies = of_pseudo_probabilities([pseudo_probabilities(group, labels) for group in groups])

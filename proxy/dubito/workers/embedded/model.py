@@ -91,7 +91,7 @@ class PrefixCache:
         layers: list[Any] = list(cache.layers)
         # Sliding windows and recurrent states cannot be cut back.
         if all(type(layer) is DynamicLayer for layer in layers):
-            others = (logprob_entry for logprob_entry in self._kept if logprob_entry[:2] != (salt, tokens))
+            others = (entry for entry in self._kept if entry[:2] != (salt, tokens))
             self._kept = deque([*others, (salt, tokens, [(layer.keys, layer.values) for layer in layers])])
         while sum(len(kept) for _, kept, _ in self._kept) > MAX_KEPT_TOKENS:
             self._kept.popleft()

@@ -126,6 +126,8 @@ class ReplyBuilder(ABC):
 
 
 class ChatBuilder(ReplyBuilder):
+    """Builds a chat completion."""
+
     id_prefix, whole_object, chunk_object = "chatcmpl", "chat.completion", "chat.completion.chunk"
 
     def opening(self) -> list[Json]:
@@ -147,6 +149,8 @@ class ChatBuilder(ReplyBuilder):
 
 
 class CompletionBuilder(ReplyBuilder):
+    """Builds a legacy completion."""
+
     id_prefix, whole_object, chunk_object = "cmpl", "text_completion", "text_completion"
 
     def __init__(self, request: CompletionRequest, model: str) -> None:
@@ -173,6 +177,7 @@ class CompletionBuilder(ReplyBuilder):
 
 
 def usage(prompt_tokens: int, completion_tokens: int) -> Json:
+    """Return a reply's `usage`."""
     total = prompt_tokens + completion_tokens
     return {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens, "total_tokens": total}
 

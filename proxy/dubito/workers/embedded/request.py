@@ -75,6 +75,8 @@ class ContentPart(Struct, frozen=True):
 
 
 class ChatMessage(Struct, frozen=True):
+    """One of a request's `messages`."""
+
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[ContentPart] | None = None
     tool_calls: list[object] | None = None
@@ -92,6 +94,8 @@ class ChatMessage(Struct, frozen=True):
 
 
 class ChatRequest(GenerationOptions, frozen=True):
+    """A request for a chat completion."""
+
     messages: Annotated[list[ChatMessage], Meta(min_length=1)]
     logprobs: bool = False
     top_logprobs: _Alternatives = 0
@@ -106,6 +110,8 @@ class ChatRequest(GenerationOptions, frozen=True):
 
 
 class CompletionRequest(GenerationOptions, frozen=True):
+    """A request for a legacy completion."""
+
     prompt: str | tuple[str]
     logprobs: _Alternatives | None = None
 

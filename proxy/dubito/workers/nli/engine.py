@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
+from scipy.linalg import hadamard
 from torch import Tensor
 from torch.nn import functional
 
@@ -125,13 +126,7 @@ class _Layer:
         return scores.mul_((3 * query.shape[-1]) ** -0.5)
 
 
-def _hadamard(size: int) -> Tensor:
-    if size == 1:
-        return torch.ones(1, 1)
-    return torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]) * 0.5**0.5, _hadamard(size // 2))
-
-
-_ROTATION = _hadamard(_INT8_BLOCK)
+_ROTATION = torch.tensor(hadamard(_INT8_BLOCK), dtype=torch.float32) / _INT8_BLOCK**0.5
 
 
 def _rotate_and_scale(rows: Tensor, levels: int) -> tuple[Tensor, Tensor]:
