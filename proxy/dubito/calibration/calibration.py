@@ -34,7 +34,7 @@ class Regression(Struct, frozen=True):
 
 
 class AnswerGuarantee(Struct, frozen=True):
-    """Of the answers that pass, at most `max_error` are wrong, with this confidence."""
+    """The promise that at most `max_error` of the answers that pass are wrong, with this confidence."""
 
     threshold: float
     max_error: Share
@@ -42,14 +42,14 @@ class AnswerGuarantee(Struct, frozen=True):
 
 
 class ClaimGuarantee(Struct, frozen=True):
-    """All claims that score below the threshold are true, but in `max_error` of answers."""
+    """The promise that all claims below the threshold are true, but in `max_error` of answers."""
 
     threshold: float
     max_error: Share
 
 
 class SetGuarantee(Struct, frozen=True):
-    """The set holds the truth for `coverage` of requests."""
+    """The promise that the set holds the truth for `coverage` of requests."""
 
     threshold: float
     coverage: Share

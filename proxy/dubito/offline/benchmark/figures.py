@@ -111,14 +111,7 @@ def choice_result(outputs: ChoiceOutputs, alpha: float) -> ModelResult:
         for prompt, rows in outputs.by_prompt.items()
         for run in choice_runs([rows[i] for i in calibrating], [rows[i] for i in testing], alpha, prompt)
     ]
-    return ModelResult(
-        model=outputs.model,
-        calibration_questions=len(calibrating),
-        test_questions=len(testing),
-        option_mass=outputs.mass,
-        runs=runs,
-        **_means(runs),
-    )
+    return _result(outputs.model, len(calibrating), len(testing), runs, option_mass=outputs.mass, runs=runs)
 
 
 def choice_runs(
@@ -158,14 +151,8 @@ def meaning_result(outputs: FreeFormOutputs, alpha: float) -> ModelResult:
         **_plain_figures(shares, places, [True] * len(test)),
         **_set_figures(sets, [row.right for row in test], threshold),
     )
-    return ModelResult(
-        model=outputs.model,
-        calibration_questions=len(calibration),
-        test_questions=len(test),
-        reachable_coverage=conformal.reachable_coverage(scores),
-        runs=[run],
-        **_means([run]),
-    )
+    most = conformal.reachable_coverage(scores)
+    return _result(outputs.model, len(calibration), len(test), [run], reachable_coverage=most, runs=[run])
 
 
 def ranked(models: Sequence[ModelResult]) -> list[ModelResult]:
@@ -219,17 +206,15 @@ def _coverage(sets: Sequence[list[int]], right: Sequence[Sequence[int]]) -> floa
     return fmean(any(truth in found for truth in truths) for found, truths in zip(sets, right, strict=True))
 
 
-def _means(parts: Sequence[SetFigures]) -> dict[str, Any]:
-    """UAcc too is averaged as it stands, not worked out again from the means, as in the authors' table."""
+def _result(
+    model: str, calibrating: int, tested: int, parts: Sequence[SetFigures], **own: Any
+) -> ModelResult:
+    """The means of `parts`. As in the authors' table, UAcc too is averaged, not worked out from the means."""
     columns = {name: [getattr(part, name) for part in parts] for name in SetFigures.__struct_fields__}
-    return {name: None if None in values else fmean(values) for name, values in columns.items()}
+    own |= {name: None if None in values else fmean(values) for name, values in columns.items()}
+    return ModelResult(model=model, calibration_questions=calibrating, test_questions=tested, **own)
 
 
 def _over_tasks(results: Sequence[ModelResult]) -> ModelResult:
-    return ModelResult(
-        model=results[0].model,
-        calibration_questions=sum(result.calibration_questions for result in results),
-        test_questions=sum(result.test_questions for result in results),
-        runs=[],
-        **_means(results),
-    )
+    calibrating = sum(result.calibration_questions for result in results)
+    return _result(results[0].model, calibrating, sum(r.test_questions for r in results), results, runs=[])

@@ -137,12 +137,8 @@ async def _group_samples(
 async def _gather(
     record: Record, samples: tuple[Generation, ...], scorer: RecordScorer, judge: Judge, plan: Plan
 ) -> Evidence:
-    given = {
-        Prompt: record.request.prompt,
-        Generation: record.answer,
-        Samples: Samples(samples),
-        Judge: judge,
-    }
+    prompt = record.request.prompt
+    given = {Prompt: prompt, Generation: record.answer, Samples: Samples(samples), Judge: judge}
     deadline = asyncio.get_running_loop().time() + plan.deadline_seconds
     return await gather(scorer.engine.registry, given, (Meanings,), deadline)
 

@@ -185,7 +185,7 @@ def _claims(
 def labelled_claims(
     calibration: Calibration, examples: Sequence[LabelledAnswer]
 ) -> list[list[LabelledClaim]]:
-    """For each factual answer, its claims' scores as they would be served, and whether each is true."""
+    """Return each factual answer's claims: their scores as they would be served, and whether each is true."""
     factual = (example for example in covered(calibration, examples) if example.seen.case.kind == "factual")
     return [list(zip(calibration.part_scores(e.seen), e.are_parts_true, strict=True)) for e in factual]
 

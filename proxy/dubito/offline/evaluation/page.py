@@ -51,9 +51,9 @@ def _sections(results: Evaluation) -> Iterator[Element]:
         yield _legend(results)
         yield tag(
             "div",
-            figure("AUROC by samples", auroc_by_samples(results)),
-            figure("AUROC by time", auroc_by_time(results)),
-            figure("Accuracy of what is kept", accuracy_by_rejection(results)),
+            figure("AUROC by samples", _by_samples(results)),
+            figure("AUROC by time", _by_time(results)),
+            figure("Accuracy of what is kept", _by_rejection(results)),
             definitions(list(_GLOSSARY.items()), "glossary panel"),
             class_="figures",
         )
@@ -86,7 +86,7 @@ def _table(table: ResultTable) -> Element:
         tag(
             "tr",
             tag("th", line.name, scope="row"),
-            tag("td", interval_bar(line.detection)),
+            tag("td", _interval_bar(line.detection)),
             *(tag("td", cell) for cell in line.cells),
             class_="" if table.title == "Signal" else line.name,
         )
@@ -101,13 +101,13 @@ _LEAST_SECONDS = 1e-4
 Cost = Callable[[SignalResult], float]
 
 
-def auroc_by_samples(results: Evaluation) -> Element:
+def _by_samples(results: Evaluation) -> Element:
     most = max(profile.samples_per_answer for profile in results.profiles)
     axis = linear_axis("Extra samples per answer", 0, max(most, 4))
     return _auroc_by(results, axis, lambda measured: measured.samples_per_answer)
 
 
-def auroc_by_time(results: Evaluation) -> Element:
+def _by_time(results: Evaluation) -> Element:
     def seconds(measured: SignalResult) -> float:
         return max(measured.seconds_per_answer, _LEAST_SECONDS)
 
@@ -115,7 +115,7 @@ def auroc_by_time(results: Evaluation) -> Element:
     return _auroc_by(results, log_axis("Scoring time per answer", min(times), max(times), duration), seconds)
 
 
-def accuracy_by_rejection(results: Evaluation) -> Element:
+def _by_rejection(results: Evaluation) -> Element:
     curves = {p.name: p.accuracy_after_rejection for p in results.profiles if p.accuracy_after_rejection}
     accuracy = 1 - results.wrong / results.count
     frame = Frame(
@@ -133,7 +133,7 @@ def accuracy_by_rejection(results: Evaluation) -> Element:
     )
 
 
-def interval_bar(found: Detection) -> Element:
+def _interval_bar(found: Detection) -> Element:
     """AUROC and its interval, on a scale from 0 to 1 with a mark at chance."""
     width = 160
     marks = [
