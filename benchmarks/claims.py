@@ -1,4 +1,4 @@
-"""How well claim scores find wrong sentences and unsupported answers, on rows that no fit has read.
+"""How well claim scores by samples find wrong sentences, on rows that no fit has read.
 
     python benchmarks/claims.py DATA_DIR [--judge lexical] [--samples 10] [--fitting-rows]
 
@@ -7,7 +7,6 @@ docs/claims.md describes the method.
 
 import argparse
 import asyncio
-import re
 from dataclasses import dataclass
 
 import psutil
@@ -34,18 +33,11 @@ def overlap(one, other):
 
 def claims_of(row, report):
     """Labelled text that Dubito did not score is never flagged, so it counts with a score of 0."""
-    if "claims" in row.fields:
-        for label in row.fields["claims"]:
-            span = Span(label["start"], label["end"])
-            # Two splitters seldom cut at the very same place, so a sliver of a neighbour does not count.
-            same = [
-                c for c in report.claims if 2 * overlap(c, span) > min(len(c.text), span.end - span.start)
-            ]
-            yield max((claim.score or 0 for claim in same), default=0), not label["correct"]
-        return
-    spans = [Span(part["start"], part["end"]) for part in row.fields["unsupported"]]
-    yield from ((claim.score or 0, any(overlap(claim, s) for s in spans)) for claim in report.claims)
-    yield from ((0, True) for span in spans if not any(overlap(claim, span) for claim in report.claims))
+    for label in row.fields["claims"]:
+        span = Span(label["start"], label["end"])
+        # Two splitters seldom cut at the very same place, so a sliver of a neighbour does not count.
+        same = [c for c in report.claims if 2 * overlap(c, span) > min(len(c.text), span.end - span.start)]
+        yield max((claim.score or 0 for claim in same), default=0), not label["correct"]
 
 
 def line(scored, metric):
@@ -83,34 +75,19 @@ async def measure(engine, rows, options):
         claims += [Scored(value, is_wrong, question) for value, is_wrong in claims_of(row, report)]
         answers.append(Scored(report.score or 0, row.is_wrong, question))
         unscored += report.score is None
-    print(f"  claims   {line(claims, auroc if options.get('context') else average_precision)}")
+    print(f"  claims   {line(claims, average_precision)}")
     print(f"  answers  {line(answers, auroc)}, {unscored} unscored", flush=True)
-
-
-def word_baselines(rows):
-    """How hard these rows are: the AUROC of the count, and of the share, of words that the context lacks."""
-    counts, shares = [], []
-    for row in rows:
-        known, said = (re.findall(r"\w+", text.lower()) for text in (row.prompt.request, row.answer.text))
-        counts.append(len(said) - sum(map(set(known).__contains__, said)))
-        shares.append(counts[-1] / len(said))
-    return [auroc(scores, [row.is_wrong for row in rows]) for scores in (counts, shares)]
 
 
 async def main(arguments):
     print(hardware())
-    runs = [("wikibio-gpt3", {"profile": "thorough", "samples": count}) for count in arguments.samples]
-    runs += [(f"ragtruth-{task}", {"profile": "fast", "context": True}) for task in ("qa", "summary")]
+    rows = read_rows(arguments.data_dir, "wikibio-gpt3", held_out=not arguments.fitting_rows)
     for judge in arguments.judge:
         async with engine_with(judge) as engine:
-            for name, options in runs:
-                rows = read_rows(arguments.data_dir, name, held_out=not arguments.fitting_rows)
-                print(f"{name}, {judge}, {options}")
+            for count in arguments.samples:
+                options = {"profile": "thorough", "samples": count}
+                print(f"wikibio-gpt3, {judge}, {options}")
                 await measure(engine, rows, options)
-                if options.get("context"):
-                    print(
-                        "  absent words: AUROC {:.3f} by count, {:.3f} by share".format(*word_baselines(rows))
-                    )
                 if not arguments.untimed:
                     print(f"  CPU      {1000 * await cpu_per_answer(judge, rows, options):,.0f} ms an answer")
 
@@ -121,7 +98,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--judge", nargs="+", choices=("lexical", "verifier", "nli"), default=("lexical", "nli")
     )
-    parser.add_argument("--samples", nargs="*", type=int, default=(3, 10, 20), help="for the biographies")
+    parser.add_argument("--samples", nargs="*", type=int, default=(3, 10, 20))
     parser.add_argument("--fitting-rows", action="store_true", help="the only ones to look at while tuning")
     parser.add_argument("--untimed", action="store_true")
     asyncio.run(main(parser.parse_args()))

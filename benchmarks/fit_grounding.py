@@ -33,7 +33,7 @@ OUTPUT = WEIGHTS / "grounding.json"
 ENGLISH = {
     **dict.fromkeys(("ragtruth-qa", "ragtruth-summary", "ragtruth-data2txt"), 100),
     **dict(zip(FAITHJUDGE, (200, 120, 100), strict=True)),
-    **dict.fromkeys(("financebench", "infotabs", "defacto", "summedits"), 150),
+    **dict.fromkeys(("financebench", "infotabs", "defacto", "summedits"), 120),
     "vitaminc": 300,
     **dict.fromkeys(("factcg", "quintd", "d2t-eval"), 60),
 }

@@ -29,7 +29,7 @@ from dubito.scoring.scorers import SCORERS
 # The most rows of each set.
 ROWS = {
     **dict.fromkeys(RAGTRUTH),
-    **dict.fromkeys(FAITHJUDGE, 250),
+    **dict.fromkeys(FAITHJUDGE, 200),
     **dict.fromkeys(LEFT_OUT, 200),
     **dict.fromkeys(("financebench", "memerag")),
 }

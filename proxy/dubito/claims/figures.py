@@ -151,7 +151,8 @@ class FigureChecker:
             cued.add("product")
         if doubted.entry and doubted.sureness >= _SAME_SUBJECT:
             # Where the context gives the total itself, another total is no derivation.
-            cued -= cues(doubted.entry.sentence.text)
+            if "total" in doubted.entry.label:
+                cued -= {"sum", "product"}
             is_settled = figure.kind == "amount" or doubted.sureness > _ALL_OF_SUBJECT
             if is_settled and not cued and not figure.period:
                 return None
@@ -263,16 +264,25 @@ def _nearness(key: str, entry: Entry) -> float:
 def _displaces(rival: Entry, equal: Entry, figure: Figure, subject: Mapping[str, float]) -> bool:
     """Whether the two stand side by side, as in two rows or columns, and the claim is about the rival."""
     ours, theirs = ({t.key for t in e.sentence.terms if t.kind != "number"} for e in (rival, equal))
-    if figure.is_spelt and _is_wording(figure):
+    if any(one.is_spelt and _is_wording(one) for one in (figure, rival.figure)):
         return False
     if _has_its_noun(rival, equal, figure):
         return True
+    if rival.is_field and rival.label.isdisjoint(equal.label) and not rival.label <= subject.keys():
+        return False  # "A seat is $137" does not name the column `seats_left`.
     is_parallel = len(ours & theirs) >= _PARALLEL * len(ours | theirs)
     # "It costs $20" names no subject of its own, so it may be about the claim's.
     words = equal.label if rival.sentence is equal.sentence else equal.sentence.keys
     has_subject = not LOOKS_BACK.match(equal.sentence.text) or rival.sentence is equal.sentence
     has_subject &= bool(words - subject.keys() - {equal.figure.noun} - _own_keys(equal))
     gains = [weight * (_nearness(key, rival) - _nearness(key, equal)) for key, weight in subject.items()]
+    # In "Sales were 41 in 2022 and 53 in 2023", the second clause borrows what it leaves out.
+    if (
+        rival.sentence is equal.sentence
+        and rival.figure.span > equal.figure.span
+        and rival.label <= subject.keys()
+    ):
+        gains = [max(gain, 0) for gain in gains]
     return is_parallel and has_subject and min(gains, default=0) >= 0 and sum(gains) >= _LEAST_GAIN
 
 
@@ -306,7 +316,7 @@ def _states(entry: Entry, figure: Figure) -> bool:
     if other.kind != "amount" or other.scale != 1 or other.noun:
         return False
     # A table gives its scale in a header, which an excerpt of it may lack.
-    is_cell = figure.digits >= _DISTINCTIVE_DIGITS and other.digits >= _DISTINCTIVE_DIGITS
+    is_cell = not entry.is_field and min(figure.digits, other.digits) >= _DISTINCTIVE_DIGITS
     scales = (entry.scale,) if entry.scale > 1 else (1e3, 1e6) if is_cell else ()
     return any(_agrees(figure, replace(other, scale=scale)) for scale in scales)
 
@@ -351,16 +361,17 @@ def _competes(entry: Entry, figure: Figure) -> bool:
         return True
     if figure.unit and other.unit:
         return figure.dimension.partition(":")[0] == other.dimension.partition(":")[0]
-    if figure.dimension == "share" and other.face > 100:
+    if figure.dimension == "share" and (other.face > 100 or not entry.is_field):
         return False
     if other.unit or other.noun:
         return not figure.unit and (figure.noun == other.noun or not figure.noun) and bool(other.noun)
-    return not figure.noun or figure.noun in entry.label
+    return not figure.noun or figure.noun in entry.label or entry.is_field
 
 
 def _is_within(entry: Entry, figure: Figure) -> bool:
-    """Whether "more than 200" is a way of writing the entry."""
-    other = entry.figure
+    """Whether "more than 200" is a way of writing the entry. One limit is no way of writing another."""
+    if (other := entry.figure).bound in ("above", "below"):
+        return False
     scaled = replace(other, scale=entry.scale) if other.scale == 1 < figure.scale else other
     return _holds(figure, scaled)
 

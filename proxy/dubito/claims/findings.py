@@ -18,6 +18,7 @@ from dubito.core.generation import Span
 from dubito.core.judging import Pair
 from dubito.text.figures import figures, unmarked
 from dubito.text.instructions import reports_an_act
+from dubito.text.language import is_english
 from dubito.text.question import asked_in, read_question
 from dubito.text.search import Sentence
 from dubito.text.spelling import stem
@@ -40,7 +41,8 @@ _CITED = re.compile(
 _MOST_OF_CLAIM = 0.7
 # "**Opening Hours:** Closed" has a title, whose capitals make no names, and "Review 3:" a serial number.
 _LABEL = re.compile(r"(?:\*\*[^*]{1,60}(?::\*\*|\*\*:)|[^:,.\d]{1,40}:)(?: +\w|\s*\Z)")
-_SERIAL = re.compile(r"\W*[A-Z][a-z]+ #?(\d\d?)\**(?:[:.]| [-–(])")
+_SERIAL = re.compile(r"\W*[A-Z][a-z]+ #?(\d\d?)\**(?::(?!\d)| [-–] )")
+_HEADING = re.compile(r"(?m)^(#.{1,80}|[\d. ]*\*\*.{1,80}\*\*:?)\n\s*+(?:[-*•] .*\n\s*+)*+[-*•] +\Z")
 _CONTRAST = re.compile(r"[,;] (?:but|while|whereas)\b")
 _ROW_NUMBER = re.compile(r"#?\**\d{1,3}\.?\**(?= *\|)")
 _METHOD = re.compile(
@@ -175,8 +177,11 @@ def _is_numbered(answer: str, span: Span) -> bool:
 
 
 def _header(answer: str, span: Span) -> Sequence[Term]:
-    rows = _table(answer, span)
-    return terms(rows[0]) if len(rows) > 2 else ()
+    """The header of a claim's table, or the heading of its list."""
+    if len(rows := _table(answer, span)) > 2:
+        return terms(rows[0])
+    heading = _HEADING.search(answer, max(0, span.start - _LOOK_BACK), span.start)
+    return terms(heading[1]) if heading else ()
 
 
 def _blanked(text: str, parts: Sequence[Span]) -> str:
@@ -251,6 +256,8 @@ def _language(claim: str, recent: str, source: Source) -> Readability:
         return "not_the_contexts"
     if source.language == UNKNOWN:
         return "english" if code == "en" and words else "unreadable"
+    if source.language == "en" and code != "en" and not is_english(claim):
+        return "unreadable" if code == UNKNOWN else "other"
     return "english" if source.language == "en" else "other"
 
 

@@ -190,9 +190,11 @@ def _score(appraisal: Appraisal, fusion: Fusion, judge: str) -> float:
     if finding.is_method and not _doubted(finding):
         return min(score, _METHOD)
     is_judged_denied = match.conflicts and match.by_model and match.by_model.contradicts
-    # A model knows better than the rules which names and outcomes are one and the same.
+    # A model knows better than the rules which names, outcomes and fields are one and the same.
     is_plain = finding.is_denied or finding.outcome if appraisal.reading is None else False
-    is_negated = finding.is_denied and not (match.rival and match.rival.sort == "name")
+    is_negated = (
+        finding.is_denied and ": " not in match.quote and not (match.rival and match.rival.sort == "name")
+    )
     if is_judged_denied or is_plain or is_negated:
         # Labelled answers have too few errors that plain for a fit to give them their weight.
         return max(score, SUREST * match.conflict, _UNSOURCED)

@@ -17,7 +17,7 @@ from dubito.text.figures import Figure, figures, named
 from dubito.text.instructions import without_examples, without_instructions
 from dubito.text.search import Sentence
 from dubito.text.statements import LONGEST_STATEMENT, statements
-from dubito.text.stemming import language_code, stemmed
+from dubito.text.stemming import UNKNOWN, language_code, stemmed
 from dubito.text.terms import Term
 from dubito.text.wordlists.units import CURRENCIES, SCALES, UNITS
 
@@ -27,7 +27,7 @@ _HAS_WORDS = re.compile(r"[^\W\d_]")
 _DECLARED_SCALE = re.compile(
     r"(?i)(?:\bin (?:\S{1,3} )?|\((?:\S{1,7} )?)(thousand|million|billion|lakh|crore)s?\b"
 )
-_DENIED_FIELD = re.compile(r"([^,:]{1,60}): (?:no|none)(?=[,.]|\Z)")
+_DENIED_FIELD = re.compile(r"([^,:]{1,60}): (?i:no|none|false|[✗✘❌])(?=[,.]|\Z)")
 _EMPTY_FIELD = re.compile(r"[^,:]{1,60}: not given(?:[,.]|\Z)")
 _DOCUMENT = re.compile(r"(?im)^\W{0,3}(?:passage|source|doc(?:ument)?) ?\[?#?(\d{1,2})\b|^\[(\d{1,2})\]")
 # As in `temp_min`, `birth_year`, `games_won` and `requests_per_second`.
@@ -66,9 +66,9 @@ class _Line(Struct, gc=False):
 class Source:
     """Passages, indexed in time and space that are linear in their size."""
 
-    def __init__(self, passages: tuple[str, ...]) -> None:
+    def __init__(self, passages: tuple[str, ...], question: str) -> None:
         self.passages = passages
-        self.language = language_code("\n".join(passages))
+        self.language = _language("\n".join(passages), question)
         lines = [line for at, passage in enumerate(passages) for line in _lines(passage, at)]
         texts = [stemmed(line.topic + line.text, self.language) for line in with_checkpoints(lines)]
         starts = list(accumulate((len(text) + 1 for text in texts), initial=0))
@@ -135,9 +135,9 @@ def source_of(reference: Reference, only_facts: bool = False) -> Source:
             for text in reference.passages
         ]
         if not only_facts:
-            return Source(tuple(passages))
+            return Source(tuple(passages), reference.question.text)
         facts = tuple(text if text in results else without_instructions(text) for text in passages)
-        return source_of(reference) if facts == tuple(passages) else Source(facts)
+        return source_of(reference) if facts == tuple(passages) else Source(facts, reference.question.text)
 
     return reference.once((Source, only_facts), read)
 
@@ -160,6 +160,13 @@ def clauses_of(text: str, found: Sequence[Term], read: Sequence[Figure], start: 
         keys = frozenset(term.key for term in words[at] if not span.start <= term.start < span.end)
         clauses.append(Clause(starts[at - 1], keys))
     return clauses
+
+
+def _language(text: str, question: str) -> str:
+    """Data, and a PDF's words run together, look like no language. An English question settles it."""
+    code, sample = language_code(text), text[:: len(text) // 2000 + 1]
+    is_plain = len(sample.encode("ascii", "ignore")) >= 0.98 * len(sample)
+    return "en" if code == UNKNOWN and is_plain and language_code(question) == "en" else code
 
 
 def _lines(passage: str, number: int) -> list[_Line]:

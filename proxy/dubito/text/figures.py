@@ -12,6 +12,7 @@ from dubito.core.generation import Span
 from dubito.text.terms import Term
 from dubito.text.wordlists import units
 from dubito.text.wordlists.forms import MONTHS
+from dubito.text.wordlists.languages import ENGLISH
 from dubito.text.wordlists.units import Unit
 
 T = TypeVar("T")
@@ -33,10 +34,11 @@ _FRACTION = re.compile(
     r"(?i)\b(?:(an?|one|two|three|four)[ -](half|third|quarter|fourth|fifth|tenth)s?|(?<!first )(?<!second )"
     r"(?<!and a )half(?= (?:of|the)\b))\b(?! an? )(?=\W*\Z|[,;]| of\b| the\b)"
 )
+_ODDS = re.compile(r"(?i)\b(?:one|1) in (?:every )?(two|three|four|five|six|ten|[2-9]|[1-9]0)\b(?![.,]\d)")
 _AND_A_HALF = re.compile(r" and a half\b")
 _NUMERATORS = {"two": 2, "three": 3, "four": 4}
 _CODE = re.compile(r"([a-z]+)(\d{3,}|(?<=\bx)\d+)")  # The 13 of 9x13 is one too.
-_NAME_BEFORE = re.compile(r"\b[A-Z][A-Za-z]{1,7}-\Z")  # COVID-19, GPT-4
+_NAME_BEFORE = re.compile(r"\b[A-Z][A-Za-z]{1,7}-\Z")
 _FISCAL_YEAR = re.compile(r"fy(\d\d|\d{4})")
 _DECIMAL = re.compile(r"-?\d+(?:\.\d+)?")
 _DIGITS = re.compile(r"\d(?:[\d.,'’ ]*\d)?")
@@ -48,7 +50,10 @@ _NEXT_WORD = re.compile(
     r"\)?\+?(?P<gap>[ \u00a0-]?)(?:(?:business|working|calendar|full|more|extra|degrees?|US) )?"
     r"(?P<word>per cent|km/h|m/s|° ?[CF]\b|[%％¢€£$₹₽℃℉円元원]|[^\W\d_][\w\u0900-\u0963]*)"
 )
-_PERIOD = re.compile(r"(?i)(?: ?(?:/|per ) ?[a-z]+)??(?: ?/ ?| (?:per|an?|each|every) )([a-z]+)\b| (\w+ly)\b")
+_PERIOD = re.compile(
+    r"(?i)(?: ?(?:/|per ) ?[a-z]+)??(?:(?: ?/ ?| (?:per|(?:for )?an?|each|every) )"
+    r"(sec(?:ond)?|min(?:ute)?|hour|hr|day|week|wk|month|mo|year|yr|annum)\b| (\w+ly)\b)"
+)
 _BOUND = re.compile(
     r"(?i)(?:\b(?P<about>about|around|approx\w*\.?|roughly|nearly|almost|some|close to|circa|estimated"
     r"|etwa|rund|environ|unos|लगभग)|(?P<sign>[~≈])"
@@ -134,7 +139,7 @@ def unmarked(text: str) -> tuple[str, Sequence[int]]:
 
 def figures(text: str, found: Sequence[Term]) -> list[Figure]:
     """Return the figures of a text, in order. `found` holds its terms."""
-    read = [*_times(text), *_fractions(text)]
+    read = [*_times(text), *_fractions(text), *_odds(text)]
     taken = {at for figure in read for at in range(figure.span.start, figure.span.end)}
     found = [term for term in found if term.start not in taken]
     dates, in_dates = _dates(text, found)
@@ -143,16 +148,8 @@ def figures(text: str, found: Sequence[Term]) -> list[Figure]:
     for before, term in zip([None, *found], found, strict=False):
         if before and before.start == term.start and "/" in text[term.start : term.end]:
             continue  # The 5 of "4.5/5" only names the scale.
-        is_in_name = (
-            len(term.key) < 3
-            and text[term.start].isdecimal()
-            and _NAME_BEFORE.search(text, max(0, term.start - 9), term.start)
-        )
-        if (
-            term in in_dates
-            or is_in_name
-            or (amounts and amounts[-1].span.start < term.start < amounts[-1].span.end)
-        ):
+        is_taken = amounts and amounts[-1].span.start < term.start < amounts[-1].span.end
+        if is_taken or term in in_dates or _is_in_name(text, term):
             continue
         if figure := _amount(text, term, keys) if _is_decimal(term) else _other(term):
             if amounts and _RANGE_GAP.fullmatch(text, amounts[-1].span.end, figure.span.start):
@@ -165,6 +162,12 @@ def named(word: str, table: Mapping[str, T]) -> T | None:
     """Look a unit or a scale up, in the singular or the plural."""
     word = word.lower().replace(" ", "")
     return table.get(word) or (table.get(word[:-1]) if len(word) > 2 and word[-1] == "s" else None)
+
+
+def _is_in_name(text: str, term: Term) -> bool:
+    """As in COVID-19, GPT-4 and "the 18th century"."""
+    is_joined = text[term.start].isdecimal() and _NAME_BEFORE.search(text, max(0, term.start - 9), term.start)
+    return len(term.key) < 3 and (bool(is_joined) or text[term.end + 1 : term.end + 7].lower() == "centur")
 
 
 def _is_decimal(term: Term) -> bool:
@@ -201,6 +204,12 @@ def _fractions(text: str) -> Iterator[Figure]:
         yield Figure(
             Span(*found.span()), "amount", share, 0.05, unit=units.FRACTION, bound=bound, is_spelt=True
         )
+
+
+def _odds(text: str) -> Iterator[Figure]:
+    for found in _ODDS.finditer(text):
+        share = 1 / (ENGLISH.numbers.get(found[1].lower()) or int(found[1]))
+        yield Figure(Span(*found.span()), "amount", share, 0.05, unit=units.FRACTION, bound="about")
 
 
 def _dates(text: str, found: Sequence[Term]) -> tuple[list[Figure], set[Term]]:
