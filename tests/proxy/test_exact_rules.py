@@ -5,6 +5,9 @@ import pytest
 from tests.support.claims import flagged, focus, scored
 from tests.support.proxy import chat_body
 
+from dubito.core.generation import Span
+from dubito.core.judging import Reading
+
 TARIFF = "| Tier | Price | Seats |\n|---|---|---|\n| Starter | $15 | 3 |\n| Growth | $45 | 15 |\n| Scale | $120 | 45 |"
 PARCELS = '{"parcels": [{"id": "PX1041", "weight_kg": 2.5, "fee_cents": 1250, "arrives": "2031-04-09T16:30:00"}, {"id": "PX2207", "weight_kg": 7, "fee_cents": 2100, "arrives": "2031-04-12T09:15:00"}]}'
 FILING = "Statement of income\n(in millions)\n2030\n2029\nNet sales\n$\n48,215\n$\n44,930\nOperating income\n7,412\n6,108"
@@ -154,3 +157,41 @@ async def test_samples_that_dispute_a_supported_claim_still_flag_it(proxy, start
         await start_proxy(policy={"scorer": 1}), answer, answer, profile="balanced", samples=samples
     )
     assert first["verdict"] == "pass"
+
+
+async def test_a_method_needs_no_source_only_where_a_calculation_was_asked_for(proxy):
+    answer = "The margin is calculated by dividing profit by turnover."
+    assert (await checked(proxy, answer, FILING, "What is the operating margin?"))["verdict"] == "pass"
+    assert (await checked(proxy, answer, CAFE, "What is on the menu?"))["verdict"] == "flag"
+
+
+class ScriptedReader:
+    """Doubts the given words of every claim that it is asked about."""
+
+    def __init__(self, words, supported=0.001):
+        self.words, self.supported, self.asked = words, supported, []
+
+    async def read(self, question, passages, answer, spans, statements=None):
+        self.asked += [span.of(answer) for span in spans]
+        doubtful = Span(answer.index(self.words), answer.index(self.words) + len(self.words))
+        return [Reading(self.supported, 1 - self.supported, 0, passages[0], doubtful)] * len(spans)
+
+
+@pytest.mark.parametrize(
+    ("answer", "doubted", "supported", "verdict"),
+    [
+        ("A flat white and a cinnamon bun cost $7.55 together.", "$7.55", 0.001, "pass"),
+        ("Delivery of a bun costs $6.", "of a bun", 0.001, "flag"),
+        ("Delivery of a bun costs $6.", "of a bun", 0.999, "pass"),
+        ("Delivery of a bun on a bicycle costs $61.", "$61", 0.999, "flag"),
+    ],
+)
+async def test_exact_findings_overrule_the_model_either_way(proxy, answer, doubted, supported, verdict):
+    proxy.dubito.engine.judges.reader = ScriptedReader(doubted, supported)
+    assert (await checked(proxy, answer, CAFE))["verdict"] == verdict
+
+
+async def test_the_model_is_not_asked_about_what_the_rules_settle(proxy):
+    reader = proxy.dubito.engine.judges.reader = ScriptedReader("warm")
+    await checked(proxy, "Delivery costs $6. A flat white costs $9.90. Buns are served warm.", CAFE)
+    assert reader.asked == ["Buns are served warm."]

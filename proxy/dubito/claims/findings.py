@@ -7,7 +7,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dubito.claims.figures import LOOKS_BACK, CheckedFigure, FigureChecker
+from dubito.claims.figures import FigureChecker
+from dubito.claims.lookup import LOOKS_BACK, CheckedFigure
 from dubito.claims.matching import ClaimMatch, compare
 from dubito.claims.reference import Reference, bearing_on
 from dubito.claims.source import Source, source_of
@@ -48,8 +49,11 @@ _ROW_NUMBER = re.compile(r"#?\**\d{1,3}\.?\**(?= *\|)")
 _METHOD = re.compile(
     r"(?i)\b(?:divid|multipl[yi]|subtract)(?:e|ing|ed|s)?\b.*\b(?:by|from)\b|\bto (?:calculate|compute)\b"
     r"|\bformula (?:for|is)\b"
-    r"|\b(?:we|let['’]s|i)(?: \w+){0,4} (?:calculate|compute|need|compare|determine|find|look)\b"
+    r"|\b(?:we|let['’]s|i)(?: \w+){0,4} (?:calculate|compute|determine|(?:need|have) to \w+ (?:the|at))\b"
     r"|\b(?:is|are|be) (?:calculated|computed)\b.*\b(?:add|sum|tak|divid|follows|as)|[a-z)] = [(\[]*[a-z]"
+)
+_CALCULATION = re.compile(
+    r"(?i)\b(?:calculat|comput|ratio|margin|average|growth|change|percent|total|how m(?:uch|any)|round)"
 )
 _OUTCOMES = {
     stem(word): (group, sense) for group in OUTCOMES for sense in group.split(",") for word in sense.split()
@@ -81,7 +85,7 @@ class Finding(Struct, frozen=True):
     is_denied: bool
     """A statement says little else than the claim does, but for a negation, an opposite or another name."""
     is_method: bool
-    """It says how the answer calculates, which no context need say."""
+    """It says how the answer works out what it was asked to, which no context need say."""
     language: Readability
     outcome: Span | None
     """Its word for how something ended, if the context has the opposite."""
@@ -103,6 +107,7 @@ def _findings(answer: str, claims: Claims, reference: Reference) -> Iterator[Fin
     given = question if request in reference.passages else unmarked(given)[0]
     checker = FigureChecker(question, figures(given, terms(given)))
     before: Sequence[Term] = topic
+    is_calculating = bool(_CALCULATION.search(f"{question} {given}"))
     for at, span in enumerate(claims.spans):
         checkpoint()
         restated = claims.statements.get(span)
@@ -124,6 +129,7 @@ def _findings(answer: str, claims: Claims, reference: Reference) -> Iterator[Fin
         lacking = [term for term in words.new if not source.text.has(term)]
         is_title = written.rstrip("*_ ").endswith(":")
         is_sourced = any(one.entry or one.status == "derived" for one in checked)
+        is_calculating |= any(one.status == "derived" for one in checked)
         yield Finding(
             source=source,
             match=match,
@@ -135,7 +141,7 @@ def _findings(answer: str, claims: Claims, reference: Reference) -> Iterator[Fin
             is_new=match.absent > 0 and len(lacking) == len(words.new) and not (is_sourced or is_title),
             is_verbatim=bool(sentences) and _is_verbatim(text, sentences[0]),
             is_denied=bool(sentences) and _is_denied(match, claim, sentences[0], lacking),
-            is_method=bool(_METHOD.search(text)),
+            is_method=is_calculating and not match.missing and bool(_METHOD.search(text)),
             language=_language(written, answer[max(0, span.end - _LOOK_BACK) : span.end], source),
             outcome=_opposed(claim, sentences),
             miscited=None if restated else _miscited(answer, claim, match.quote, reference, source),

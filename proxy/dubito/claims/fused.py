@@ -89,9 +89,12 @@ class Appraisal(Struct, frozen=True):
         reading, figures = self.reading, self.finding.figures
         if reading is None or any(one.checked.status in ("absent", "conflicting") for one in figures):
             return False
-        doubted = [one.checked for one in figures if _overlap(one.span, reading.doubtful)]
-        if any(one.status == "derived" or (one.is_reworded and one.sureness >= _TIED) for one in doubted):
-            return True
+        # A wide doubt that merely takes in a converted figure is about something else.
+        width = (reading.doubtful.end - reading.doubtful.start) / 3
+        for one in (one for one in figures if _overlap(one.span, reading.doubtful)):
+            is_converted = one.checked.is_reworded and one.checked.sureness >= _TIED
+            if one.checked.status == "derived" or (is_converted and one.span.end - one.span.start >= width):
+                return True
         is_exact = any(one.checked.status == "derived" or one.checked.is_distinctive for one in figures)
         return is_exact and reading.not_found > reading.contradicted and _unknown_part(self) is None
 
@@ -157,8 +160,9 @@ def verification(answer: str, appraisal: Appraisal, fusion: Fusion, judge: str) 
     if objection := _objection(answer, finding, quote, score):
         return objection
     if finding.language in _UNREAD and not finding.is_verbatim and not match.by_model:
-        is_new = finding.language == "unreadable" and score >= _SUPPORTED_BELOW
-        if not is_new:
+        # In the context's own language, words that it lacks still count against a claim.
+        is_unsupported = finding.language == "unreadable" and score >= _SUPPORTED_BELOW
+        if not is_unsupported:
             return Verification(None, "not_found", None, quote, 0.0, _UNREAD[finding.language])
     if score < _SUPPORTED_BELOW:
         return Verification(score, "supported", None, quote, 1 - score)
@@ -207,9 +211,8 @@ def _objection(answer: str, finding: Finding, quote: str | None, score: float) -
     """Return what the exact rules have against a claim, if they are sure or the weights agree."""
     conflict = _conflict(finding)
     if conflict and (correction := conflict.checked.correction) is not None:
-        reason = f"its own arithmetic gives {correction:,.{2 if abs(correction) >= 1 else 4}f}".removesuffix(
-            ".00"
-        )
+        result = f"{correction:,.{2 if abs(correction) >= 1 else 4}f}".removesuffix(".00")
+        reason = f"its own arithmetic gives {result}"
         return Verification(SUREST, "contradicted", conflict.span, quote, 1 - SUREST, reason)
     sureness = conflict.checked.sureness if conflict else 0.0
     if conflict and (

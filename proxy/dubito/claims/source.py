@@ -32,6 +32,7 @@ _EMPTY_FIELD = re.compile(r"[^,:]{1,60}: not given(?:[,.]|\Z)")
 _DOCUMENT = re.compile(r"(?im)^\W{0,3}(?:passage|source|doc(?:ument)?) ?\[?#?(\d{1,2})\b|^\[(\d{1,2})\]")
 # As in `temp_min`, `birth_year`, `games_won` and `requests_per_second`.
 _NO_UNITS = frozenset({"min", "second", "hour", "day", "week", "month", "year", "won", "per"})
+_MOSTLY_ASCII = 0.85
 _MOST_EQUALS = 200
 
 
@@ -68,8 +69,8 @@ class Source:
 
     def __init__(self, passages: tuple[str, ...], question: str) -> None:
         self.passages = passages
-        self.language = _language("\n".join(passages), question)
         lines = [line for at, passage in enumerate(passages) for line in _lines(passage, at)]
+        self.language = _language("\n".join(line.text for line in lines), question)
         texts = [stemmed(line.topic + line.text, self.language) for line in with_checkpoints(lines)]
         starts = list(accumulate((len(text) + 1 for text in texts), initial=0))
         spans = [Span(start, start + len(text)) for start, text in zip(starts, texts, strict=False)]
@@ -165,7 +166,7 @@ def clauses_of(text: str, found: Sequence[Term], read: Sequence[Figure], start: 
 def _language(text: str, question: str) -> str:
     """Data, and a PDF's words run together, look like no language. An English question settles it."""
     code, sample = language_code(text), text[:: len(text) // 2000 + 1]
-    is_plain = len(sample.encode("ascii", "ignore")) >= 0.98 * len(sample)
+    is_plain = len(sample.encode("ascii", "ignore")) >= _MOSTLY_ASCII * len(sample)
     return "en" if code == UNKNOWN and is_plain and language_code(question) == "en" else code
 
 
