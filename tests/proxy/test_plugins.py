@@ -170,6 +170,35 @@ async def test_a_field_signal_is_reported_for_each_field_and_must_fit_them(start
     assert report["skipped"]["too_few"]["message"] == "the plugin 'too_few' gave 1 values for 2 fields"
 
 
+@pytest.mark.parametrize("error", [TimeoutError, asyncio.CancelledError])
+async def test_a_providers_own_timeout_or_cancellation_is_its_failure(start_proxy, install, caplog, error):
+    async def left(answer: Generation) -> Left:
+        raise error
+
+    def on_left(left: Left) -> float:
+        return 0
+
+    install([left], [on_left])
+    report = (await (await start_proxy(policy={"signals": ["on_left"]})).chat()).report
+    assert (report["status"], report["skipped"]["on_left"]["code"]) == ("partial", "plugin_failed")
+    caplog.clear()
+
+
+async def test_the_providers_of_all_choices_run_together(start_proxy, install):
+    both_begun = asyncio.Barrier(2)
+
+    async def left(answer: Generation) -> Left:
+        await both_begun.wait()
+        return Left()
+
+    def on_left(left: Left) -> float:
+        return 0
+
+    install([left], [on_left])
+    report = (await (await start_proxy(policy={"signals": ["on_left"], "profile": "fast"})).chat(n=2)).report
+    assert [choice["signals"]["on_left"] for choice in report["choices"]] == [0, 0]
+
+
 async def test_the_score_needs_no_plugin(start_proxy, upstream, monkeypatch):
     upstream.answer, upstream.samples = "The hotel opened in 1912. It has 84 rooms.", ["It opened in 1930."]
     usual = (await (await start_proxy()).chat()).report

@@ -225,3 +225,14 @@ async def test_prose_beside_a_tool_call_is_checked_and_small_talk_is_listed(prox
     upstream.answer = Say(text := "I'll book 2 nights for you now.", tool_calls=BOOKING)
     report = (await proxy.chat("Book 2 nights.", uncertainty={"context": context})).report
     assert (report["verdict"], unchecked(report, text)) == ("pass", [("beside_tool_call", text)])
+
+
+async def test_a_tag_after_the_answer_has_begun_hides_nothing(proxy, upstream):
+    answer = "<think>a</think><think>b</think>It opened in 1923.\n<thought>\nIt has 46 rooms.\n</thought>"
+    assert any("46 rooms" in text for text in flagged(await grounded(proxy, upstream, answer)))
+
+
+@pytest.mark.parametrize("ending", ["Are you going to Sweden?", "Let me know if you need it in Spanish."])
+async def test_a_closing_question_or_offer_is_not_held_against_the_samples(proxy, upstream, ending):
+    upstream.answer, upstream.samples = f"{HOTEL} {ending}", [HOTEL]
+    assert (await proxy.chat("Tell me about the Hotel Lindqvist.")).report["verdict"] == "pass"

@@ -22,12 +22,14 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-def rulebooks_of(settings: Settings, engines: EnginePool) -> dict[str, PolicySet]:
+def policy_sets_of(settings: Settings, engines: EnginePool) -> dict[str, PolicySet]:
+    """Compile each policy with its variants by model, or raise `SetupError`."""
+
     def rule(name: str, policy: Policy, pattern: str | None = None) -> CompiledPolicy:
         place = f"policies.{name}" + (f".models.{pattern}" if pattern else "")
         return _rule(settings, engines, name, policy, place)
 
-    def rulebook(name: str, policy: Policy) -> PolicySet:
+    def policy_set(name: str, policy: Policy) -> PolicySet:
         usual = rule(name, policy)
         model = usual.plan.calibration and usual.plan.calibration.method.model
         if model and not policy.for_model(model).calibration:
@@ -38,14 +40,15 @@ def rulebooks_of(settings: Settings, engines: EnginePool) -> dict[str, PolicySet
         return PolicySet(usual, [rule(name, own, pattern) for pattern, own in policy.models.items()])
 
     policies = {DEFAULT: settings.policy, **settings.policies}
-    return {name: rulebook(name, policy) for name, policy in policies.items()}
+    return {name: policy_set(name, policy) for name, policy in policies.items()}
 
 
-def gate_of(settings: Settings, rulebooks: dict[str, PolicySet]) -> Authenticator:
+def authenticator_of(settings: Settings, policy_sets: dict[str, PolicySet]) -> Authenticator:
+    """Build the authenticator that maps each key to its tenant."""
     tenants = {
         given.key.get_secret_value(): Tenant(
             f"key:{name}",
-            rulebooks[given.policy],
+            policy_sets[given.policy],
             name,
             given.requests_per_minute,
             given.extra_tokens_per_day,
@@ -53,7 +56,7 @@ def gate_of(settings: Settings, rulebooks: dict[str, PolicySet]) -> Authenticato
         for name, given in settings.keys.items()
     }
     return Authenticator(
-        rulebooks[DEFAULT], tenants, settings.admin_key.get_secret_value() if settings.admin_key else None
+        policy_sets[DEFAULT], tenants, settings.admin_key.get_secret_value() if settings.admin_key else None
     )
 
 

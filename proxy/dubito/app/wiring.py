@@ -9,7 +9,7 @@ from msgspec import Struct
 from dubito.app.engines import EnginePool
 from dubito.app.loading import Values
 from dubito.app.omissions import require_stated
-from dubito.app.policies import gate_of, rulebooks_of
+from dubito.app.policies import authenticator_of, policy_sets_of
 from dubito.app.settings import Settings
 from dubito.app.stores import open_store
 from dubito.app.upstreams import UpstreamPool
@@ -103,12 +103,12 @@ class Dubito:
         self._use(setup)
 
     def _prepare(self, settings: Settings) -> _Setup:
-        rulebooks = rulebooks_of(settings, self._engines)
+        policy_sets = policy_sets_of(settings, self._engines)
         # Samples are text, which leaves memory only if the operator says so.
         samples = self.store.cache(self._samples) if settings.store_text else self._samples
         services = Services(
             upstreams=self._upstreams.upstreams(settings.upstreams),
-            auth=gate_of(settings, rulebooks),
+            auth=authenticator_of(settings, policy_sets),
             store=self.store,
             stores_text=settings.store_text,
             samples=SampleCache(samples, 60 * settings.cache_minutes) if settings.cache_minutes else None,
@@ -120,7 +120,7 @@ class Dubito:
             allows_anonymous=settings.allow_anonymous,
             is_ready=lambda: self.is_ready,
         )
-        return _Setup(settings, services, [rule for book in rulebooks.values() for rule in book.compiled])
+        return _Setup(settings, services, [rule for book in policy_sets.values() for rule in book.compiled])
 
     def _use(self, setup: _Setup) -> None:
         self._setup = setup

@@ -132,11 +132,11 @@ def _claims(text: str, request: _Request, context: Context | None) -> tuple[Span
     claims, headings, filler = sort_sentences(text)
     below = " ".join(span.of(text) for span in claims).lower() if headings else ""
     stating = (span for span in headings if _states_something(text, span, below, request, context))
-    telling = (span for span in filler if _tells_something(text, span, request))
+    telling = (span for span in filler if _tells_something(text, span, request, context))
     return tuple(sorted([*claims, *stating, *telling]))
 
 
-def _tells_something(text: str, filler: Span, request: _Request) -> bool:
+def _tells_something(text: str, filler: Span, request: _Request, context: Context | None) -> bool:
     """Whether courtesy, a refusal or a question has a new figure or name.
 
     To greet someone by name, to ask "A or B?" or to offer more on them claims nothing about them.
@@ -144,7 +144,9 @@ def _tells_something(text: str, filler: Span, request: _Request) -> bool:
     sentence = filler.of(text).rstrip("*_")
     is_choice = sentence.endswith("?") and " or " in sentence
     is_title = sentence.endswith(("?", ":")) and _is_title(sentence)
-    has_names = not (is_choice or is_title or _OFFERED_TOPIC.search(sentence))
+    # Samples each end with another question or offer, so only a context can tell that its names are wrong.
+    invites = context is None and (sentence.endswith("?") or re.match(phrases.INVITATION, sentence))
+    has_names = not (is_choice or is_title or invites or _OFFERED_TOPIC.search(sentence))
     addressed = len(greeting[0]) if (greeting := re.match(phrases.ADDRESS, sentence)) else 0
     new = request.lacks(text, filler)
     return any(term.kind == "number" or (has_names and term.start >= addressed) for term, _ in new)

@@ -109,13 +109,13 @@ class ComparedTexts(Struct, frozen=True):
 
 
 class Overlaps(Struct, frozen=True):
-    """`rows[i][j]` is how compared text i bears on text j by their words alone. Text 0 is the answer's."""
+    """The compared texts' relations by words alone: `rows[i][j]` is of i to j, and 0 is the answer."""
 
     rows: tuple[tuple[Relation, ...], ...]
 
 
 class Relations(Struct, frozen=True):
-    """`rows[i][j]` is how compared text i bears on text j, by the judge. Text 0 is the answer's."""
+    """The compared texts' relations by the judge: `rows[i][j]` is of i to j, and 0 is the answer."""
 
     rows: tuple[tuple[Relation, ...], ...]
 

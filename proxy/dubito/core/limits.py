@@ -13,4 +13,5 @@ MAX_VARIANTS = 10
 
 
 def megabytes(size: int) -> str:
+    """Write a number of bytes for a message."""
     return f"{size // _MB} MB"

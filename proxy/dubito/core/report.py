@@ -133,5 +133,5 @@ class Report(Struct, frozen=True, kw_only=True):
 
 
 def new_report_id() -> str:
-    # Time first, so that the store appends to its index instead of writing all over it.
+    """Return an id that cannot be guessed. Time comes first, so that the store appends to its index."""
     return f"unc_{time.time_ns() // 1_000_000:011x}{secrets.token_hex(8)}"

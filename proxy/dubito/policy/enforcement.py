@@ -17,7 +17,7 @@ _UNCHECKED = Skipped("no_evidence", "part of the answer could not be checked")
 _AMBIGUOUS = "The answer is withheld, as the request is ambiguous."
 
 
-class Scored(Struct, frozen=True):
+class ScoredReply(Struct, frozen=True):
     """A reply's answers with their reports."""
 
     prompt: Prompt
@@ -71,7 +71,7 @@ class _ChoiceReports(Struct, frozen=True):
         return self.shown.verdict == "flag"
 
 
-def enforce(action: str, policy: Policy, scored: Scored) -> Decision:
+def enforce(action: str, policy: Policy, scored: ScoredReply) -> Decision:
     """Decide on a reply. `action` is for flagged answers: block, abstain, redact, clarify or annotate."""
     own, asked = scored.own.each_choice(), (scored.asked or scored.own).each_choice()
     choices = [
@@ -104,7 +104,7 @@ def enforce(action: str, policy: Policy, scored: Scored) -> Decision:
     return Decision(_joined(scored, reports), texts=texts)
 
 
-def worst_versions(scored: Scored, choices: Sequence[int]) -> Scored:
+def worst_versions(scored: ScoredReply, choices: Sequence[int]) -> ScoredReply:
     """Keep each choice's first version of those that fare worst. `choices` says whose each answer is."""
     own, asked = scored.own.each_choice(), (scored.asked or scored.own).each_choice()
     asked = asked if len(asked) == len(own) else own
@@ -145,7 +145,7 @@ def _missing_evidence(report: Report) -> Skipped | None:
     return next((skipped[name] for name in causes if name in skipped), _UNCHECKED)
 
 
-def _is_data(scored: Scored, flagged: Sequence[Report]) -> bool:
+def _is_data(scored: ScoredReply, flagged: Sequence[Report]) -> bool:
     """A program would choke on prose in its place, or on a hole in it."""
     return (
         scored.prompt.wants_json
@@ -172,9 +172,9 @@ def _uncertain(flagged: Sequence[Report]) -> ApiError:
     return ApiError(422, "uncertain_answer", f"The answer is withheld, as it may be wrong: {why}.")
 
 
-def _blocked(scored: Scored, choices: Sequence[_ChoiceReports], error: ApiError) -> Decision:
+def _blocked(scored: ScoredReply, choices: Sequence[_ChoiceReports], error: ApiError) -> Decision:
     return Decision(_joined(scored, [withheld(choice.shown, "block") for choice in choices]), error)
 
 
-def _joined(scored: Scored, reports: Sequence[Report]) -> Report:
+def _joined(scored: ScoredReply, reports: Sequence[Report]) -> Report:
     return replace(reports[0], usage=scored.own.usage, choices=tuple(reports) if len(reports) > 1 else UNSET)

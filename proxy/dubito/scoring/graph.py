@@ -130,18 +130,23 @@ class EvidenceGraph:
 
     async def _await(self, node: Node, role: str, characters: int, limit: float) -> object:
         arguments = tuple(map(self.evidence.find, node.needs))
+        timeout, task = asyncio.timeout_at(limit), asyncio.current_task()
         try:
-            async with asyncio.timeout_at(limit):
+            async with timeout:
                 if node.is_async:
                     return await node.function(*arguments)
                 call = partial(_call, node, arguments)
                 if node.threads:
                     return await asyncio.wrap_future(node.threads.submit(call))
                 return await offload(characters, call)
-        except TimeoutError:
-            return Skipped("deadline", f"the deadline passed before the {role} '{node.name}' was done")
+        except asyncio.CancelledError as error:
+            if task and task.cancelling():
+                raise
+            return _why(node, error)  # It awaited something that somebody else cancelled.
         except Exception as error:  # noqa: BLE001 - a plugin may raise anything, and the answer must still go out
-            return _why(node, error)
+            if not timeout.expired():
+                return _why(node, error)
+            return Skipped("deadline", f"the deadline passed before the {role} '{node.name}' was done")
 
 
 async def gather(
@@ -208,7 +213,7 @@ def _call(provider: Node, arguments: Sequence[object]) -> object:
         return _why(provider, error)
 
 
-def _why(node: Node, error: Exception) -> Skipped:
+def _why(node: Node, error: BaseException) -> Skipped:
     if isinstance(error, Unavailable):
         return error.skipped
     log_failure(f"The plugin '{node.name}'", error)

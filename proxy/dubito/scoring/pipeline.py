@@ -33,7 +33,7 @@ from dubito.scoring.report import REPORT_NEEDS, build_report, in_served_text, sc
 from dubito.scoring.sampling import Sampling
 from dubito.text.final_answer import FinalAnswer
 from dubito.workers.failures import log_failure
-from dubito.workers.offload import Lane, Share, backlog_seconds, offload, take_turn
+from dubito.workers.offload import CallerQueue, Share, backlog_seconds, offload, take_turn
 
 NO_CALLS = Skipped("not_requested", "no call to the upstream is made for this answer")
 _NO_CONTEXT = Skipped("not_requested", "no context was given")
@@ -141,7 +141,7 @@ class Scoring:
         reader, why = self.engine.reader_of(answer.text)
         return (None, SHED) if reader and self._is_judge_shed else (reader, why)
 
-    async def _assess_in_time(self, answers: Sequence[Generation], lane: Lane) -> list[Assessment]:
+    async def _assess_in_time(self, answers: Sequence[Generation], lane: CallerQueue) -> list[Assessment]:
         """Shed what cannot even begin by the deadline, and leave unscored what is not done soon after it."""
         now, seconds = asyncio.get_running_loop().time, self.plan.deadline_seconds
         began, grace = now(), grace_for(seconds)
@@ -182,11 +182,12 @@ class Scoring:
 
     async def _sample(self, choices: Sequence["_Choice"], deadline: float) -> None:
         sampling = self.sampling
-        if not self.plan.max_samples:
-            return
-        for choice in choices:
+        # Choices are assessed in turn, so one's slow provider must not keep the next one's from starting.
+        for choice in choices if self.plan.max_samples or len(choices) > 1 else ():
             await take_turn()
             choice.start_early()
+        if not self.plan.max_samples:
+            return
         if not (asserting := [choice for choice in choices if await choice.asserts_anything()]):
             sampling.cancel()  # There is no point in waiting, or paying, for samples of a refusal or a poem.
             return

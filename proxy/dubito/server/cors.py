@@ -38,6 +38,7 @@ def is_open_to(services: Services, scope: Scope) -> bool:
 
 
 def is_preflight(scope: Scope) -> bool:
+    """Whether a request is a browser's CORS preflight."""
     return scope["method"] == "OPTIONS" and bool(header(scope["headers"], _METHOD))
 
 

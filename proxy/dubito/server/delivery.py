@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect
 
 from dubito.core.errors import Skipped
 from dubito.core.report import Report
-from dubito.policy.enforcement import Decision, Scored, worst_versions
+from dubito.policy.enforcement import Decision, ScoredReply, worst_versions
 from dubito.server.client import JSON
 from dubito.server.forward import unbuffered
 from dubito.server.scored_request import ScoredRequest
@@ -47,7 +47,7 @@ class Delivery(ABC):
     async def read(self) -> Output | Skipped:
         """Read the answer, and send whatever may go out unscored."""
 
-    async def score(self, output: Output | Skipped) -> Scored:
+    async def score(self, output: Output | Skipped) -> ScoredReply:
         """Score every version of the answer that a client might read, and keep each choice's worst."""
         if isinstance(output, Skipped) or not output.other_versions:
             return await self.request.score(output)
@@ -151,7 +151,7 @@ class StreamedDelivery(Delivery):
         await relay.await_usage()
         return await relay.output() if relay.stream.is_complete else _INCOMPLETE
 
-    async def score(self, output: Output | Skipped) -> Scored:
+    async def score(self, output: Output | Skipped) -> ScoredReply:
         task = asyncio.ensure_future(super().score(output))
         try:
             while (await asyncio.wait([task], timeout=_KEEP_ALIVE_SECONDS))[1]:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from dubito.core.errors import ApiError, Skipped, Unavailable
 from dubito.core.report import Report, Usage
-from dubito.policy.enforcement import Decision, Scored, enforce
+from dubito.policy.enforcement import Decision, ScoredReply, enforce
 from dubito.policy.plan import Plan
 from dubito.policy.policy import Policy
 from dubito.server.delivery import BufferedDelivery, Delivery
@@ -15,7 +15,7 @@ from dubito.wire.api import Output, TokenCount
 from dubito.workers.offload import offload
 
 
-async def escalate(delivery: Delivery, scored: Scored) -> tuple[Delivery, Decision]:
+async def escalate(delivery: Delivery, scored: ScoredReply) -> tuple[Delivery, Decision]:
     """Swap a flagged answer for the stronger model's, if one comes, and then apply `if_still_flagged`."""
     first, policy = delivery.request, delivery.request.policy
     if not scored.is_flagged:
@@ -32,7 +32,7 @@ async def escalate(delivery: Delivery, scored: Scored) -> tuple[Delivery, Decisi
     return stronger, decision if decision.is_withheld else Decision(_escalated(decision.report))
 
 
-async def _decide(policy: Policy, scored: Scored) -> Decision:
+async def _decide(policy: Policy, scored: ScoredReply) -> Decision:
     return await offload(scored.size, lambda: enforce(policy.if_still_flagged, policy, scored))
 
 
@@ -77,7 +77,7 @@ def _plan_for(plan: Plan, model: str) -> Plan:
     return replace(plan, calibration=None) if is_anothers else plan
 
 
-def _noting(scored: Scored, why: Skipped, usage: Usage) -> Scored:
+def _noting(scored: ScoredReply, why: Skipped, usage: Usage) -> ScoredReply:
     def noted(report: Report) -> Report:
         choices = tuple(map(noted, report.choices)) if report.choices else UNSET
         return replace(report, skipped=report.skipped | {"escalation": why}, choices=choices)

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from dubito.policy.enforcement import Decision, Scored, enforce
+from dubito.policy.enforcement import Decision, ScoredReply, enforce
 from dubito.server.context import RequestContext
 from dubito.server.delivery import NOT_SCORED, BufferedDelivery, Delivery, ImmediateDelivery, StreamedDelivery
 from dubito.server.escalation import escalate
@@ -73,7 +73,7 @@ def _delivery(request: ScoredRequest, primary: PrimaryReply) -> Delivery:
     return BufferedDelivery(request, primary)
 
 
-async def _act(delivery: Delivery, scored: Scored) -> tuple[Delivery, Decision]:
+async def _act(delivery: Delivery, scored: ScoredReply) -> tuple[Delivery, Decision]:
     """Take the policy's action. One that asks for another answer returns that answer's delivery."""
     policy = delivery.request.policy
     if not policy.enforces:

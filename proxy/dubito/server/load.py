@@ -22,7 +22,7 @@ class Load:
         self._capacity = capacity
         self.in_flight = 0
         self.admitted = 0
-        self.bodies = Bodies(megabytes * 2**20)
+        self.bodies = BytesInFlight(megabytes * 2**20)
 
     def __enter__(self) -> frozenset[str]:
         used = self.in_flight / self._capacity
@@ -39,7 +39,7 @@ class Load:
         self.in_flight -= 1
 
 
-class Bodies:
+class BytesInFlight:
     """The bytes of the large request bodies that are in memory."""
 
     def __init__(self, capacity: int) -> None:
@@ -51,7 +51,7 @@ class Bodies:
 class Reservation:
     """One request's room among the bodies."""
 
-    def __init__(self, bodies: Bodies) -> None:
+    def __init__(self, bodies: BytesInFlight) -> None:
         self._bodies = bodies
         self._size = 0
         self.shed: frozenset[str] = frozenset()

@@ -13,7 +13,7 @@ from dubito.core.generation import Generation, Prompt, Turn
 from dubito.core.records import Entry, Transcript
 from dubito.core.report import Report, Status
 from dubito.explain.explainer import explained
-from dubito.policy.enforcement import Scored
+from dubito.policy.enforcement import ScoredReply
 from dubito.policy.options import Options
 from dubito.policy.plan import Plan
 from dubito.scoring.pipeline import Assessment, Scoring
@@ -76,10 +76,10 @@ class ScoredRequest:
         self._under_way.enter_context(self._scoring)
         return await call_primary(self.exchange)
 
-    async def score(self, output: Output | Skipped) -> Scored:
+    async def score(self, output: Output | Skipped) -> ScoredReply:
         """Score the model's output, or report why there is none."""
         if isinstance(output, Skipped):
-            return Scored(self._scoring.prompt, (), self.unscored("failed", output))
+            return ScoredReply(self._scoring.prompt, (), self.unscored("failed", output))
         self.answered_at = self.answered_at or time.monotonic()
         answers = self.exchange.conclude(output)
         if self.is_observed:  # Its samples start only now, when they know the answer's length.
@@ -88,7 +88,7 @@ class ScoredRequest:
         own = self._assessment.report
         if not self._plan.makes_extra_calls:
             own = replace(own, skipped={"samples": _LEFT_OUT} | own.skipped)
-        scored = Scored(self._scoring.prompt, answers, self._labelled(own))
+        scored = ScoredReply(self._scoring.prompt, answers, self._labelled(own))
         return await self._with_asked(scored, self._asked_plan) if self._asked_plan else scored
 
     def unscored(self, status: Status, why: Skipped | None = None) -> Report:
@@ -105,7 +105,7 @@ class ScoredRequest:
     def _labelled(self, report: Report) -> Report:
         return replace(report, action="observe") if self.is_observed else report
 
-    async def _with_asked(self, scored: Scored, plan: Plan) -> Scored:
+    async def _with_asked(self, scored: ScoredReply, plan: Plan) -> ScoredReply:
         """Score again as the caller asked, last, so that it cannot use up the policy's budget or time."""
         with self._scoring_by(plan, self._scoring.id) as scoring:
             asked = (await assess(scoring, scored.answers)).report

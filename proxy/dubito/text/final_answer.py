@@ -18,7 +18,7 @@ _CLOSING = re.compile(
     r"|<\|(?:end_of_thought|END_THINKING)\|>|<\|channel\|>final(?: ?<\|constrain\|> ?\w+)?<\|message\|>",
     re.IGNORECASE,
 )
-_BLOCK = re.compile(rf"(?im)^[^\S\n]*+(?:{_OPENING})")
+
 _AT_START = re.compile(rf"(?i)\s*+(?:{_OPENING})")
 # Harmony's channels, from a server that drops special tokens.
 _STRIPPED_HARMONY = re.compile(r"(?s)\s*+analysis(?:\S.*?(?P<final>assistantfinal)|[A-Z].*)")
@@ -110,19 +110,12 @@ def _reasoning(text: str, is_truncated: bool) -> Iterator[Span]:
         yield Span(0, harmony.end())
         return
     closing, start = _CLOSING.search(text), 0
-    if _AT_START.match(text) or (closing and _ends_implied_reasoning(text, closing)):
-        start = _after(text, closing)
-        yield Span(0, start)
-    # A model may think again later. In a code block, though, the tags are part of what it shows.
-    while (
-        closing
-        and (opening := _BLOCK.search(text, start))
-        and (closing := _CLOSING.search(text, opening.end()))
-    ):
-        if "```" in text[start : opening.start()]:
-            return
-        start = _after(text, closing)
-        yield Span(opening.start(), start)
+    is_open = bool(closing and _ends_implied_reasoning(text, closing))
+    # Once the answer has begun, a tag may be one that the app shows, so what it holds is checked.
+    while is_open or _AT_START.match(text, start):
+        end, is_open = _after(text, _CLOSING.search(text, start)), False
+        yield Span(start, end)
+        start = end
 
 
 def _ends_implied_reasoning(text: str, closing: re.Match[str]) -> bool:

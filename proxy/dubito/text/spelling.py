@@ -102,4 +102,5 @@ def same_family(key: str, other: str) -> bool:
 
 
 def initials(name: tuple[str, ...]) -> str:
+    """Return the acronym of a name's words."""
     return "".join(part[0] for part in name)

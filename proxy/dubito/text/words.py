@@ -1,9 +1,7 @@
 """Cut a text into words and numbers, and look up each word's key and role."""
 
 import re
-from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
-from itertools import repeat
 from typing import Literal
 
 from msgspec import Struct
@@ -128,20 +126,6 @@ _cached_look_up = lru_cache(maxsize=16_384)(_look_up)
 def plain(written: str) -> str:
     """The folded word without possessive, contraction or elided article."""
     return _cached_plain(written) if len(written) <= LONGEST_WORD else fold(written)
-
-
-def plain_all(written: Sequence[str]) -> Iterable[str]:
-    """Return `plain` of each word. Most texts have no long one, and need no call for each to tell."""
-    return map(_cached_plain if _are_short(written) else plain, written)
-
-
-def look_up_all(written: Sequence[str], language: Language) -> list[Word]:
-    """Return the key and role of each token in `language`."""
-    return list(map(_cached_look_up if _are_short(written) else look_up, written, repeat(language)))
-
-
-def _are_short(written: Sequence[str]) -> bool:
-    return max(map(len, written), default=0) <= LONGEST_WORD
 
 
 def look_up(written: str, language: Language) -> Word:

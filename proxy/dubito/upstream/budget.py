@@ -51,7 +51,7 @@ class Bill(Struct):
     cost: TokenCount = FREE
 
 
-class Room(Struct, frozen=True):
+class LengthCaps(Struct, frozen=True):
     """The length caps that would do for a sample."""
 
     least: int
@@ -77,7 +77,7 @@ class Budget:
         """The tokens that the request's own cap still allows."""
         return self._left
 
-    async def fit(self, count: int, prompt: int, room: Room, in_one_call: bool) -> tuple[int, int]:
+    async def fit(self, count: int, prompt: int, room: LengthCaps, in_one_call: bool) -> tuple[int, int]:
         """How many of `count` samples can be paid for, and how long each may be."""
         tokens = await self.secure(prompt * (1 if in_one_call else count) + count * room.most)
         for affordable in range(count, 0, -1):
@@ -137,7 +137,7 @@ class Budget:
         return min(tokens, self._left, self._held)
 
 
-def room_for(cap: int | None, thinks: bool, answer: int | None, usual: int, cut_at: int) -> Room:
+def room_for(cap: int | None, thinks: bool, answer: int | None, usual: int, cut_at: int) -> LengthCaps:
     """Return the room for a sample, within the client's `cap`.
 
     `answer` is the tokens that this request's answer took, and `usual` those that the model's answers take.
@@ -149,7 +149,7 @@ def room_for(cap: int | None, thinks: bool, answer: int | None, usual: int, cut_
     if thinks:  # Half of a text is some evidence, but half of the reasoning is none.
         least = max(least, answer or 0)
         ample = most if cut_at and not answer else max(least, expected * 5 // 4)
-    return Room(*(min(length, cap) if cap and cap > 0 else length for length in (least, ample, most)))
+    return LengthCaps(*(min(length, cap) if cap and cap > 0 else length for length in (least, ample, most)))
 
 
 def has_long_prompt(request: Request) -> bool:

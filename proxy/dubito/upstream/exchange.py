@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from dubito.core.backend import GENERIC, Backend
 from dubito.core.generation import NO_LOGPROBS, Generation, Messages
 from dubito.text.final_answer import final_answer
-from dubito.upstream.budget import Budget, Room, room_for
+from dubito.upstream.budget import Budget, LengthCaps, room_for
 from dubito.upstream.errors import UpstreamError
-from dubito.upstream.habits import Habits, counted_prompt, length_of, shows_thinking
+from dubito.upstream.habits import ModelHabits, counted_prompt, length_of, shows_thinking
 from dubito.upstream.target import Caller, Target
 from dubito.upstream.transport import Call, Reply, header, read_all
 from dubito.upstream.upstream import HABIT_SECONDS, shape_of
@@ -90,8 +90,8 @@ class Exchange:
         return self.answer_tokens is not None or self.upstream.has_seen(self.target.model)
 
     @property
-    def habits(self) -> Habits:
-        return self.upstream.habits.get(self._habits_key) or Habits()
+    def habits(self) -> ModelHabits:
+        return self.upstream.habits.get(self._habits_key) or ModelHabits()
 
     @property
     def may_think(self) -> bool:
@@ -119,7 +119,7 @@ class Exchange:
         # Until the answer is in, a count may yet come, so the cautious estimate stands.
         return math.ceil(estimated * self.habits.prompt_scale) if self.answered.is_set() else estimated
 
-    def room(self, cut_at: int = 0) -> Room:
+    def room(self, cut_at: int = 0) -> LengthCaps:
         """Return the room that another answer needs. `cut_at` is a length that has proved too little."""
         return room_for(self.cap, self.may_think, self.answer_length, self.habits.length, cut_at)
 

@@ -27,7 +27,7 @@ _PAUSE_WITHOUT_LOGPROBS = 3
 _SURE_TOKEN = math.log(0.75)
 
 
-class Habits(Struct, frozen=True):
+class ModelHabits(Struct, frozen=True):
     """How one model answers, going by its replies so far."""
 
     is_known: bool = False
@@ -41,7 +41,7 @@ class Habits(Struct, frozen=True):
     prompt_scale: float = 1.0
     """Its count of a prompt's tokens, as a share of Dubito's estimate."""
 
-    def after(self, request: Request, output: Output, finals: Sequence[Generation]) -> "Habits":
+    def after(self, request: Request, output: Output, finals: Sequence[Generation]) -> "ModelHabits":
         """Return the habits as one more reply shows them. `finals` are its final answers."""
         has_thought = shows_thinking(request, output, finals)
         is_in_text = any(
@@ -50,7 +50,7 @@ class Habits(Struct, frozen=True):
         )
         length = length_of(output, has_thought and not is_in_text) or self.length
         is_cut = any(generation.truncated for generation in output.generations)
-        return Habits(
+        return ModelHabits(
             is_known=True,
             thinking=_REPLIES_TO_FORGET if has_thought else max(0, self.thinking - 1),
             thinks_in_text=is_in_text or (self.thinks_in_text and self.thinking > 0),

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from dubito.core.backend import GENERIC, Backend
 from dubito.core.errors import ApiError, Unavailable
-from dubito.upstream.habits import CloneTest, Habits
+from dubito.upstream.habits import CloneTest, ModelHabits
 from dubito.upstream.transport import (
     Call,
     Headers,
@@ -190,7 +190,7 @@ class Upstream:
         self.transport = transport
         self.models = models
         self.unsupported = UnsupportedFields()
-        self.habits: TTLCache[Habits] = TTLCache()
+        self.habits: TTLCache[ModelHabits] = TTLCache()
         self.independence = Independence()
         self.throttle = throttle or Throttle()
         self.copy = copy

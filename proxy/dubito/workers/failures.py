@@ -7,7 +7,7 @@ from typing import Any
 log = logging.getLogger(__name__)
 
 
-def log_failure(what: str, error: Exception) -> None:
+def log_failure(what: str, error: BaseException) -> None:
     """Log that `what` failed, with the error's type and traceback."""
     log.error("%s failed with %s", what, without_message(error))
 

@@ -58,7 +58,7 @@ def take_turn() -> Awaitable[None]:
 
 
 @dataclass
-class Lane:
+class CallerQueue:
     """One caller's requests of about one size that are being scored. A short one passes a long one."""
 
     characters: int = 0
@@ -83,10 +83,10 @@ class Share:
             _SHARE.reset(token)
 
     @contextlib.contextmanager
-    def queued(self, caller: str, characters: int) -> Iterator[Lane]:
+    def queued(self, caller: str, characters: int) -> Iterator[CallerQueue]:
         """Apply it, ranked as in fair queuing: by when it would end if its lane had a slow CPU to itself."""
         scheduler, key, size = _scheduler(), _lane_key(caller, characters), characters + 1
-        lane = scheduler.lanes.setdefault(key, Lane())
+        lane = scheduler.lanes.setdefault(key, CallerQueue())
         lane.characters += size
         self.rank = _due(lane.characters)
         scheduler.promote(self)
@@ -191,7 +191,7 @@ class _Scheduler:
     """Hands out the turns of one event loop, lowest rank first."""
 
     def __init__(self) -> None:
-        self.lanes: dict[tuple[str, int], Lane] = {}
+        self.lanes: dict[tuple[str, int], CallerQueue] = {}
         self._queue: list[_Waiter] = []
         self._numbers = itertools.count()
         self._pass_ends: float | None = None

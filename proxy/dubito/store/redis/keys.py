@@ -10,6 +10,7 @@ RECENT = _PREFIX + "recent"
 
 
 def report(report_id: str) -> str:
+    """The key of a report's entry."""
     return f"{_PREFIX}report:{report_id}"
 
 
@@ -19,7 +20,7 @@ def summary(report_id: str) -> str:
 
 
 def drawn(report_id: str) -> str:
-    """It exists if the report was drawn for review."""
+    """The key that exists if a report was drawn for review."""
     return f"{_PREFIX}drawn:{report_id}"
 
 
@@ -44,8 +45,10 @@ def labelled(caller: str) -> str:
 
 
 def counter(name: str) -> str:
+    """The key of a rate limit's or a budget's count."""
     return f"{_PREFIX}count:{name}"
 
 
 def cached(key: bytes) -> str:
+    """The key of a cached value."""
     return f"{_PREFIX}cache:{key.hex()}"

@@ -14,6 +14,7 @@ class Language:
 
 
 def words(text: str) -> frozenset[str]:
+    """Return the words of a list that is written with spaces."""
     return frozenset(text.split())
 
 

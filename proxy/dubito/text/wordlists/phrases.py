@@ -125,6 +125,7 @@ ASKS_FOR_FACTS = (
 )
 # How a model says what it is about to do, or is doing, beside a tool call.
 INTENT = r"(?i)^(?:\w+[,!] )*(?:let me|let's|i(?:'ll| will| need| can| should|'m going| am going|'m \w+ing| am \w+ing)|\w+ing\b|to \w+)"
+INVITATION = r"(?i)(?:please |just )?(?:let me know|feel free|don['’]t hesitate|do not hesitate|if you)\b"
 ADDRESS = r"(?i)(?:hello|hi|hey|dear|good (?:morning|afternoon|evening|day)),?(?: [^\W\d]+\.?){1,3}"
 # Words that courtesy writes with a capital, and that name nobody.
 NOBODY = words("i ai ok regards wishes")
