@@ -11,17 +11,16 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from training.verifier.example import Example, Label, Labelled
 from training.verifier.network import HIDDEN, Network, Texts, View
 
-from dubito.workers.verifier.encoding import ContextIndex as Context
-from dubito.workers.verifier.encoding import EncodedPart as Part
+from dubito.workers.verifier.encoding import ContextIndex, EncodedPart
 
-Item = tuple[Part, Labelled]
+Item = tuple[EncodedPart, Labelled]
 
 _LONGEST_CLAIM = 100
 _SMOOTHING = 0.02
 
 
 def encoded(example: Example, tokenizer: Tokenizer) -> list[Item]:
-    context = Context(example.passages, tokenizer)
+    context = ContextIndex(example.passages, tokenizer)
     claims = ((context.encode(claim.question, claim.claim).parts, claim) for claim in example.claims)
     return [
         (parts[0], claim)
@@ -44,7 +43,7 @@ def _texts(texts: Sequence[Sequence[int]], device: str) -> Texts:
     return Texts(tokens.to(device), to_end.to(device), real.to(device))
 
 
-def logits(network: Network, parts: Sequence[Part], device: str = "cpu") -> tuple[Tensor, Tensor]:
+def logits(network: Network, parts: Sequence[EncodedPart], device: str = "cpu") -> tuple[Tensor, Tensor]:
     excerpts = list(dict.fromkeys(excerpt for part in parts for excerpt in part.excerpts))
     starts = dict(zip(excerpts, np.cumsum([0, *map(len, excerpts)]), strict=False))
     view = np.zeros((3, sum(len(part.tokens) for part in parts), sum(map(len, excerpts))), np.float32)

@@ -9,7 +9,7 @@ from training.verifier.example import Label, Labelled
 
 from dubito.core.generation import Span
 from dubito.text.terms import terms
-from dubito.workers.verifier.encoding import ClaimText as Claim
+from dubito.workers.verifier.encoding import ClaimText
 
 Edit = tuple[Span, str]
 
@@ -64,7 +64,9 @@ def corrupted(right: Labelled, passages: list[str], random: Random) -> Labelled 
     span, new = random.choice(random.choice(kinds))
     wrong = text[: span.start] + new + text[span.end :]
     marked = Span(span.start, span.start + len(new)) if new else Span(span.start - 2, span.start + 4)
-    return replace(right, claim=Claim(wrong, right.claim.before), label=Label.CONTRADICTED, spans=(marked,))
+    return replace(
+        right, claim=ClaimText(wrong, right.claim.before), label=Label.CONTRADICTED, spans=(marked,)
+    )
 
 
 def _swaps(kind: re.Pattern[str], text: str, context: str, random: Random) -> Iterator[Edit]:

@@ -12,8 +12,8 @@ from sklearn.metrics import roc_auc_score  # type: ignore[import-untyped]
 from training.verifier import public, scenarios
 from training.verifier.example import Example, Label, Labelled
 
-from dubito.workers.verifier.encoding import ContextIndex as Context
-from dubito.workers.verifier.model import VerifierModel as Verifier
+from dubito.workers.verifier.encoding import ContextIndex
+from dubito.workers.verifier.model import VerifierModel
 
 
 def _answers(data: Path, name: str, split: str, most: int) -> Iterator[tuple[bool, Example]]:
@@ -45,14 +45,14 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=200, help="at most, of each set")
     parser.add_argument("--claims", type=argparse.FileType("w"), help="write each claim's verdict here")
     options = parser.parse_args()
-    verifier = Verifier(options.model)
+    verifier = VerifierModel(options.model)
     for name in options.sets:
         answers: list[tuple[bool, float]] = []
         claims: list[tuple[bool, float]] = []
         found = list(_answers(options.data, name, options.split, options.rows))
         started = time.process_time()
         for passages, group in groupby(found, lambda answer: answer[1].passages):
-            context = Context(passages, verifier.tokenizer)
+            context = ContextIndex(passages, verifier.tokenizer)
             for wrong, example in group:
                 verdicts = verifier.run([context.encode(c.question, c.claim) for c in example.claims])
                 answers.append((wrong, max((1 - verdict.supported for verdict in verdicts), default=0)))

@@ -6,7 +6,7 @@ from enum import IntEnum
 from random import Random
 
 from dubito.core.generation import Span
-from dubito.workers.verifier.encoding import ClaimText as Claim
+from dubito.workers.verifier.encoding import ClaimText
 
 
 class Label(IntEnum):
@@ -19,7 +19,7 @@ class Label(IntEnum):
 
 @dataclass(frozen=True)
 class Labelled:
-    claim: Claim
+    claim: ClaimText
     label: Label
     spans: tuple[Span, ...] = ()
     """The wrong words, where they are known."""

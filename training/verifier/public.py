@@ -15,7 +15,7 @@ from training.verifier.example import Example, Label, Labelled, Source
 
 from dubito.core.generation import Span
 from dubito.text.claims import claim_spans
-from dubito.workers.verifier.encoding import ClaimText as Claim
+from dubito.workers.verifier.encoding import ClaimText
 
 Row = dict[str, Any]
 
@@ -53,8 +53,8 @@ def request(row: Row) -> tuple[str, list[str]]:
     return question, row.get("context") or [p for p in re.split(r"(?m)^passage \d:", passages) if p.strip()]
 
 
-def answer_claims(answer: str) -> list[tuple[Span, Claim]]:
-    return [(span, Claim(span.of(answer), answer[: span.start])) for span in claim_spans(answer)]
+def answer_claims(answer: str) -> list[tuple[Span, ClaimText]]:
+    return [(span, ClaimText(span.of(answer), answer[: span.start])) for span in claim_spans(answer)]
 
 
 def source(data: Path, name: str) -> Source:
@@ -121,7 +121,7 @@ def _labelled(row: Row, group: list[Row]) -> Iterator[Labelled]:
         fixes = [other["answer"] for other in group if other["model"] == "human-corrected"]
         spans = _edits(fixes[0], answer) if fixes and not row["correct"] else []
         label = Label.SUPPORTED if row["correct"] else _LABELS.get(row.get("label", ""), Label.UNSUPPORTED)
-        yield Labelled(Claim(answer), label, tuple(spans), question)
+        yield Labelled(ClaimText(answer), label, tuple(spans), question)
         return
     for span, claim in answer_claims(answer):
         wrong = _within(marked, span)

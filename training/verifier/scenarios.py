@@ -14,7 +14,7 @@ from training.verifier.example import Example, Label, Labelled, Source
 from training.verifier.values import POOLS, Value
 
 from dubito.core.generation import Span
-from dubito.workers.verifier.encoding import ClaimText as Claim
+from dubito.workers.verifier.encoding import ClaimText
 
 EXAMPLES = Path(__file__).with_name("examples")
 _SLOT = re.compile(r"<([^<>]*)>")
@@ -95,7 +95,9 @@ class World:
         question, before, text = (
             part.replace("\0", "").replace("\\n", "\n") for part in (question, before, text)
         )
-        return Labelled(Claim(text[0].upper() + text[1:], before and before + " "), label, spans, question)
+        return Labelled(
+            ClaimText(text[0].upper() + text[1:], before and before + " "), label, spans, question
+        )
 
     def _changeable(self, slot: str) -> bool:
         return slot[0] in "!~+" or (slot[0] != "." and bool(_POOLED.fullmatch(slot) or _TIED.fullmatch(slot)))
@@ -153,10 +155,10 @@ def dressed(claims: list[Labelled], random: Random) -> list[Labelled]:
     while plain:
         claim, chance = plain.pop(), random.random()
         if chance < 0.25:
-            claim = _joined(Labelled(Claim(random.choice(_OPENINGS)), Label.SUPPORTED), claim)
+            claim = _joined(Labelled(ClaimText(random.choice(_OPENINGS)), Label.SUPPORTED), claim)
         elif chance < 0.45 and plain:
             joint = claim.claim.text.removesuffix(".") + random.choice([", and ", "; ", ", while ", " and "])
-            claim = _joined(replace(claim, claim=Claim(joint)), plain.pop())
+            claim = _joined(replace(claim, claim=ClaimText(joint)), plain.pop())
         done.append(claim)
     return done
 
@@ -170,7 +172,7 @@ def _joined(first: Labelled, second: Labelled) -> Labelled:
         for span in part.spans or [Span(0, len(part.claim.text))]
     ]
     label = min(first.label, second.label, key=lambda label: (label is Label.SUPPORTED, label))
-    return Labelled(Claim(head + tail[0].lower() + tail[1:]), label, tuple(spans))
+    return Labelled(ClaimText(head + tail[0].lower() + tail[1:]), label, tuple(spans))
 
 
 def remark(random: Random, remarks: list[str]) -> Labelled:
