@@ -127,7 +127,8 @@ async def test_an_english_model_never_judges_korean(proxy):
     assert (report["judge"], report["verdict"], judge.pairs) == ("lexical", "flag", [])
 
 
-async def test_the_long_answer_signals_come_when_asked_for(proxy):
+async def test_the_long_answer_signals_come_when_asked_for(start_proxy):
+    proxy = await start_proxy(policy={"scorer": 1})
     samples = [HOTEL, "The hotel stands in Lisbon."]
     asked = ["selfcheck_nli", "luq", "ungrounded"]
     signals = (await scored(proxy, HOTEL, samples, signals=asked, context=[HOTEL]))["signals"]

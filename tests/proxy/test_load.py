@@ -14,7 +14,7 @@ from tests.support.proxy import chat_body, until
 from tests.support.upstream import Say, chunk, sse
 
 from dubito import Generation, Samples
-from dubito.claims import reference, samples
+from dubito.claims import matching, samples
 from dubito.core.checkpoints import checkpoint
 from dubito.fields import context as field_context
 from dubito.scoring import registry
@@ -35,19 +35,21 @@ def grounded(context=CONTEXT):
 @pytest.fixture
 def indexing(monkeypatch):
     """The contexts that have been indexed, and those under way. One that starts "Endless" never ends."""
-    log, index = {"begun": 0, "running": 0}, reference.SearchableText
+    log, index = {"begun": 0, "running": 0}, matching.SentenceIndex
 
-    def watched(text):
+    def watched(text, *rest):
+        if len(text) < len(CONTEXT) / 2:  # A sample.
+            return index(text, *rest)
         log["begun"] += 1
         log["running"] += 1
         try:
             while text.startswith("Endless"):
                 checkpoint()
-            return index(text)
+            return index(text, *rest)
         finally:
             log["running"] -= 1
 
-    monkeypatch.setattr(reference, "SearchableText", watched)
+    monkeypatch.setattr(matching, "SentenceIndex", watched)
     return log
 
 
