@@ -98,6 +98,8 @@ class FigureChecker:
         sound = (o for o in others if o.status != "absent" or o.sureness < 1 or o.figure in self._asked)
         own = [*(one.figure for one in sound), *self._asked]
         own += [one.figure for one in others if any(agrees(one.figure, asked) for asked in self._asked)]
+        if doubted.is_elsewhere and not own:  # Another subject's figure is the likelier source than a sum.
+            return None
         cued = cues(f"{text} {self._question}")
         if own:  # "Three tickets cost $36" needs no word to say so.
             cued.add("product")
@@ -108,6 +110,9 @@ class FigureChecker:
             is_settled = figure.kind == "amount" or doubted.sureness > ALL_OF_SUBJECT
             if is_settled and not cued and not figure.period:
                 return None
+        if doubted.entry and figure.kind in ("date", "time"):
+            # A term or a duration stands beside its start, and seldom shares a word with the claim.
+            nearby = list(dict.fromkeys((*nearby[:1], *source.beside(doubted.entry.sentence), *nearby)))
         entries = [source.entries(sentence) for sentence in nearby]
         close, wide = ([entry.figure for row in entries[:count] for entry in row] for count in (2, _NEARBY))
         columns = {entry.label: source.column(entry) for row in entries[:3] for entry in row if entry.label}

@@ -100,6 +100,12 @@ class Source:
     def entries(self, sentence: Sentence) -> Sequence[Entry]:
         return self._entries[sentence.span]
 
+    def beside(self, sentence: Sentence) -> Sequence[Sentence]:
+        """Return a statement with the one before it and the one after."""
+        every = self.text.index.sentences
+        at = bisect_left(every, sentence.span, key=lambda one: one.span)
+        return every[max(0, at - 1) : at + 2]
+
     def column(self, entry: Entry) -> Sequence[Figure]:
         """Return the figures of a passage that have the same label, such as a table's column."""
         return self._columns[self._column(entry)]
@@ -206,6 +212,8 @@ def _entries(sentence: Sentence, topic_end: int, scale: float) -> Iterator[Entry
     currencies = frozenset(unit.dimension for unit in named_apart if unit)
     for figure, clause in zip(read, clauses_of(text, sentence.terms, read, topic_end), strict=True):
         is_field = ": " in text[clause.start : figure.span.start]
+        if figure.span.start < topic_end and figure.kind == "amount" and not figure.unit:
+            figure = replace(figure, kind="code")  # It names the record, and is no rival of its values.
         yield Entry(_with_field_unit(text, figure), sentence, clause.keys, is_field, scale, currencies)
 
 
