@@ -155,11 +155,17 @@ async def test_samples_adapt_to_a_reasoning_model_under_any_name(proxy, upstream
     }
 
 
-async def test_a_small_context_window_caps_samples_by_itself(proxy, upstream):
-    message = (
-        "'max_tokens' or 'max_completion_tokens' is too large: this model's maximum context length is 512"
-    )
-    upstream.hook = refuse("max_tokens", lambda: error(400, message))
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (400, "'max_tokens' or 'max_completion_tokens' is too large: the maximum context length is 512"),
+        (400, "Invalid max_tokens value, the valid range of max_tokens is [1, 512]"),
+        (400, "`max_tokens` must be less than or equal to `512`"),
+        (413, "Request too large for this model on tokens per minute"),
+    ],
+)
+async def test_a_tighter_limit_of_the_upstreams_caps_samples_by_itself(proxy, upstream, status, message):
+    upstream.hook = refuse("max_tokens", lambda: error(status, message))
     assert (await proxy.chat()).report["status"] == "complete"
     upstream.hook = None
     await proxy.chat()

@@ -21,6 +21,7 @@ _NAMES = {
     "length": frozenset({"max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens"}),
 }
 _OF_ROOM = frozenset({"context", "max_new_tokens", "large", "exceeds", "exceed"})
+_OF_BOUNDS = frozenset({"range", "maximum", "less", "most"})
 
 
 class UpstreamError(Struct, frozen=True):
@@ -39,6 +40,8 @@ class UpstreamError(Struct, frozen=True):
         """The server turned the request down, and did none of its work."""
         if self.status == 404:  # OpenRouter, when no provider takes all parameters.
             return "parameters" in self.words
+        if self.status == 413:  # A limit on tokens a minute, against which the length cap counts.
+            return "tokens" in self.words
         if self.status == 200:
             return "validation" in self.words or any(self.names(field) for field in _NAMES)
         return self.status in _REFUSALS or (self.status == 500 and self.names("logprobs"))
@@ -49,8 +52,8 @@ class UpstreamError(Struct, frozen=True):
 
     @property
     def is_out_of_room(self) -> bool:
-        """The prompt and the length cap together don't fit the model's context."""
-        return bool(self.words & _OF_ROOM)
+        """The length cap is over the model's own, or doesn't fit its context together with the prompt."""
+        return bool(self.words & _OF_ROOM or (self.words & _OF_BOUNDS and self.names("length")))
 
     def names(self, field: str) -> bool:
         """Whether the complaint names this field, in any server's spelling."""
