@@ -1,12 +1,15 @@
 """A reload never loosens enforcement by what it leaves out."""
 
+import asyncio
+
 import pytest
 import yaml
 from tests.support.guardrail import invent
+from tests.support.proxy import until
 
 from dubito.app.loading import load_as_written
 from dubito.app.omissions import require_stated
-from dubito.app.reloading import Reloader
+from dubito.app.reloading import Reloader, stamps_of
 from dubito.core.errors import SetupError
 
 FILE = """\
@@ -134,3 +137,16 @@ async def test_the_old_settings_keep_serving_and_the_metric_says_so(start_proxy,
         await reloader.reload()
         assert (await proxy.chat()).status == status
         assert b"dubito_config_current %d" % is_current in (await proxy.request("GET", "/metrics")).data
+
+
+async def test_a_change_made_while_dubito_starts_is_taken_up(start_proxy, upstream, tmp_path, monkeypatch):
+    monkeypatch.setattr("dubito.app.reloading._POLL_SECONDS", 0.01)
+    (file := tmp_path / "dubito.yaml").write_text("policies: {default: {action: annotate}}")
+    dubito = (await start_proxy()).dubito
+    loaded = stamps_of(dubito.settings, file)
+    file.write_text("policies: {default: {action: block, on_unscored: block}}")
+    reloader = Reloader(dubito, {"upstream": upstream.url, "judge": "lexical"}, file, loaded)
+    watching = asyncio.create_task(reloader.watch())
+    await until(lambda: dubito.settings.policy.enforces)
+    watching.cancel()
+    assert dubito.settings.policy.action == "block"

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dubito.app.loading import config_file, files_behind, load_as_written, require_servable
+from dubito.app.settings import Settings
 from dubito.app.wiring import Dubito
 from dubito.core.errors import SetupError
 from dubito.workers.failures import log_failure
@@ -25,12 +26,15 @@ _Stamps = dict[Path, tuple[int, int, int] | None]
 class Reloader:
     """Reloads a running proxy's settings when their files change, or when asked."""
 
-    def __init__(self, dubito: Dubito, flags: Mapping[str, object], file: Path | None) -> None:
+    def __init__(
+        self, dubito: Dubito, flags: Mapping[str, object], file: Path | None, loaded: _Stamps | None = None
+    ) -> None:
+        """`loaded` are the files' stamps from when the settings were read, if that was earlier."""
         self._dubito = dubito
         self._flags = flags
         self._file = config_file(file)
         self._asked = asyncio.Event()
-        self._loaded = self._stamps()
+        self._loaded = loaded or self._stamps()
 
     def ask(self) -> None:
         self._asked.set()
@@ -77,7 +81,12 @@ class Reloader:
             log.warning("A restart is needed to change %s", ", ".join(fixed))
 
     def _stamps(self) -> _Stamps:
-        return {path: _stamp(path) for path in files_behind(self._dubito.settings, self._file)}
+        return stamps_of(self._dubito.settings, self._file)
+
+
+def stamps_of(settings: Settings, file: Path | None) -> _Stamps:
+    """Return what tells the present state of the settings' files from a later one."""
+    return {path: _stamp(path) for path in files_behind(settings, config_file(file))}
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:

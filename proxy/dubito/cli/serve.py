@@ -12,7 +12,7 @@ from typing import Annotated
 from typer import Option
 
 from dubito.app.loading import load_settings, require_servable
-from dubito.app.reloading import Reloader
+from dubito.app.reloading import Reloader, stamps_of
 from dubito.app.settings import Settings
 from dubito.app.wiring import Dubito
 from dubito.cli import flags
@@ -56,10 +56,12 @@ def serve(
 
 
 async def _serve(settings: Settings, given: Mapping[str, object], config: Path | None, demo: bool) -> None:
+    loaded = stamps_of(settings, config)  # Starting takes seconds, in which the files may change.
     listener = listen(settings.host, settings.port)
     url = f"{url_of(listener)}/v1"
     async with Dubito(settings) as dubito, _probes_served(dubito):
-        server, reloader = Server(dubito.asgi, settings.shutdown_seconds), Reloader(dubito, given, config)
+        server = Server(dubito.asgi, settings.shutdown_seconds)
+        reloader = Reloader(dubito, given, config, loaded)
         if sys.platform != "win32":
             loop = asyncio.get_running_loop()
             signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(reloader.ask))
