@@ -169,3 +169,19 @@ def test_the_proxy_imports_nothing_of_the_models():
     heavy = "{'numpy', 'onnxruntime', 'tokenizers'}"
     code = f"import sys, dubito.cli.serve; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("action", "context", "starts"), [("block", True, 1), ("block", False, 0), ("annotate", True, 0)]
+)
+async def test_it_is_loaded_before_ready_if_answers_would_be_withheld_meanwhile(
+    start_proxy, monkeypatch, action, context, starts
+):
+    started = []
+
+    async def start(verifier):
+        started.append(verifier)
+
+    monkeypatch.setattr(LocalVerifier, "start", start)
+    await start_proxy(judge="auto", policy={"action": action, "on_unscored": "block", "context": context})
+    assert len(started) == starts

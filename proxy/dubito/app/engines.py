@@ -53,6 +53,11 @@ class EnginePool:
                 log.warning("%s. The lexical judge is used instead", error)
                 judges.model = None
 
+    async def start_verifier(self, engines: list[Engine]) -> None:
+        """Load the verifier ahead of its first claim, if one of these engines has it in a child process."""
+        if any(engine.judges.reader is self._verifier for engine in engines):
+            await self._verifier.start()
+
     async def close(self) -> None:
         judges: list[NliJudge | SharedModel | LocalVerifier] = [
             *self._models.values(),

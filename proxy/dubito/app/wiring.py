@@ -132,9 +132,12 @@ class Dubito:
             self._started.add(transport)
 
         needed = {one for each in setup.services.upstreams for one in (each.transport, each.copy) if one}
+        # These would withhold right answers, or judge them by the rules alone, while the verifier loads.
+        guarding = [rule.engine for rule in setup.rules if rule.policy.enforces and rule.policy.context]
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._engines.start([rule.engine for rule in setup.rules]))
+                group.create_task(self._engines.start_verifier(guarding))
                 for transport in needed - self._started:
                     group.create_task(start(transport))
         except* SetupError as errors:

@@ -24,13 +24,19 @@ _ENV = {"MALLOC_ARENA_MAX": "1", "OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALL
 
 
 class LocalVerifier:
-    """The verifier in a child process, which starts when it is first asked."""
+    """The verifier in a child process, which starts when it is first asked, if not before."""
 
     def __init__(self, weights: Path = WEIGHTS) -> None:
         self._worker = Worker("The verifier", "dubito.workers.verifier.service:serve", str(weights), env=_ENV)
         self._client = JudgeClient(title=_TITLE)
         self._loading: asyncio.Task[None] | None = None
         self._retry_at: float | None = None
+
+    async def start(self) -> None:
+        """Load the model, unless that has been done or has just failed. A failure is only logged."""
+        if self._loading is None or (self._retry_at and self._retry_at < time.monotonic()):
+            self._loading, self._retry_at = asyncio.create_task(self._load()), None
+        await asyncio.shield(self._loading)  # A request that gives up leaves it loading for the next.
 
     async def close(self) -> None:
         if self._loading:
@@ -51,9 +57,7 @@ class LocalVerifier:
 
     async def verify(self, request: ClaimsRequest) -> list[Reading]:
         """Wait for the model's first start, but not for a restart, which may never succeed."""
-        if self._loading is None or (self._retry_at and self._retry_at < time.monotonic()):
-            self._loading, self._retry_at = asyncio.create_task(self._load()), None
-        await asyncio.shield(self._loading)  # A request that gives up leaves it loading for the next.
+        await self.start()
         if self._retry_at:
             raise Unavailable("judge_unavailable", "the verifier could not be loaded: see Dubito's log")
         if not self._worker.is_up:
