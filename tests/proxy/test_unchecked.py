@@ -236,3 +236,30 @@ async def test_a_tag_after_the_answer_has_begun_hides_nothing(proxy, upstream):
 async def test_a_closing_question_or_offer_is_not_held_against_the_samples(proxy, upstream, ending):
     upstream.answer, upstream.samples = f"{HOTEL} {ending}", [HOTEL]
     assert (await proxy.chat("Tell me about the Hotel Lindqvist.")).report["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("sentence", "is_checked"),
+    [
+        ("I'll charge you $64 now.", True),
+        ("Charging 64 euros to your card.", True),
+        ("Parking was included.", True),
+        ("I'll charge you $140 now.", False),
+        ("I'll add the $12 tax.", False),
+        ("Checking all 64 rooms.", False),
+    ],
+)
+async def test_an_intent_beside_a_tool_call_hides_no_price_or_fact(proxy, upstream, sentence, is_checked):
+    upstream.answer, upstream.samples = Say(sentence, tool_calls=BOOKING), [Say(None, tool_calls=BOOKING)]
+    guide = {"role": "system", "content": f'{HOTEL} {{"tax": 12}}'}
+    messages = [guide, {"role": "user", "content": "Book 2 nights."}]
+    report = (await proxy.chat(messages=messages, uncertainty={"context": True})).report
+    assert [claim["text"] for claim in report["claims"]] == [sentence] * is_checked
+
+
+@pytest.mark.parametrize(
+    "data", ['[{"rooms": 46, "note": "a.</think>"}]', '{ "rooms": 46, "x": "[/THINK]" }']
+)
+async def test_a_closing_tag_inside_json_hides_no_field(proxy, upstream, data):
+    report = await grounded(proxy, upstream, data)
+    assert (report["kind"], report["verdict"], unchecked(report, data)) == ("structured", "flag", [])

@@ -32,6 +32,7 @@ _OWN_COUNT = re.compile(
 )
 # "Would you like to hear about Gustave Eiffel?" says nothing of him.
 _OFFERED_TOPIC = re.compile(r"\byou(?:['’]d| would)? (?:like|want)\b[a-z ]{0,40} about (?:the )?[A-Z][^,]*\Z")
+_CURRENCY = r"(?:[$€£¥₹]|usd|eur|gbp|dollar|pound)"
 _LARGEST_OWN_COUNT = 20
 _LONG_WORD = re.compile(r"[^\W\d]{4,}")
 # A heading with this many words that are found nowhere else says more than what follows is about.
@@ -180,7 +181,16 @@ def _reports_a_fact(text: str, span: Span, request: _Request, context: Context |
             or bool(re.search(phrases.HAS_VERB, sentence))
             or any(request.lacks(text, span))
         )
-    return any(not _has(request.whole, written) for _, written in request.lacks(text, span))
+    return any(not _is_repeated(written, sentence, request) for _, written in request.lacks(text, span))
+
+
+def _is_repeated(written: str, sentence: str, request: _Request) -> bool:
+    """Whether the request has a name or a figure. "30 days" does not give "$30", but a bare value does."""
+    figure = re.escape(written)
+    money = rf"{_CURRENCY} ?{figure}(?![.,]?\d)|(?<![\d.,]){figure} ?{_CURRENCY}"
+    if not re.search(money, sentence.lower()):
+        return _has(request.whole, written)
+    return re.search(rf"{money}|(?<![\d.,]){figure}(?![.,]?\d|[ -]?[a-z%])", request.whole) is not None
 
 
 def _is_all_that_is_said(answer: Generation, data: Span, spans: Sequence[Span]) -> bool:

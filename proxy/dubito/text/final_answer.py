@@ -8,6 +8,7 @@ from itertools import accumulate
 from msgspec.structs import replace
 
 from dubito.core.generation import Generation, Span, Token, Unchecked
+from dubito.text.json_data import json_in
 
 _OPENING = (
     r"<(?:think|thinking|thought|reasoning|seed:think)>|\[THINK\]|◁think▷|<\|channel>thought"
@@ -124,7 +125,7 @@ def _ends_implied_reasoning(text: str, closing: re.Match[str]) -> bool:
     is_shown = (
         _MENTIONED.search(before[-5:]) or before.count("```") % 2 or before.lstrip().startswith(('{"', "{\n"))
     )
-    return not is_shown and not re.search(f"(?i){_OPENING}", before)
+    return not is_shown and not re.search(f"(?i){_OPENING}", before) and json_in(text) is None
 
 
 def _after(text: str, closing: re.Match[str] | None) -> int:

@@ -124,7 +124,7 @@ ASKS_FOR_FACTS = (
     r"|[?？].*\w|\..*[?？]|\b(?:und|et|y|и) (?:wer|wann|was|qui|quel|quién|cuál|кто|когда)|사실|실화|真实|真實|历史|歷史|実話"
 )
 # How a model says what it is about to do, or is doing, beside a tool call.
-INTENT = r"(?i)^(?:\w+[,!] )*(?:let me|let's|i(?:'ll| will| need| can| should|'m going| am going|'m \w+ing| am \w+ing)|\w+ing\b|to \w+)"
+INTENT = r"(?i)^(?:\w+[,!] )*(?:let me|let's|i(?:'ll| will| need| can| should|'m going| am going|'m \w+ing| am \w+ing)|\w+ing\b(?! (?:is|are|was|were|has|have|had)\b)|to \w+)"
 INVITATION = r"(?i)(?:please |just )?(?:let me know|feel free|don['’]t hesitate|do not hesitate|if you)\b"
 ADDRESS = r"(?i)(?:hello|hi|hey|dear|good (?:morning|afternoon|evening|day)),?(?: [^\W\d]+\.?){1,3}"
 # Words that courtesy writes with a capital, and that name nobody.
