@@ -263,3 +263,22 @@ async def test_an_intent_beside_a_tool_call_hides_no_price_or_fact(proxy, upstre
 async def test_a_closing_tag_inside_json_hides_no_field(proxy, upstream, data):
     report = await grounded(proxy, upstream, data)
     assert (report["kind"], report["verdict"], unchecked(report, data)) == ("structured", "flag", [])
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Could you give me your 6-digit booking code?",
+        "What are the last four digits of your card?",
+        "Do you mean wing 1 or wing 2?",
+        "I don't have information after June 2024.",
+    ],
+)
+async def test_a_figure_about_the_conversation_itself_is_no_claim(proxy, upstream, answer):
+    assert (await grounded(proxy, upstream, answer))["skipped"]["score"]["code"] == "asserts_nothing"
+
+
+async def test_a_cited_files_name_is_no_part_of_a_claim(proxy, upstream):
+    assert (await grounded(proxy, upstream, "It has 64 rooms【4:0†Guest Guide 2031.pdf】."))[
+        "verdict"
+    ] == "pass"

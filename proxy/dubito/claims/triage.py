@@ -32,6 +32,12 @@ _OWN_COUNT = re.compile(
 )
 # "Would you like to hear about Gustave Eiffel?" says nothing of him.
 _OFFERED_TOPIC = re.compile(r"\byou(?:['’]d| would)? (?:like|want)\b[a-z ]{0,40} about (?:the )?[A-Z][^,]*\Z")
+# Figures that say what the model asks for or when its knowledge ends, and nothing about the world.
+_OF_THE_CONVERSATION = re.compile(
+    r"(?i)\b\w+[- ](?:digit|character|letter)s?\b|\A(?:do|did) you mean [\w ]+ \d or [\w ]+ \d(?=\?)"
+    r"|\b(?:information|knowledge|data|training|update|cut-?off)(?: \w+)? (?:after|beyond|past|up to|until|in)"
+    r" (?:[a-z]+ )?20\d\d\b"
+)
 _CURRENCY = r"(?:[$€£¥₹]|usd|eur|gbp|dollar|pound)"
 _LARGEST_OWN_COUNT = 20
 _LONG_WORD = re.compile(r"[^\W\d]{4,}")
@@ -149,8 +155,9 @@ def _tells_something(text: str, filler: Span, request: _Request, context: Contex
     invites = context is None and (sentence.endswith("?") or re.match(phrases.INVITATION, sentence))
     has_names = not (is_choice or is_title or invites or _OFFERED_TOPIC.search(sentence))
     addressed = len(greeting[0]) if (greeting := re.match(phrases.ADDRESS, sentence)) else 0
-    new = request.lacks(text, filler)
-    return any(term.kind == "number" or (has_names and term.start >= addressed) for term, _ in new)
+    own = [found.span() for found in _OF_THE_CONVERSATION.finditer(sentence)]
+    new = (term for term, _ in request.lacks(text, filler) if not any(a <= term.start < b for a, b in own))
+    return any(term.kind == "number" or (has_names and term.start >= addressed) for term in new)
 
 
 def _is_title(line: str) -> bool:

@@ -28,7 +28,8 @@ _MENTIONED = re.compile(r"(?:[`'\"“‘(]|[\w,:] |\n(?: {2,4}|\t)|\s[*_]{1,3})\
 _SPACE = re.compile(r"\s*")
 # Neither has room for words: OpenAI's citations, and a chat format's tokens around the final answer.
 _CITATION = re.compile(
-    r"[^\S\n]?(?:\ue200[a-z_]++(?:\ue202[\w#:.-]*+)*+(?:\ue201|\Z)|【\d++(?::\d++)?†[\w.-]{0,80}】)"
+    r"[^\S\n]?(?:\ue200[a-z_]++(?:\ue202[\w#:.-]*+)*+(?:\ue201|\Z)"
+    r"|【\d++(?::\d++)?†(?:[\w.-]{0,80}|[\w .()-]{1,80}\.[a-z]{2,4})】)"
 )
 _WRAPPER = re.compile(
     r"</?answer>|<\|(?:return|end|(?:begin|end)_of_solution|(?:START|END)_RESPONSE)\|>|<turn\|>"
