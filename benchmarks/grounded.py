@@ -12,8 +12,10 @@ from dubito.core.generation import Generation, Prompt, Span, Turn
 FITTING, REPORTING = {5}, {1, 3}
 RAGTRUTH = ("ragtruth-qa", "ragtruth-summary", "ragtruth-data2txt")
 FAITHJUDGE = ("faithjudge-qa", "faithjudge-summary", "faithjudge-data2txt")
-LEFT_OUT = ("begin", "expertqa", "factcheck-stance", "fool-me-twice", "tabfact-pairs", "wice")
+LEFT_OUT = ("begin", "factcheck-stance", "tabfact-pairs", "wice")
 """Neither the model nor the weights were fitted on any row of these."""
+WATCHED = ("expertqa", "fool-me-twice")
+"""Nor on these, but they were scored while the model's recipe was chosen."""
 # The model was trained on no row of these, so all but the reported ones may be fitted on.
 _UNTRAINED = ("financebench", "memerag")
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-from grounded import FAITHJUDGE, LEFT_OUT, RAGTRUTH, GroundedRow, read_grounded
+from grounded import FAITHJUDGE, LEFT_OUT, RAGTRUTH, WATCHED, GroundedRow, read_grounded
 from recorded import VERIFIER_WEIGHTS, engine_with, score
 
 from dubito.claims.findings import findings
@@ -30,10 +30,10 @@ from dubito.scoring.scorers import SCORERS
 ROWS = {
     **dict.fromkeys(RAGTRUTH),
     **dict.fromkeys(FAITHJUDGE, 200),
-    **dict.fromkeys(LEFT_OUT, 200),
+    **dict.fromkeys((*LEFT_OUT, *WATCHED), 200),
     **dict.fromkeys(("financebench", "memerag")),
 }
-GROUPS = {"RAGTruth": RAGTRUTH, "faithjudge": FAITHJUDGE, "left out": LEFT_OUT}
+GROUPS = {"RAGTruth": RAGTRUTH, "faithjudge": FAITHJUDGE, "left out": LEFT_OUT, "watched": WATCHED}
 RESAMPLES = 1000
 THRESHOLD = 0.5
 

@@ -184,6 +184,7 @@ class ScriptedReader:
     ("answer", "doubted", "supported", "verdict"),
     [
         ("A flat white and a cinnamon bun cost $7.55 together.", "$7.55", 0.001, "pass"),
+        ("| # | Item | Costs |\n|---|---|---|\n| 1 | Flat white | $4.20 |", "1", 0.001, "pass"),
         ("Delivery of a bun costs $6.", "of a bun", 0.001, "flag"),
         ("Delivery of a bun costs $6.", "of a bun", 0.999, "pass"),
         ("Delivery of a bun on a bicycle costs $61.", "$61", 0.999, "flag"),

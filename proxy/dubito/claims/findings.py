@@ -89,6 +89,7 @@ class Finding(Struct, frozen=True):
     language: Readability
     outcome: Span | None
     """Its word for how something ended, if the context has the opposite."""
+    row_number: Span | None
     miscited: tuple[Span, int] | None
     """A citation of a passage that lacks the claim, and the number of one that has it."""
 
@@ -144,6 +145,7 @@ def _findings(answer: str, claims: Claims, reference: Reference) -> Iterator[Fin
             is_method=is_calculating and not match.missing and bool(_METHOD.search(text)),
             language=_language(written, answer[max(0, span.end - _LOOK_BACK) : span.end], source),
             outcome=_opposed(claim, sentences),
+            row_number=_row_number(answer, span),
             miscited=None if restated else _miscited(answer, claim, match.quote, reference, source),
         )
         before = [term for term in found if term.kind != "number"][:_SHORT_CLAIM] or before
@@ -158,8 +160,8 @@ def _statement(
     marks = [Span(*mark.span()) for mark in _CITED.finditer(text)] + (
         [Span(*serial.span(1))] if serial else []
     )
-    if (row := _ROW_NUMBER.match(text)) and _is_numbered(answer, span):
-        marks.append(Span(*row.span()))
+    if not restated and (row := _row_number(answer, span)):
+        marks.append(Span(0, row.end - span.start))
     text = rest if re.search(r"\w", rest := _blanked(text, marks)) else text
     if (label := _LABEL.match(text)) and len(lowered := label[0].lower()) == label.end():
         text = lowered + text[label.end() :]
@@ -175,11 +177,13 @@ def _table(answer: str, span: Span) -> list[str]:
     return rows[: next((at for at, row in enumerate(rows) if "|" not in row), len(rows))][::-1]
 
 
-def _is_numbered(answer: str, span: Span) -> bool:
-    """Whether a row's first cell counts the rows: it is 1, or one more than the cell above."""
+def _row_number(answer: str, span: Span) -> Span | None:
+    """A row's first cell, if it counts the rows: it is 1, or one more than the cell above."""
+    if not (found := _ROW_NUMBER.match(answer, span.start, span.end)):
+        return None
     cells = [row.strip("| *#").partition("|")[0].strip(" *.") for row in _table(answer, span)[-2:]]
     above = int(cells[0]) if len(cells) == 2 and cells[0].isdecimal() and len(cells[0]) < 4 else 0
-    return bool(cells) and cells[-1] == str(above + 1)
+    return Span(*found.span()) if cells[-1:] == [str(above + 1)] else None
 
 
 def _header(answer: str, span: Span) -> Sequence[Term]:
@@ -256,13 +260,15 @@ def _language(claim: str, recent: str, source: Source) -> Readability:
     """`recent` is the claim with some text before it, as a few words show no language."""
     code, keys = language_code(recent), terms(stemmed(claim, source.language))
     words = [term for term in keys if term.kind == "word"]
+    if source.is_surely_english and code == UNKNOWN and claim.isascii() and len(keys) < _SHORT_CLAIM:
+        return "english"  # A few rare words, such as a dish's name.
     # A short text may not show which language it is in, so shared words count for more.
     is_translated = (code == "en") != (source.language == "en") or UNKNOWN != code != source.language
     if is_translated and 2 * sum(term.key not in source.text.index.keys for term in words) > len(words):
         return "not_the_contexts"
     if source.language == UNKNOWN:
         return "english" if code == "en" and words else "unreadable"
-    if source.language == "en" and code != "en" and not is_english(claim):
+    if source.language == "en" and not source.is_surely_english and code != "en" and not is_english(claim):
         return "unreadable" if code == UNKNOWN else "other"
     return "english" if source.language == "en" else "other"
 

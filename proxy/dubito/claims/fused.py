@@ -35,6 +35,7 @@ _SURE_CONFLICT, _LIKELY_CONFLICT = 0.8, 0.6
 _LEAST_PROBABILITY = 0.002
 _TIED = 0.3
 _QUOTED = 60
+_PUNCTUATION = " \n*,.;:|"
 _UNREAD = {
     "unreadable": "the word rules cannot read negation in its language",
     "not_the_contexts": "the word rules cannot compare it with a context in another language",
@@ -82,13 +83,15 @@ class Appraisal(Struct, frozen=True):
 
     @property
     def is_excused(self) -> bool:
-        """Whether the model's doubt is about a figure that the rules have worked out or converted.
+        """Whether the model's doubt is about a row's number, or a figure that is worked out or converted.
 
         Or it misses a source for a claim whose amounts are all there, and points at no word that is not.
         """
         reading, figures = self.reading, self.finding.figures
         if reading is None or any(one.checked.status in ("absent", "conflicting") for one in figures):
             return False
+        if self.finding.row_number and _overlap(self.finding.row_number, reading.doubtful):
+            return True
         # A wide doubt that merely takes in a converted figure is about something else.
         width = (reading.doubtful.end - reading.doubtful.start) / 3
         for one in (one for one in figures if _overlap(one.span, reading.doubtful)):
@@ -168,7 +171,9 @@ def verification(answer: str, appraisal: Appraisal, fusion: Fusion, judge: str) 
         return Verification(score, "supported", None, quote, 1 - score)
     disputed = finding.outcome or (match.rival.of if match.rival and match.conflicts else None)
     if reading and reading.contradicted > reading.not_found and quote:
-        return Verification(score, "contradicted", disputed or reading.doubtful, quote, 1 - score)
+        return Verification(
+            score, "contradicted", disputed or _trimmed(answer, reading.doubtful), quote, 1 - score
+        )
     if reading:
         return Verification(score, "not_found", _unknown_part(appraisal), quote, 1 - score)
     lacking = next(iter((*(one.span for one in _doubted(finding)), *match.missing)), None)
@@ -238,6 +243,12 @@ def _doubted(finding: Finding) -> list[Figured]:
 def _conflict(finding: Finding) -> Figured | None:
     conflicting = (one for one in finding.figures if one.checked.status == "conflicting")
     return max(conflicting, key=lambda one: one.checked.sureness, default=None)
+
+
+def _trimmed(answer: str, span: Span) -> Span | None:
+    words = span.of(answer).lstrip(_PUNCTUATION)
+    start = span.end - len(words)
+    return Span(start, start + len(words.rstrip(_PUNCTUATION))) if words else None
 
 
 def _overlap(one: Span, other: Span) -> bool:

@@ -70,7 +70,10 @@ class Source:
     def __init__(self, passages: tuple[str, ...], question: str) -> None:
         self.passages = passages
         lines = [line for at, passage in enumerate(passages) for line in _lines(passage, at)]
-        self.language = _language("\n".join(line.text for line in lines), question)
+        said = "\n".join(line.text for line in lines)
+        code = language_code(said)
+        self.is_surely_english = code == "en"
+        self.language = "en" if code == UNKNOWN and _may_be_english(said, question) else code
         texts = [stemmed(line.topic + line.text, self.language) for line in with_checkpoints(lines)]
         starts = list(accumulate((len(text) + 1 for text in texts), initial=0))
         spans = [Span(start, start + len(text)) for start, text in zip(starts, texts, strict=False)]
@@ -169,11 +172,11 @@ def clauses_of(text: str, found: Sequence[Term], read: Sequence[Figure], start: 
     return clauses
 
 
-def _language(text: str, question: str) -> str:
+def _may_be_english(text: str, question: str) -> bool:
     """Data, and a PDF's words run together, look like no language. An English question settles it."""
-    code, sample = language_code(text), text[:: len(text) // 2000 + 1]
+    sample = text[:: len(text) // 2000 + 1]
     is_plain = len(sample.encode("ascii", "ignore")) >= _MOSTLY_ASCII * len(sample)
-    return "en" if code == UNKNOWN and is_plain and language_code(question) == "en" else code
+    return is_plain and language_code(question) == "en"
 
 
 def _lines(passage: str, number: int) -> list[_Line]:
