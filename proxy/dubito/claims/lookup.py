@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dubito.claims.source import Entry, Source
+from dubito.claims.source import Source, SourceFigure
 from dubito.text.figures import Figure
 from dubito.text.search import Sentence
 from dubito.text.terms import Term
@@ -37,7 +37,7 @@ class CheckedFigure(Struct, frozen=True):
 
     figure: Figure
     status: Status
-    entry: Entry | None = None
+    entry: SourceFigure | None = None
     """The context's figure that states it, or that stands in its place."""
     sureness: float = 1.0
     """How surely that entry is about the same thing. Of an absent figure, how surely it needed a source."""
@@ -97,7 +97,7 @@ def looked_up(
     `beside` holds the figures of its own clause, which may account for what looks like a rival.
     """
 
-    def fit(entry: Entry) -> float:
+    def fit(entry: SourceFigure) -> float:
         return sum(weight * _nearness(key, entry) for key, weight in subject.items())
 
     around = [entry for sentence in nearby for entry in source.entries(sentence)]
@@ -145,13 +145,15 @@ def _is_wording(figure: Figure) -> bool:
     return figure.kind == "amount" and figure.amount <= _SMALL_COUNT and (figure.is_spelt or not figure.unit)
 
 
-def _nearness(key: str, entry: Entry) -> float:
+def _nearness(key: str, entry: SourceFigure) -> float:
     if key in entry.label or key not in entry.sentence.keys:
         return float(key in entry.label)
     return _ELSEWHERE_IN_RECORD if entry.is_field else _ELSEWHERE_IN_SENTENCE
 
 
-def _displaces(rival: Entry, equal: Entry, figure: Figure, subject: Mapping[str, float]) -> bool:
+def _displaces(
+    rival: SourceFigure, equal: SourceFigure, figure: Figure, subject: Mapping[str, float]
+) -> bool:
     """Whether the two stand side by side, as in two rows or columns, and the claim is about the rival."""
     ours, theirs = ({t.key for t in e.sentence.terms if t.kind != "number"} for e in (rival, equal))
     if any(one.is_spelt and _is_wording(one) for one in (figure, rival.figure)):
@@ -176,18 +178,18 @@ def _displaces(rival: Entry, equal: Entry, figure: Figure, subject: Mapping[str,
     return is_parallel and has_subject and min(gains, default=0) >= 0 and sum(gains) >= _LEAST_GAIN
 
 
-def _own_keys(entry: Entry) -> set[str]:
+def _own_keys(entry: SourceFigure) -> set[str]:
     span = entry.figure.span
     return {term.key for term in entry.sentence.terms if span.start <= term.start < span.end}
 
 
-def _has_its_noun(rival: Entry, equal: Entry, figure: Figure) -> bool:
+def _has_its_noun(rival: SourceFigure, equal: SourceFigure, figure: Figure) -> bool:
     """As in "310 cars" against "310 passengers and 64 cars"."""
     is_other = equal.figure.noun not in ("", figure.noun) and figure.noun not in equal.label
     return rival.sentence is equal.sentence and rival.figure.noun == figure.noun != "" and is_other
 
 
-def _of_its_size(figure: Figure, source: Source) -> Iterator[Entry]:
+def _of_its_size(figure: Figure, source: Source) -> Iterator[SourceFigure]:
     low, high = sorted(map(abs, figure.range))
     unit = figure.unit.factor if figure.unit else 1
     scales = (figure.scale / declared for declared in (1, 1e3, 1e6, 1e9) if declared <= abs(figure.amount))
@@ -197,7 +199,7 @@ def _of_its_size(figure: Figure, source: Source) -> Iterator[Entry]:
         yield from source.between((low + 720) % 1440, (high + 720) % 1440)
 
 
-def _states(entry: Entry, figure: Figure) -> bool:
+def _states(entry: SourceFigure, figure: Figure) -> bool:
     other = entry.figure
     if figure.dimension.startswith("money") and not other.unit and entry.currencies - {figure.dimension}:
         return figure.dimension in entry.currencies and agrees(figure, other)
@@ -238,7 +240,7 @@ def agrees(figure: Figure, other: Figure) -> bool:
     return figure.dimension == other.dimension and figure.rounds(figure.face_of(other.value))
 
 
-def _competes(entry: Entry, figure: Figure) -> bool:
+def _competes(entry: SourceFigure, figure: Figure) -> bool:
     """Whether the two are of one sort, so that only one of them can be right of one thing."""
     other = entry.figure
     if figure.kind != other.kind or (figure.kind == "code" and not figure.face):
@@ -258,7 +260,7 @@ def _competes(entry: Entry, figure: Figure) -> bool:
     return not figure.noun or figure.noun in entry.label or entry.is_field
 
 
-def _is_within(entry: Entry, figure: Figure) -> bool:
+def _is_within(entry: SourceFigure, figure: Figure) -> bool:
     """Whether "more than 200" is a way of writing the entry. One limit is no way of writing another."""
     if (other := entry.figure).bound in ("above", "below"):
         return False

@@ -43,7 +43,7 @@ class Clause(Struct, frozen=True, gc=False):
     keys: frozenset[str]
 
 
-class Entry(Struct, frozen=True, gc=False):
+class SourceFigure(Struct, frozen=True, gc=False):
     """A figure of the context, with the words that say what it is a figure of."""
 
     figure: Figure
@@ -100,7 +100,7 @@ class Source:
         """Return a statement as people should see it."""
         return self._lines[sentence.span].quote
 
-    def entries(self, sentence: Sentence) -> Sequence[Entry]:
+    def entries(self, sentence: Sentence) -> Sequence[SourceFigure]:
         return self._entries[sentence.span]
 
     def beside(self, sentence: Sentence) -> Sequence[Sentence]:
@@ -109,11 +109,11 @@ class Source:
         at = bisect_left(every, sentence.span, key=lambda one: one.span)
         return every[max(0, at - 1) : at + 2]
 
-    def column(self, entry: Entry) -> Sequence[Figure]:
+    def column(self, entry: SourceFigure) -> Sequence[Figure]:
         """Return the figures of a passage that have the same label, such as a table's column."""
         return self._columns[self._column(entry)]
 
-    def between(self, low: float, high: float) -> list[Entry]:
+    def between(self, low: float, high: float) -> list[SourceFigure]:
         """Return some of the figures in a range, whether by their face, their amount or their value."""
         first, end = bisect_left(self._sizes, (low, 0)), bisect_right(self._sizes, (high, len(self._every)))
         return [self._every[at] for _, at in self._sizes[first : min(end, first + _MOST_EQUALS)]]
@@ -127,7 +127,7 @@ class Source:
                 found[int(mark[1] or mark[2])] += passage[mark.end() : end]
         return dict(enumerate(self.passages, 1)) if by_order and not found else found
 
-    def _column(self, entry: Entry) -> tuple[int, frozenset[str]]:
+    def _column(self, entry: SourceFigure) -> tuple[int, frozenset[str]]:
         return self._lines[entry.sentence.span].passage, entry.label
 
 
@@ -199,7 +199,7 @@ def _declared_scale(passage: str) -> float:
     return SCALES[found[1].lower()] if (found := _DECLARED_SCALE.search(passage)) else 1
 
 
-def _entries(sentence: Sentence, topic_end: int, scale: float) -> Iterator[Entry]:
+def _entries(sentence: Sentence, topic_end: int, scale: float) -> Iterator[SourceFigure]:
     text = sentence.text
     if not any(term.kind == "number" or term.key[-1].isdigit() for term in sentence.terms) and not re.search(
         "noon|mid(?:day|night)|half|quarter", text
@@ -217,7 +217,7 @@ def _entries(sentence: Sentence, topic_end: int, scale: float) -> Iterator[Entry
         is_field = ": " in text[clause.start : figure.span.start]
         if figure.span.start < topic_end and figure.kind == "amount" and not figure.unit:
             figure = replace(figure, kind="code")  # It names the record, and is no rival of its values.
-        yield Entry(_with_field_unit(text, figure), sentence, clause.keys, is_field, scale, currencies)
+        yield SourceFigure(_with_field_unit(text, figure), sentence, clause.keys, is_field, scale, currencies)
 
 
 def _with_field_unit(text: str, figure: Figure) -> Figure:

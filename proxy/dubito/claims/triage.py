@@ -35,8 +35,8 @@ _OFFERED_TOPIC = re.compile(r"\byou(?:['’]d| would)? (?:like|want)\b[a-z ]{0,4
 # Figures that say what the model asks for or when its knowledge ends, and nothing about the world.
 _OF_THE_CONVERSATION = re.compile(
     r"(?i)\b\w+[- ](?:digit|character|letter)s?\b|\A(?:do|did) you mean [\w ]+ \d or [\w ]+ \d(?=\?)"
-    r"|\b(?:information|knowledge|data|training|update|cut-?off)(?: \w+)? (?:after|beyond|past|up to|until|in)"
-    r" (?:[a-z]+ )?20\d\d\b"
+    r"|\b(?:information|knowledge|data|training|update|cut-?off)(?: \w+)?"
+    r" (?:after|beyond|past|up to|until|in) (?:[a-z]+ )?20\d\d\b"
 )
 _CURRENCY = r"(?:[$€£¥₹]|usd|eur|gbp|dollar|pound)"
 _LARGEST_OWN_COUNT = 20
