@@ -22,11 +22,8 @@ from dubito.core.evidence import (
 from dubito.core.generation import Generation, Span, Token
 from dubito.core.judging import Relation
 from dubito_plugins.estimators import consistency, graph
-from dubito_plugins.estimators.cocoa import cocoa
-from dubito_plugins.estimators.embedding import embedding_distance
-from dubito_plugins.estimators.kernel_entropy import kernel_language_entropy
-from dubito_plugins.estimators.sar import sentence_sar
-from dubito_plugins.estimators.semantic_density import semantic_density
+from dubito_plugins.estimators.consistency import cocoa, embedding_distance, semantic_density
+from dubito_plugins.estimators.graph import kernel_language_entropy, sentence_sar
 from dubito_plugins.estimators.semantic_entropy import semantic_entropy, weighted_semantic_entropy
 
 SOFT = [[1, 0.9, 0.1], [0.9, 1, 0.2], [0.1, 0.2, 1]]

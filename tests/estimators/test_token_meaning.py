@@ -10,15 +10,15 @@ from dubito.core.evidence import Claims, Tokens
 from dubito.core.generation import Alternative, Generation, Prompt, Span, Token, Turn
 from dubito.core.judging import Relation
 from dubito.judge.lexical import LexicalJudge
-from dubito_plugins.estimators.ccp import ccp
-from dubito_plugins.estimators.sar import token_sar
-from dubito_plugins.evidence.token_meaning import (
+from dubito_plugins.estimators.token_meaning import (
     OtherToken,
     TokenChoice,
     TokenChoices,
     TokenRelevance,
+    ccp,
     token_choices,
     token_relevance,
+    token_sar,
 )
 
 ENTAILS, CONTRADICTS, NEUTRAL = Relation(1, 0), Relation(0, 1), Relation(0, 0)

@@ -1,1 +1,1 @@
-"""Estimators: pure functions from evidence to a signal. Higher is less certain."""
+"""Estimators, with the providers that only they need. A higher signal is less certain."""

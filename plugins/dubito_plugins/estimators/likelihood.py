@@ -38,6 +38,7 @@ def position_entropies(tokens: Tokens) -> list[float]:
 
 
 def mean_logprob(tokens: Sequence[Token]) -> float:
+    """Return the log likelihood for each token."""
     return sum(map(_LOGPROB, tokens)) / len(tokens)
 
 

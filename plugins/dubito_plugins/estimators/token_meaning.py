@@ -1,7 +1,8 @@
-"""What each token of the answer does for its meaning: the judge reads it without, or with another."""
+"""Signals from what each token does for the meaning: the judge reads it without, or with another."""
 
 import math
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from msgspec import Struct
 
@@ -59,6 +60,15 @@ async def token_relevance(prompt: Prompt, answer: Generation, tokens: Tokens, ju
     return TokenRelevance(tuple(1 - relation.entailment for relation in await judge.compare(pairs)))
 
 
+def token_sar(tokens: Tokens, relevance: TokenRelevance) -> float:
+    """The mean NLL, with each token weighted by how much the meaning changes without it.
+
+    Duan et al., "Shifting Attention to Relevance" (2023), with the judge for the paper's similarity model.
+    """
+    weights = relevance.items if any(relevance.items) else None
+    return -fmean([token.logprob for token in tokens.items], weights)
+
+
 async def token_choices(
     prompt: Prompt, answer: Generation, claims: Claims, words: ContentWords, tokens: Tokens, judge: Judge
 ) -> TokenChoices:
@@ -107,3 +117,26 @@ def _forks(text: str, claim: Span, token: Token) -> Iterator[tuple[float, str, s
         probability = math.exp(min(rival.logprob, 0))
         if rival is not own and probability >= _LEAST_PROBABILITY:
             yield probability, (before + chosen).strip(), (before + rival.token).strip()
+
+
+def ccp(choices: TokenChoices) -> float:
+    """One minus the claim-conditioned probability, of the claim where that is lowest.
+
+    It is doubt about what is said, apart from doubt about how to say it. Fadeeva et al., "Fact-Checking the
+    Output of Large Language Models via Token-Level Uncertainty Quantification" (2024).
+    """
+    if not choices.of_claims:
+        raise Unavailable("no_claims", "the answer has no claims")
+    return 1 - min(math.prod(map(_conditioned, claim)) for claim in choices.of_claims)
+
+
+def _conditioned(choice: TokenChoice) -> float:
+    """The probability of the chosen meaning, among the tokens that either have it or contradict it."""
+    same = choice.probability + sum(rival.probability for rival in choice.rivals if _stance(rival) > 0)
+    opposed = sum(rival.probability for rival in choice.rivals if _stance(rival) < 0)
+    return same / (same + opposed) if opposed else 1.0
+
+
+def _stance(rival: OtherToken) -> int:
+    """A neutral direction yields to the other, and entailment against contradiction is neutral."""
+    return sum(relation.entails - relation.contradicts for relation in (rival.forward, rival.backward))

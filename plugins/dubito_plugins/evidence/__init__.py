@@ -1,1 +1,0 @@
-"""Providers: each gives one typed piece of evidence that estimators share."""
