@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import re
 from collections import defaultdict
 
 import pytest
@@ -22,6 +23,8 @@ ACTIONS = {
     "escalate": {"escalate_to": "stronger"},
     "clarify": {},
 }
+# Ids, times and offsets can hold any digits.
+BY_CHANCE = re.compile(r"(\w+_)?id|created(_at)?|\w+_ms|start|end")
 GROUNDED = {"context": [CONTEXT], "samples": 2}
 POLICIES = {
     f"{action}-{rule}": {"action": action, "on_unscored": rule, **GROUNDED, **more}
@@ -80,7 +83,7 @@ def received(reply):
         reports.extend(value for name, value in pairs if name == "uncertainty")
         for name, value in pairs:
             for one in value if isinstance(value, list) else [value]:
-                if isinstance(one, str | int) and name not in ("id", "start", "end"):
+                if isinstance(one, str | int) and not BY_CHANCE.fullmatch(name):
                     said[name] += str(one)
         return dict(pairs)
 
