@@ -2,16 +2,19 @@
 
 from dubito.answers import agreement, labels, logprobs, signals, white_box
 from dubito.answers.compared_texts import compared_texts
+from dubito.core.signals import Stages
 
-PROVIDERS = (
+_PROVIDERS = (
     *(logprobs.forced_logprobs, logprobs.answer_with_logprobs, logprobs.tokens),
     *(compared_texts, agreement.overlaps, agreement.agreement, agreement.meanings),
     *(agreement.reverse_entailment, agreement.relations, agreement.embeddings),
     *(labels.exact_labels, labels.label_chances),
     *(white_box.unprompted_logprobs, white_box.context_gaps, white_box.states, white_box.feature_states),
 )
-SIGNALS = (
+_SIGNALS = (
     *(signals.key_nll, signals.key_doubt),
     *(signals.disagreement, signals.dissent, signals.word_disagreement, signals.word_dispersion),
     *(labels.label_doubt, labels.label_entropy, white_box.context_contrast, white_box.feature_gaps),
 )
+STAGES = {1: Stages(_PROVIDERS, _SIGNALS), 2: Stages(_PROVIDERS, _SIGNALS)}
+"""By scorer."""

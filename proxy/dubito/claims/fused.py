@@ -258,3 +258,6 @@ def _overlap(one: Span, other: Span) -> bool:
 def _logit(probability: float) -> float:
     probability = min(max(probability, _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
     return math.log(probability / (1 - probability))
+
+
+PROVIDERS = (fused_verifier,)

@@ -121,6 +121,9 @@ def sentences(prompt: Prompt, answer: Generation, context: Context | None) -> Se
     return Sentences("factual" if spans else "no_claims", spans, code)
 
 
+classified_sentences = sentences
+
+
 def factual_steps(prompt: Prompt, answer: Generation, claims: Claims, texts: ComparedTexts) -> FactualSteps:
     """Find the steps before a conclusion that have a new name, or a new figure that is not worked out."""
     if texts.conclusion is None:

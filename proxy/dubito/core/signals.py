@@ -1,8 +1,8 @@
 """Signals: the numbers that estimators give. Each is higher where there is more doubt."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Literal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -10,6 +10,8 @@ from dubito.core.errors import Skipped
 
 Level = Literal["answer", "claim", "field"]
 Signals = dict[str, float]
+Stage = Callable[..., Any]
+"""A provider or an estimator. Its annotations say what it takes and gives."""
 
 
 class ClaimSignal(Struct, frozen=True):
@@ -31,6 +33,24 @@ class SignalTable(Struct, frozen=True):
     claims: Sequence[Signals]
     fields: Sequence[Signals]
     skipped: dict[str, Skipped]
+
+
+class Stages(Struct, frozen=True):
+    """What one scorer computes, at one level or at all."""
+
+    providers: tuple[Stage, ...]
+    """They gather evidence. Each is known by the type that it returns."""
+    signals: tuple[Stage, ...] = ()
+    """The estimators that a request can name, each by its function's name."""
+    part_signals: Mapping[str, Stage] = {}
+    """The estimators that only the scorer's weights read, by the names that those give them."""
+
+    def __or__(self, other: "Stages") -> "Stages":
+        return Stages(
+            self.providers + other.providers,
+            self.signals + other.signals,
+            {**self.part_signals, **other.part_signals},
+        )
 
 
 def entropy(weights: Iterable[float]) -> float:

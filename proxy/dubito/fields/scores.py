@@ -1,11 +1,15 @@
 """The signals of each field of JSON output and of tool calls, and its score."""
 
+from collections.abc import Callable
 from statistics import fmean
 
 from dubito.calibration.fusion import Fusion
 from dubito.core.evidence import FieldEvidence, Fields
 from dubito.core.report import Field
 from dubito.core.signals import FieldSignal, Signals, SignalTable
+
+FieldScorer = Callable[[Fields, SignalTable, Fusion, float], tuple[Field, ...]]
+"""The stage of a scorer that `score_fields` is."""
 
 
 def disagreement(fields: Fields) -> FieldSignal:

@@ -12,6 +12,7 @@ from dubito.core.explanation import Variation
 from dubito.core.limits import MAX_LABELS, MAX_POOL, MAX_VARIANTS
 from dubito.text.prompts import Demonstration
 
+FieldRule = Literal["ignore", "strict"]
 Profile = Literal["off", "fast", "balanced", "thorough"]
 PROFILES: tuple[Profile, ...] = get_args(Profile)
 VARIATIONS: tuple[Variation, ...] = get_args(Variation)

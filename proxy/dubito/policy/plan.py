@@ -8,6 +8,7 @@ from dubito.calibration.fitted import FeatureGaps, PromptChain
 from dubito.core.explanation import Variation
 from dubito.policy.options import (
     Demonstrations,
+    FieldRule,
     Profile,
 )
 
@@ -71,6 +72,10 @@ class Plan(Struct, frozen=True):
     explaining: ExplanationPlan | None = None
     second_opinion: str | None = None
     """The chat model that rereads the claims that the context would flag."""
+    fields: tuple[tuple[str, FieldRule], ...] = ()
+    """JSON Pointer patterns, each with how the fields that it matches are checked."""
+    flag_share: float | None = None
+    """The share of a model's answers to flag, which sets `threshold` once there is enough traffic."""
 
     @property
     def all_signals(self) -> tuple[str, ...]:

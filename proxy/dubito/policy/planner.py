@@ -115,6 +115,8 @@ class Planner:
             prompts=self._fitted.prompts,
             explaining=explaining,
             second_opinion=None if context is False else policy.second_opinion,
+            fields=tuple(policy.fields.items()),
+            flag_share=policy.flag_share,
         )
         labels = policy.labels if options.labels is None else options.labels
         return plan.with_labels(labels) if labels else plan

@@ -20,7 +20,7 @@ from pydantic import (
 
 from dubito.core.explanation import Variation
 from dubito.core.report import DEFAULT_THRESHOLD
-from dubito.policy.options import Demonstrations, Profile, flaw_in_labels
+from dubito.policy.options import Demonstrations, FieldRule, Profile, flaw_in_labels
 
 Action = Literal["observe", "annotate", "block", "abstain", "redact", "clarify", "escalate"]
 
@@ -70,6 +70,7 @@ class Policy(BaseModel):
     samples: int | None = Field(default=None, ge=0)
     signals: tuple[str, ...] = ()
     context: bool | tuple[str, ...] = False
+    fields: dict[str, FieldRule] = {}
     labels: tuple[str, ...] = ()
     calibration: Path | None = None
     feature_gaps: Path | None = None
@@ -88,6 +89,7 @@ class Policy(BaseModel):
     judge_model: str | None = None
     second_opinion: str | None = Field(default=None, min_length=1)
     threshold: float = Field(default=DEFAULT_THRESHOLD, ge=0, le=1)
+    flag_share: float | None = Field(default=None, gt=0, lt=1)
     action: Action = "annotate"
     on_unscored: Literal["allow", "block"] | None = None
     allow_routes: tuple[str, ...] = ()
@@ -133,6 +135,13 @@ class Policy(BaseModel):
             raise ValueError(flaw)
         return labels
 
+    @field_validator("fields")
+    @classmethod
+    def _are_pointers(cls, rules: dict[str, FieldRule]) -> dict[str, FieldRule]:
+        if not all(pattern.startswith("/") for pattern in rules):
+            raise ValueError("must each be a JSON Pointer pattern, such as '/items/*/price'")
+        return rules
+
     @field_validator("allow_routes")
     @classmethod
     def _are_routes(cls, routes: tuple[str, ...]) -> tuple[str, ...]:
@@ -154,6 +163,9 @@ class Policy(BaseModel):
             raise ConflictingSetting(
                 "would serve answers that the calibration does not cover. Remove it", "sample_rate"
             )
+        if self.flag_share and (self.calibration or "threshold" in self.model_fields_set):
+            other = "calibration" if self.calibration else "threshold"
+            raise ConflictingSetting(f"and {other} both say what is flagged. Remove one", "flag_share")
         if self.action == "escalate" and not self.escalate_to:
             raise ConflictingSetting(
                 "is required with the action escalate. Name the stronger model", "escalate_to"
@@ -176,8 +188,9 @@ class Policy(BaseModel):
 
 
 def _variant(policy: dict[str, Any], own: Any) -> Any:
-    """Fitted files are not handed down, nor a threshold that would beat the variant's own calibration."""
+    """Fitted files are not handed down, nor a threshold or a share that would beat the variant's own."""
     if not isinstance(own, dict):
         return own
-    kept_back = {"models", *FILES, *(("threshold",) if "calibration" in own else ())}
+    sets_the_bar = not own.keys().isdisjoint({"calibration", "threshold", "flag_share"})
+    kept_back = {"models", *FILES, *(("threshold", "flag_share") if sets_the_bar else ())}
     return {name: value for name, value in policy.items() if name not in kept_back} | own

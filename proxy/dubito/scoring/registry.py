@@ -79,21 +79,21 @@ class Registry:
     def __init__(self, scorer: Scorer, providers: Functions, estimators: Functions) -> None:
         """`providers` and `estimators` are the plugins', by name."""
         self.estimators = {
-            function.__name__: Node.of(function.__name__, function) for function in scorer.signals
+            function.__name__: Node.of(function.__name__, function) for function in scorer.stages.signals
         }
         """Those that a request can name."""
         weighed = {name for model in scorer.fusion.models for name in model.weights}
         self.score_inputs = (
             *(node for name, node in self.estimators.items() if name in weighed),
-            *(Node.of(name, function) for name, function in scorer.part_signals.items()),
+            *(Node.of(name, function) for name, function in scorer.stages.part_signals.items()),
         )
         """The estimators that the scorer's weights read."""
         self.score_needs = tuple(dict.fromkeys(need for node in self.score_inputs for need in node.needs))
         for name, function in estimators.items():
-            if name in self.estimators or name in scorer.part_signals:
+            if name in self.estimators or name in scorer.stages.part_signals:
                 raise SetupError(f"The plugin '{name}' has the name of one of Dubito's own signals")
             self.estimators[name] = Node.of(name, function, is_plugin=True)
-        own = (Node.of(function.__name__, function) for function in scorer.providers)
+        own = (Node.of(function.__name__, function) for function in scorer.stages.providers)
         self._providers: dict[type, Node] = {}
         for node in (*own, *(Node.of(*named, is_plugin=True) for named in providers.items())):
             if node.gives in GIVEN or self._providers.setdefault(node.gives, node) is not node:

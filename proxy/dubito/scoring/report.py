@@ -26,7 +26,6 @@ from dubito.core.generation import ASSERT_NOTHING, Generation, Span, Unchecked
 from dubito.core.judging import VERIFIER, ClaimReader, Judge
 from dubito.core.report import Claim, CompetingAnswer, Field, Report, Status, Verdict
 from dubito.core.signals import Signals, SignalTable
-from dubito.fields.scores import score_fields
 from dubito.policy.plan import Plan
 from dubito.scoring.partial_context import UNSEEN, unscore_claims, unscore_fields
 from dubito.scoring.scorers import Scorer
@@ -78,7 +77,7 @@ def score_answer(evidence: Evidence, table: SignalTable, scorer: Scorer, thresho
     claims, decisive = scorer.score_claims(
         answer.text, evidence, table, scorer.fusion, judge, threshold, whole
     )
-    fields = score_fields(data, table, scorer.fusion, threshold) if data else ()
+    fields = scorer.score_fields(data, table, scorer.fusion, threshold) if data else ()
     as_scored = decisive, fields
     if (context := evidence.find(Context)) and context.is_partial:
         claims, decisive = unscore_claims(claims), unscore_claims(decisive)

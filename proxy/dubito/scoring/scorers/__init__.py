@@ -4,21 +4,17 @@ A released scorer never changes, since users' calibrations rest on its scores. G
 """
 
 import hashlib
-from collections.abc import Callable, Mapping
-from functools import partial
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from dubito import answers, claims, fields
 from dubito.calibration.fusion import Fusion
-from dubito.claims.fused import fused_verifier
-from dubito.claims.matching import contested
-from dubito.claims.scores import ClaimScorer, score_claims
-from dubito.claims.verifier import rule_verifier
+from dubito.claims.scores import ClaimScorer
+from dubito.core.signals import Stages
+from dubito.fields.scores import FieldScorer
 from dubito.scoring.sampling import StoppingBands
 
 T = TypeVar("T")
@@ -30,13 +26,9 @@ class Scorer(Struct, frozen=True, kw_only=True):
     version: int
     rules: str
     """A digest of its weights. A calibration names it beside the version."""
-    providers: tuple[Callable[..., Any], ...]
-    """The stages that gather evidence. Each is known by the type that it returns."""
-    signals: tuple[Callable[..., Any], ...]
-    """The estimators that a request can name, each by its function's name."""
-    part_signals: Mapping[str, Callable[..., Any]]
-    """The estimators for claims and fields that only `fusion` reads, by the names that it gives them."""
+    stages: Stages
     score_claims: ClaimScorer
+    score_fields: FieldScorer
     fusion: Fusion
     stopping: StoppingBands
 
@@ -55,27 +47,23 @@ def _read(version: int, name: str, kind: type[T]) -> T:
     return msgspec.json.decode((files(__name__) / str(version) / f"{name}.json").read_bytes(), type=kind)
 
 
-def _fitted(version: int, *further: str) -> dict[str, Any]:
+def _scorer(version: int, *further: str, rules: str | None = None) -> Scorer:
     parts = (_read(version, name, Fusion) for name in (*further, "answers", "claims", "fields"))
     fusion = Fusion(1, tuple(model for part in parts for model in part.models))
-    return {"version": version, "fusion": fusion, "stopping": _read(version, "stopping", StoppingBands)}
+    stopping = _read(version, "stopping", StoppingBands)
+    return Scorer(
+        version=version,
+        rules=rules or digest({"version": version, "fusion": fusion, "stopping": stopping}),
+        stages=answers.STAGES[version] | claims.STAGES[version] | fields.STAGES[version],
+        score_claims=claims.SCORERS[version],
+        score_fields=fields.SCORERS[version],
+        fusion=fusion,
+        stopping=stopping,
+    )
 
 
-_FIRST = Scorer(
-    **_fitted(1),
-    rules="d280a639792d",  # As release 1 wrote it into calibrations and labels.
-    providers=(*answers.PROVIDERS, *claims.PROVIDERS, *fields.PROVIDERS),
-    signals=(*answers.SIGNALS, *claims.SIGNALS),
-    part_signals={**claims.PART_SIGNALS, **fields.PART_SIGNALS},
-    score_claims=score_claims,
-)
-_SECOND = replace(
-    _FIRST,
-    **(fitted := _fitted(2, "grounding")),
-    rules=digest(fitted),
-    providers=tuple(fused_verifier if stage is rule_verifier else stage for stage in _FIRST.providers),
-    score_claims=partial(score_claims, dispute=contested),
-)
-
-SCORERS = {scorer.version: scorer for scorer in (_FIRST, _SECOND)}
+SCORERS = {
+    1: _scorer(1, rules="d280a639792d"),  # As release 1 wrote it into calibrations and labels.
+    2: _scorer(2, "grounding"),
+}
 NEWEST = SCORERS[max(SCORERS)]
