@@ -41,6 +41,8 @@ class Context(Struct, frozen=True):
     passages: tuple[str, ...]
     is_partial: bool = False
     """The model also saw others, which the upstream holds."""
+    is_strict: bool = True
+    """The app said that the answer must rest on them alone. Otherwise they were found in the prompt."""
 
 
 class Deadline(Struct, frozen=True):
