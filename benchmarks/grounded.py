@@ -1,11 +1,11 @@
 """Answers with their contexts and labels, for fitting and measuring the check against a context."""
 
 import json
-import lzma
 from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
-from pathlib import Path
+
+from recorded import read_lines
 
 from dubito.core.generation import Generation, Prompt, Span, Turn
 
@@ -54,9 +54,7 @@ def read_grounded(data_dir, name, reporting, limit=None):
 
 @cache
 def _lines(data_dir, name):
-    (path,) = Path(data_dir).glob(f"*/{name}.jsonl*")
-    with (lzma.open if path.suffix == ".xz" else open)(path, "rb") as lines:
-        return [json.loads(line) for line in lines]
+    return list(map(json.loads, read_lines(data_dir, name)))
 
 
 def _row(fields):

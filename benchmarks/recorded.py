@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import lzma
 import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,8 +49,14 @@ def is_held_out(fields):
     return int(fields["id"], 16) % 2 == 1
 
 
+def read_lines(data_dir, name):
+    (path,) = Path(data_dir).glob(f"*/{name}.jsonl*")
+    with (lzma.open if path.suffix == ".xz" else open)(path, "rb") as lines:
+        return list(lines)
+
+
 def read_rows(data_dir, name, held_out, limit=None):
-    lines = (Path(data_dir) / "recorded" / f"{name}.jsonl").read_bytes().splitlines()
+    lines = read_lines(data_dir, name)
     parsed = sorted(((json.loads(line), line) for line in lines), key=lambda pair: pair[0]["id"])
     return [_row(fields, line) for fields, line in parsed if is_held_out(fields) == held_out][:limit]
 
