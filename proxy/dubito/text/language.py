@@ -69,6 +69,11 @@ def is_english(text: str) -> bool:
     return foreign < _STRONG or foreign * 4 <= english
 
 
+def is_english_word(word: str) -> bool:
+    """Whether a word, in any letter case, is a common English one."""
+    return word.lower()[:KNOWN_LETTERS] in _KNOWN
+
+
 def _sample(text: str) -> str:
     if len(text) <= _EXCERPTS * _EXCERPT_CHARACTERS:
         return text
