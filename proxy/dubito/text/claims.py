@@ -46,7 +46,7 @@ class SortedSentences(NamedTuple):
 def sort_sentences(text: str) -> SortedSentences:
     """Tell the sentences that assert something from those that are worded as if they did not."""
     found = [(span, block) for block in blocks(text) for span in sentences_of(text, block)]
-    if len(found) == 1 and _is_bare_answer(found[0][0].of(text)):
+    if len(found) == 1 and is_bare_answer(found[0][0].of(text)):
         return SortedSentences([found[0][0]], [], [])
     claims, headings, filler = list[Span](), list[Span](), list[Span]()
     for span, block in reversed(found):
@@ -83,7 +83,7 @@ def _clauses(sentence: str) -> list[str]:
     return [clause for piece in pieces if (clause := piece.strip(_DECORATION))]
 
 
-def _is_bare_answer(sentence: str) -> bool:
+def is_bare_answer(sentence: str) -> bool:
     """A whole reply that only looks like small talk: a symbol, one word, "Of course." or a title."""
     if not any(map(str.isalnum, sentence)):
         return bool(_pattern(_EMOJI).sub("", sentence).strip(".…?! "))

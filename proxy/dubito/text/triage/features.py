@@ -13,17 +13,21 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0900-\u0963])+|\S|\n")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _QUOTES = str.maketrans("’‘“”„«»", '\'\'"""""')
+_CLAUSE_BREAKS = frozenset(":,;：，、")
 _HANGUL = "\uac00"
-# So many characters of each end are read. In between, a long request has a document.
-_END = 200
+
+READ_WHOLE = 400
+"""Of a longer text only the two ends are read. Between them, a long request has a document."""
 
 
 def sentence_features(sentence: str) -> Features:
-    """Return the features of a sentence. Bold type tells something, but must not hide the first word."""
+    """Return the features of a sentence. Its markup tells something, but must not hide the first word."""
     text = _ends(sentence)
-    tokens = _tokens(text.replace("*", ""))
-    bold = f"bold {text.startswith('**')} {text.endswith('**')}"
-    return _words(tokens), _parts(tokens), _edges(tokens) | _shape(text) | {bold}
+    tokens = _tokens(text.lstrip("#").replace("*", ""))
+    markup = f"markup {text.startswith('#')} {text.startswith('**')} {text.endswith('**')}"
+    # An imperative opens a clause, which in a list of tips often follows a label.
+    openers = {f"opens {token}" for before, token in pairwise([":", *tokens]) if before in _CLAUSE_BREAKS}
+    return _words(tokens), _parts(tokens), _edges(tokens) | _shape(text) | {markup}, openers or {"opens"}
 
 
 def request_features(request: str) -> Features:
@@ -36,7 +40,7 @@ def request_features(request: str) -> Features:
 
 def _ends(text: str) -> str:
     text = text.strip()
-    return text if len(text) <= 2 * _END else f"{text[:_END]} … {text[-_END:]}"
+    return text if len(text) <= READ_WHOLE else f"{text[: READ_WHOLE // 2]} … {text[-READ_WHOLE // 2 :]}"
 
 
 def _tokens(text: str) -> list[str]:
@@ -72,7 +76,7 @@ def _edges(tokens: list[str]) -> set[str]:
 def _shape(text: str) -> set[str]:
     last = text.rstrip("*_ ")[-1:]
     mark = "none" if last.isalnum() else last
-    words = text.split()
+    words = text.lstrip("#").split()
     capitals = sum(word[0].isupper() for word in words[1:])
     return {
         f"mark {mark}",
