@@ -100,9 +100,7 @@ def report(task: Task) -> None:
         print(f"{label}: recall {right[truth == at].mean():.0%}, precision {right[guess == at].mean():.0%}")
     for low, high in ((0, 0.5), (0.5, 0.7), (0.7, 0.9), (0.9, 1)):
         rows = (low < confidence) & (confidence <= high)
-        print(
-            f"confidence {confidence[rows].mean():.2f}: {right[rows].mean():.0%} of {rows.sum()} right"
-        )
+        print(f"confidence {confidence[rows].mean():.2f}: {right[rows].mean():.0%} of {rows.sum()} right")
 
 
 def main() -> None:
