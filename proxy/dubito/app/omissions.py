@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from dubito.app.loading import Values
 from dubito.app.settings import DEFAULT, Settings
 from dubito.core.errors import SetupError
-from dubito.policy.options import PROFILES
+from dubito.policy.options import AUTO, PROFILES
 from dubito.policy.policy import Policy
 
 # Their defaults let no more through. Any other setting, a future one too, has to stay stated.
@@ -20,7 +20,7 @@ _MAY_GO = frozenset(
 _IS_NO_LAXER: dict[str, Callable[[Policy, Policy], bool]] = {
     "action": lambda old, new: new.enforces,
     "profile": lambda old, new: PROFILES.index(new.profile) >= PROFILES.index(old.profile),
-    "context": lambda old, new: not old.context or new.context is True,
+    "context": lambda old, new: not old.context or new.context is True or _stays_auto(old, new),
     # A calibration and a threshold may take each other's place.
     "threshold": lambda old, new: new.threshold <= old.threshold or new.calibration is not None,
     "calibration": lambda old, new: "threshold" in new.model_fields_set - old.model_fields_set,
@@ -83,6 +83,10 @@ def _dropped(old: Policy, new: Policy, stated: Set[str]) -> list[str]:
         and getattr(old, name) is not None
         and not (name in _IS_NO_LAXER and _IS_NO_LAXER[name](old, new))
     ]
+
+
+def _stays_auto(old: Policy, new: Policy) -> bool:
+    return old.context == AUTO and new.context is None and new.scorer != 1
 
 
 def _with_judges(settings: Settings, name: str) -> Policy:

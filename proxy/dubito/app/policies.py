@@ -10,7 +10,7 @@ from dubito.app.settings import DEFAULT, Settings
 from dubito.calibration.fitted import FeatureGaps, PromptChain, decode, decode_fitted
 from dubito.core.errors import SetupError
 from dubito.core.judging import VERIFIER
-from dubito.policy.options import suggest
+from dubito.policy.options import AUTO, suggest
 from dubito.policy.planner import FittedFiles, Planner
 from dubito.policy.policy import Policy
 from dubito.scoring.calibrated import method_of
@@ -66,6 +66,7 @@ def _rule(settings: Settings, engines: EnginePool, name: str, policy: Policy, pl
     judge, judge_model = settings.judge_of(policy)
     engine = engines.engine(_scorer(policy, fitted, place), judge, judge_model, key)
     newer = "judge: verifier" if judge == VERIFIER else policy.second_opinion and "second_opinion"
+    newer = newer or (policy.context == AUTO and "context: auto")
     if newer and not engine.scorer.has_verifier:
         chosen = f"scorer {engine.scorer.version}" + ("" if policy.scorer else ", as its calibration does")
         raise SetupError(f"{newer} needs scorer 2, and {place} uses {chosen}. Remove one of the two")

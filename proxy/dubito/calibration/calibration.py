@@ -186,6 +186,11 @@ def _differing(one: Struct, other: Struct) -> list[str]:
 def _contrast(name: str, seen: Struct, fitted: Struct) -> str:
     if name == "rules":
         return "the calibration was made with other shipped weights"
+    if name == "auto_context":
+        here, there = ("auto", "false") if getattr(seen, name) else ("false", "auto")
+        return f"context is {here}, and the calibration was made with {there}"
+    if name == "has_sources":
+        return f"the calibration saw no request {'with' if getattr(seen, name) else 'without'} sources"
     if name == "in_one_round":
         length = "long" if getattr(seen, name) else "short"
         return f"the calibration saw no prompt so {length}, and length changes how samples are drawn"

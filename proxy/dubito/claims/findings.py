@@ -100,7 +100,7 @@ def findings(answer: str, claims: Claims, reference: Reference) -> list[Finding]
 
 
 def _findings(answer: str, claims: Claims, reference: Reference) -> Iterator[Finding]:
-    request, language = reference.prompt.request, source_of(reference).language
+    request, language = reference.request, source_of(reference).language
     question = stemmed(unmarked(asked_in(request) or request[-_LOOK_BACK:])[0], language)
     asked, topic = read_question(request).given | keys_of(question), terms(question)
     # Of a request that carries a document, only the last paragraph is the user's own.
@@ -269,7 +269,9 @@ def _language(claim: str, recent: str, source: Source) -> Readability:
     if source.language == UNKNOWN:
         return "english" if code == "en" and words else "unreadable"
     if source.language == "en" and not source.is_surely_english and code != "en" and not is_english(claim):
-        return "unreadable" if code == UNKNOWN else "other"
+        # A menu has foreign words in an English setting. Those that the context has hide no negation.
+        is_echo = all(term.key in source.text.index.keys for term in keys)
+        return "unreadable" if code == UNKNOWN and not is_echo else "other"
     return "english" if source.language == "en" else "other"
 
 

@@ -14,6 +14,8 @@ from dubito.claims.entailment import with_verdicts
 from dubito.claims.findings import Figured, Finding, findings
 from dubito.claims.matching import SUREST
 from dubito.claims.reference import Reference
+from dubito.claims.silence import need_of
+from dubito.claims.translation import translated
 from dubito.claims.verifier import Verification, Verifier
 from dubito.core.checkpoints import with_checkpoints
 from dubito.core.evidence import Claims
@@ -34,6 +36,7 @@ _UNSOURCED = 0.6
 _SURE_CONFLICT, _LIKELY_CONFLICT = 0.8, 0.6
 _LEAST_PROBABILITY = 0.002
 _TIED = 0.3
+_MOST_ABSENT = 0.3
 _QUOTED = 60
 _PUNCTUATION = " \n*,.;:|"
 _UNREAD = {
@@ -112,13 +115,15 @@ class FusedVerifier(Struct, frozen=True):
 
     async def verify(self, answer: str, claims: Claims, reference: Reference) -> Sequence[Verification]:
         appraisals = await self.appraise(answer, claims, reference)
-        return await offload(
-            len(answer),
-            lambda: [
-                verification(answer, one, self.fusion, self.judge.name)
-                for one in with_checkpoints(appraisals)
-            ],
-        )
+
+        def verified(span: Span, appraisal: Appraisal) -> Verification:
+            found = verification(answer, appraisal, self.fusion, self.judge.name)
+            return _with_need(
+                answer, claims.statements.get(span) or span.of(answer), found, appraisal, reference
+            )
+
+        pairs = zip(claims.spans, appraisals, strict=True)
+        return await offload(len(answer), lambda: [verified(*pair) for pair in with_checkpoints(pairs)])
 
     async def appraise(self, answer: str, claims: Claims, reference: Reference) -> list[Appraisal]:
         """Gather the evidence on each claim. No model is asked about one that the rules settle."""
@@ -180,6 +185,31 @@ def verification(answer: str, appraisal: Appraisal, fusion: Fusion, judge: str) 
     if match.conflicts or finding.outcome or match.is_denied_by_model:
         return Verification(score, "contradicted", disputed or lacking, match.quote, 1 - score)
     return Verification(score, "not_found", lacking, quote, 1 - score)
+
+
+def _with_need(
+    answer: str, claim: str, found: Verification, appraisal: Appraisal, reference: Reference
+) -> Verification:
+    """Say what the context's silence means for a claim. Sources that were only found clear less readily."""
+    finding, sources = appraisal.finding, reference.sources
+    if sources and sources.purpose == "rewrite" and finding.language == "not_the_contexts":
+        return translated(answer, claim, found, finding)
+    if sources and found.support == "supported" and not _is_backed(appraisal):
+        found = replace(found, support="not_found", span=next(iter(finding.match.missing), None))
+    if found.support != "not_found":
+        return found
+    is_read = found.score is not None and bool(
+        appraisal.reading or finding.match.by_model or found.score < _SUPPORTED_BELOW
+    )
+    return replace(found, need=need_of(answer, claim, finding, reference, is_read))
+
+
+def _is_backed(appraisal: Appraisal) -> bool:
+    """Whether the context says it. The weights also pass a claim that there is merely too little against."""
+    finding, reading = appraisal.finding, appraisal.reading
+    if reading and not appraisal.is_excused:
+        return reading.supported >= _SUPPORTED_BELOW
+    return finding.is_method or not (finding.match.missing or finding.match.absent > _MOST_ABSENT)
 
 
 def _unknown_part(appraisal: Appraisal) -> Span | None:

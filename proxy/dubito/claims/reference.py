@@ -16,6 +16,7 @@ from dubito.core.judging import Relation
 from dubito.text.question import read_question
 from dubito.text.search import Sentence
 from dubito.text.sentences import sentences
+from dubito.text.sources import Sources
 from dubito.text.words import NOT, YES
 
 T = TypeVar("T")
@@ -37,9 +38,12 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 class Reference:
     """A request's context. It is indexed once, when the first of the request's answers needs that."""
 
-    def __init__(self, passages: tuple[str, ...], prompt: Prompt) -> None:
+    def __init__(self, passages: tuple[str, ...], prompt: Prompt, sources: Sources | None = None) -> None:
+        """`sources` is given if the passages were found in the prompt, and not named by the app."""
         self.passages = passages
         self.prompt = prompt
+        self.sources = sources
+        self.request = sources.request if sources else prompt.request
         self.size = sum(map(len, passages))
         self._kept: dict[Hashable, Any] = {}
 
@@ -56,7 +60,7 @@ class Reference:
     @lazy
     def question(self) -> Statement:
         """The last question of the request."""
-        tail = self.prompt.request[-_QUESTION_CHARACTERS:]
+        tail = self.request[-_QUESTION_CHARACTERS:]
         spans = sentences(tail) or [Span(0, 0)]
         asking = [span for span in spans if span.of(tail).endswith(("?", "？"))]
         return read_statement(tail, (asking or spans)[-1], frozenset())

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from dubito.calibration.fusion import Fusion
 from dubito.claims import reasons
 from dubito.claims.doubt import Doubt, DoubtReader
+from dubito.claims.matching import ClaimMatch
+from dubito.claims.samples import ClaimSupport
 from dubito.claims.verifier import Grounding, Verification
 from dubito.core.evidence import Claims, Context, Evidence
 from dubito.core.generation import Span
@@ -18,6 +20,10 @@ from dubito.core.signals import SignalTable
 _STEP = "it is a step of the reasoning, and only the conclusion is checked"
 _NO_EVIDENCE = "it has neither logprobs nor samples to be checked against"
 _NOT_GROUNDED = "it could not be checked against the context"
+_NOT_IN_SOURCES = "the request's sources do not mention it, and there are no samples to check it against"
+_UNCHECKED = Verification(None, "not_found", None, None, 0.0)
+_MOST_ABSENT = 0.3
+_LONGEST_BARE = 6
 
 
 class ScoredClaims(NamedTuple):
@@ -45,20 +51,21 @@ def score_claims(
     found, grounding = evidence.find(Claims), evidence.find(Grounding)
     spans, statements = (found.spans, found.statements) if found else ((), {})
     doubts = list(doubts_of(text, evidence, table, fusion, judge, whole))
-    if grounding:
-        parts = zip(spans, doubts, grounding.items, strict=True)
-        claims = [
-            _grounded(text, span, doubt, verification, threshold) for span, doubt, verification in parts
-        ]
-    else:
+    context = evidence.find(Context)
+    is_strict = context is not None and context.is_strict
+    if context is None:
         claims = [_claim(text, span, doubt, threshold) for span, doubt in zip(spans, doubts, strict=True)]
-    has_context = evidence.find(Context) is not None
-    if has_context and not grounding:  # Samples that agree cannot stand in for the check that was asked for.
-        claims = [c if c.flagged else replace(c, score=None, reason=_NOT_GROUNDED) for c in claims]
+    else:
+        unchecked = _UNCHECKED if is_strict else replace(_UNCHECKED, need="possible")
+        verifications = grounding.items if grounding else [unchecked] * len(spans)
+        parts = zip(spans, doubts, verifications, _repeated(evidence, len(spans)), strict=True)
+        claims = [_joined(text, *part, is_strict, threshold) for part in parts]
     if statements:
         claims = [replace(c, statement=statements.get(Span(c.start, c.end), UNSET)) for c in claims]
     decisive = (
-        claim for claim, doubt in zip(claims, doubts, strict=True) if has_context or not doubt.is_step
+        claim
+        for claim, doubt in zip(claims, doubts, strict=True)
+        if is_strict or claim.flagged or not doubt.is_step
     )
     return ScoredClaims(tuple(claims), tuple(decisive))
 
@@ -72,15 +79,66 @@ def _claim(text: str, span: Span, doubt: Doubt, threshold: float) -> Claim:
     return _flagged(claim, doubt.reasons()) if round(doubt.score, 4) >= threshold else claim
 
 
-def _grounded(text: str, span: Span, doubt: Doubt, found: Verification, threshold: float) -> Claim:
+def _repeated(evidence: Evidence, count: int) -> list[bool | None]:
+    """For each claim, whether most samples say it too. None if no sample was compared with it."""
+    support = evidence.find(ClaimSupport)
+    return [
+        2 * sum(map(_repeats, matches)) >= len(matches) if matches else None
+        for matches in (support.items if support else [()] * count)
+    ]
+
+
+def _repeats(match: ClaimMatch) -> bool:
+    return match.relation.entails or not (match.missing or match.conflicts or match.absent > _MOST_ABSENT)
+
+
+def _joined(
+    text: str,
+    span: Span,
+    doubt: Doubt,
+    found: Verification,
+    is_repeated: bool | None,
+    is_strict: bool,
+    threshold: float,
+) -> Claim:
+    """Join what the context says of a claim with the other evidence."""
+    is_decided = found.support != "not_found" or found.need == "required"
+    if found.score is not None and (is_decided or (found.need == "expected" and not is_repeated)):
+        # A bare answer may stand in the sources and still be the wrong one of theirs.
+        is_whole = doubt.is_whole_answer and (
+            is_strict or (is_repeated is not None and _is_bare(span.of(text)))
+        )
+        return _grounded(text, span, replace(doubt, is_whole_answer=is_whole), found, found.score, threshold)
+    claim = _claim(text, span, doubt, threshold)
+    if found.score is not None:
+        claim = replace(claim, support=found.support, evidence=found.quote)
+    if found.need == "none" and claim.score is None and (is_strict or not doubt.is_step):
+        return replace(
+            claim, score=0.0, reason=None
+        )  # It asserts nothing that any evidence could tell against.
+    is_left_to_samples = found.need != "required" and is_repeated is not None
+    if claim.flagged or is_left_to_samples or found.need in ("optional", "none"):
+        return claim
+    # Samples cannot stand in for a check that was asked for, nor logprobs for one that could have been made.
+    return replace(
+        claim,
+        score=None,
+        reason=_NOT_GROUNDED if found.score is None and not found.reason else found.reason or _NOT_IN_SOURCES,
+    )
+
+
+def _is_bare(claim: str) -> bool:
+    return len(claim.split()) <= _LONGEST_BARE
+
+
+def _grounded(
+    text: str, span: Span, doubt: Doubt, found: Verification, by_context: float, threshold: float
+) -> Claim:
     own = doubt.score or 0.0
-    if found.score is None:  # Samples can flag it, but cannot stand in for the check that was asked for.
-        claim = _claim(text, span, doubt, threshold)
-        return claim if claim.flagged else replace(claim, score=None, reason=found.reason or _NOT_GROUNDED)
     if found.support == "supported" and not doubt.is_whole_answer:
         # Samples may leave out, or word differently, what the context confirms. Only a dispute counts.
         own = doubt.dispute if doubt.score is not None else 0.0
-    score = round(max(found.score, own), 4)
+    score = round(max(by_context, own), 4)
     claim = Claim(span.of(text), span.start, span.end, score, False, None, UNSET, found.support, found.quote)
     if score < threshold:
         return claim

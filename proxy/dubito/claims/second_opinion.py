@@ -104,7 +104,9 @@ class SecondOpinion(Struct, frozen=True):
     async def verify(self, answer: str, claims: Claims, reference: Reference) -> Sequence[Verification]:
         found, threshold = list(await self.first.verify(answer, claims, reference)), self.reviewer.threshold
         doubted = {
-            at: one.score for at, one in enumerate(found) if one.score and round(one.score, 4) >= threshold
+            at: one.score
+            for at, one in enumerate(found)
+            if one.counts and one.score and round(one.score, 4) >= threshold
         }
         if not doubted:
             return found

@@ -140,6 +140,8 @@ def source_of(reference: Reference, only_facts: bool = False) -> Source:
     def read() -> Source:
         turns = reference.prompt.turns
         asked, results = ({turn.text for turn in turns if turn.role == role} for role in ("user", "tool"))
+        if reference.sources and reference.sources.purpose in ("rewrite", "details"):
+            results = set(reference.passages)  # All of such a text counts, its questions and requests too.
         passages = [
             text if text in results else without_examples(without_questions(text) if text in asked else text)
             for text in reference.passages

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -18,6 +18,14 @@ from dubito.core.report import Support
 from dubito.core.signals import Signals
 from dubito.policy.plan import Plan
 from dubito.workers.offload import offload
+
+Need = Literal["required", "expected", "possible", "optional", "none"]
+"""How much a claim needs the context's support, and so what becomes of it without any.
+
+`required`: it is flagged. `expected`: it is flagged unless samples repeat it. `possible`: samples decide, and
+without them it cannot pass. `optional`: it is scored as if there were no context. `none`: the same, but it
+states no fact, so it passes where there is no evidence at all.
+"""
 
 _SUPPORTED_BELOW = 0.5
 # However well the rest of it fits, a claim with a number that the context lacks is wrong about this often.
@@ -38,6 +46,12 @@ class Verification(Struct, frozen=True):
     """How far the context entails the claim, from 0 to 1."""
     reason: str | None = None
     """Why it is doubted or could not be checked, where the quote and the span do not tell."""
+    need: Need = "required"
+
+    @property
+    def counts(self) -> bool:
+        """Whether its score may be held against the claim."""
+        return self.support != "not_found" or self.need in ("required", "expected")
 
 
 class Verifier(Protocol):

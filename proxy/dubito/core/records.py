@@ -24,6 +24,8 @@ class Method(Struct, frozen=True, kw_only=True):
     sample_temperature: float
     stopping_threshold: float
     has_context: bool
+    """A strict one."""
+    auto_context: bool = False
     splits_sentences: bool
     scorer: int = 1
     rules: str
@@ -45,6 +47,8 @@ class Case(Struct, frozen=True, kw_only=True):
     """The prompt was long, so sampling did not stop early."""
     temperature: float | None
     has_exact_labels: bool = False
+    has_sources: bool = False
+    """Under `context: auto`, some were found in the prompt."""
 
 
 class ScoredPart(Struct, frozen=True, array_like=True, gc=False):

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Final, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -14,6 +14,8 @@ from dubito.text.prompts import Demonstration
 
 FieldRule = Literal["ignore", "strict"]
 Profile = Literal["off", "fast", "balanced", "thorough"]
+AUTO: Final = "auto"
+"""As `context`: the sources that are found in the request are evidence."""
 PROFILES: tuple[Profile, ...] = get_args(Profile)
 VARIATIONS: tuple[Variation, ...] = get_args(Variation)
 

@@ -1,5 +1,7 @@
 """What will be done for one request."""
 
+from typing import Literal
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -52,8 +54,8 @@ class Plan(Struct, frozen=True):
     """The rest are drawn only if the first leave the score in doubt."""
     samples_wait: bool
     """Even the first are drawn only if the answer's logprobs leave the score in doubt."""
-    context: bool | tuple[str, ...]
-    """The passages, or True for the request's own messages."""
+    context: bool | Literal["auto"] | tuple[str, ...]
+    """The passages, True for the request's own messages, or `auto` for the sources that are found in them."""
     deadline_seconds: float
     max_extra_tokens: int
     sample_temperature: float
@@ -76,6 +78,11 @@ class Plan(Struct, frozen=True):
     """JSON Pointer patterns, each with how the fields that it matches are checked."""
     flag_share: float | None = None
     """The share of a model's answers to flag, which sets `threshold` once there is enough traffic."""
+
+    @property
+    def has_strict_context(self) -> bool:
+        """Whether the answer must rest on its context alone."""
+        return self.context is True or isinstance(self.context, tuple)
 
     @property
     def all_signals(self) -> tuple[str, ...]:

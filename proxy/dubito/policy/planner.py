@@ -1,6 +1,7 @@
 """From a policy and a caller's options to the plan for one request."""
 
 from collections.abc import Collection
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from dubito.calibration.calibration import Calibration
 from dubito.calibration.fitted import FeatureGaps, PromptChain
 from dubito.policy.options import (
+    AUTO,
     PROFILES,
     VARIATIONS,
     Options,
@@ -65,7 +67,9 @@ class Planner:
         self._fitted = fitted or FittedFiles()
         self._sample_cap = sample_cap
         self._known_signals = known_signals
-        inputs = self._fitted.calibration.inputs if self._fitted.calibration else ()
+        calibration = self._fitted.calibration
+        self._has_auto = (policy.scorer or (calibration and calibration.method.scorer)) != 1
+        inputs = calibration.inputs if calibration else ()
         usual = (*LOGPROB_SIGNALS, *SAMPLE_SIGNALS, *LABEL_SIGNALS)
         self._calibrated_on = [name for name in inputs if name in known_signals and name not in usual]
 
@@ -87,7 +91,7 @@ class Planner:
             (defaults.first_samples, defaults.max_samples) if exactly is None else (exactly, exactly)
         )
         most = min(most, self._sample_cap)
-        context = policy.context if options.context is None else options.context
+        context = self._context(options)
         signals = (
             *LOGPROB_SIGNALS,
             *(SAMPLE_SIGNALS if most else ()),
@@ -102,7 +106,7 @@ class Planner:
             min(first, most),
             most,
             policy.sampling == "after" and exactly is None,
-            (context,) if isinstance(context, str) else context,
+            context,
             (policy.deadline_ms or _PROFILES["thorough" if explaining else profile].deadline_ms) / 1000,
             policy.max_extra_tokens,
             policy.sample_temperature,
@@ -130,7 +134,7 @@ class Planner:
             profile=options.profile if is_higher else None,
             samples=options.samples if (options.samples or 0) >= max(own.max_samples, 1) else None,
             signals=options.signals or None,
-            context=options.context or None,
+            context=None if options.context == AUTO and own.context else options.context or None,
             labels=options.labels or None,
             explain=options.explain or None,
             clarifications=options.clarifications,
@@ -139,6 +143,13 @@ class Planner:
         if more == Options():
             return None
         return self.plan(more) if more.asks_why else replace(self.plan(more), explaining=None)
+
+    def _context(self, options: Options) -> bool | Literal["auto"] | tuple[str, ...]:
+        """Any other string than `auto` is one passage."""
+        context = self._policy.context if options.context is None else options.context
+        if context is None or context == AUTO:
+            return AUTO if self._has_auto else False
+        return (context,) if isinstance(context, str) else context
 
     def _explaining(self, options: Options) -> ExplanationPlan | None:
         """To bring readings or examples is to ask for their variation."""
@@ -159,6 +170,8 @@ class Planner:
     def _check(self, options: Options) -> None:
         if options.samples is not None and options.samples > self._sample_cap:
             raise invalid_option("samples", f"is over this server's cap of {self._sample_cap} (max_samples)")
+        if options.context == AUTO and not self._has_auto:
+            raise invalid_option("context", "is auto, which needs scorer 2, and this policy uses scorer 1")
         if flaw := flaw_in_labels(options.labels or ()):
             raise invalid_option("labels", flaw)
         for name in options.signals or ():

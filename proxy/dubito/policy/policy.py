@@ -69,7 +69,8 @@ class Policy(BaseModel):
     profile: Profile = "balanced"
     samples: int | None = Field(default=None, ge=0)
     signals: tuple[str, ...] = ()
-    context: bool | tuple[str, ...] = False
+    context: bool | Literal["auto"] | tuple[str, ...] | None = None
+    """By default `auto`, and under scorer 1 false."""
     fields: dict[str, FieldRule] = {}
     labels: tuple[str, ...] = ()
     calibration: Path | None = None

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from dubito.calibration.calibration import SHIPPED_SCORE
 from dubito.core.errors import Skipped
-from dubito.core.evidence import Evidence, LabelChances, Tokens
+from dubito.core.evidence import Context, Evidence, LabelChances, Tokens
 from dubito.core.generation import ASSERT_NOTHING, Prompt
 from dubito.core.judging import VERIFIER, Judge
 from dubito.core.records import Case, Method, Observation, ScoredPart
 from dubito.core.report import Claim, PredictionSet, Report
 from dubito.core.signals import SignalTable
+from dubito.policy.options import AUTO
 from dubito.policy.plan import WHITE_BOX_SIGNALS, Plan
 from dubito.scoring.engine import Engine, Judges
 from dubito.scoring.report import has_faults, picked
@@ -63,6 +64,7 @@ def observe(
             in_one_round=in_one_round,
             temperature=prompt.temperature,
             has_exact_labels=chances is not None and chances.are_exact,
+            has_sources=plan.context == AUTO and evidence.find(Context) is not None,
         ),
         score=report.score if is_checked else None,
         signals=picked(table.answer, plan.signals),
@@ -91,7 +93,8 @@ def method_of(plan: Plan, model: str, scorer: Scorer) -> Method:
         samples_wait=plan.samples_wait,
         sample_temperature=plan.sample_temperature,
         stopping_threshold=plan.stopping_threshold,
-        has_context=plan.context is not False,
+        has_context=plan.has_strict_context,
+        auto_context=plan.context == AUTO,
         splits_sentences=plan.splits_sentences,
         scorer=scorer.version,
         rules=scorer.rules,

@@ -46,7 +46,9 @@ class EvidenceGraph:
         self._grace = grace_for(deadline - asyncio.get_running_loop().time())
         prompt, context = self.evidence.find(Prompt), self.evidence.find(Context)
         self._prompt_work = sum(len(turn.text) for turn in prompt.turns) // _SEARCH_SPEED if prompt else 0
-        self._context_work = sum(map(len, context.passages)) if context else 0
+        # Under `context: auto`, values are looked up in all of a prompt, even one with no sources.
+        searched = prompt.sources if prompt and self.evidence.find(ContextValues) else ()
+        self._context_work = sum(map(len, context.passages if context and context.is_strict else searched))
         self._running: dict[type, asyncio.Task[None]] = {}
 
     @property

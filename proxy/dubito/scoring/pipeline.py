@@ -23,9 +23,10 @@ from dubito.core.judging import ClaimReader, Judge
 from dubito.core.records import Observation
 from dubito.core.report import Report, Status, Usage, new_report_id
 from dubito.core.sources import AuxiliaryModel, GivenSamples, ModelAccess, Probe, Sampler
-from dubito.fields.context import ContextValues
+from dubito.policy.options import AUTO
 from dubito.policy.plan import Plan
 from dubito.scoring.calibrated import calibrated, observe
+from dubito.scoring.context import context_evidence, passages_of
 from dubito.scoring.engine import Engine, WatchedJudge, WatchedReader, is_all_english
 from dubito.scoring.graph import EvidenceGraph, estimate, grace_for
 from dubito.scoring.registry import Node
@@ -36,7 +37,6 @@ from dubito.workers.failures import log_failure
 from dubito.workers.offload import CallerQueue, Share, backlog_seconds, offload, take_turn
 
 NO_CALLS = Skipped("not_requested", "no call to the upstream is made for this answer")
-_NO_CONTEXT = Skipped("not_requested", "no context was given")
 _NO_ANSWER = Skipped("no_answer", "the upstream's reply holds no answer")
 _NOTHING_TO_PROBE = Skipped("asserts_nothing", "the answer has no text that asserts anything")
 _LEFT_TO_RULES = Skipped("language", "the word rules found no English claim for the verifier")
@@ -75,11 +75,11 @@ class Scoring:
         self.id = report_id or new_report_id()
         self.engine = engine
         self.prompt = prompt
+        if plan.context == AUTO and not engine.scorer.has_verifier:
+            plan = replace(plan, context=False)
         self.plan = plan.with_labels(prompt.labels) if prompt.labels and not plan.labels else plan
-        self._passages = prompt.sources if plan.context is True else plan.context or ()
-        self._size = sum(map(len, self._passages)) + (
-            sampler.size if isinstance(sampler, GivenSamples) else 0
-        )
+        given = sampler.size if isinstance(sampler, GivenSamples) else 0
+        self._size = sum(map(len, passages_of(prompt, plan))) + given
         """The characters to be read beside the answers, as far as they are known."""
         if backlog_seconds(caller, self._size) > _SHED_AT * plan.deadline_seconds:
             shed |= {"judge"} if isinstance(sampler, GivenSamples) else {"judge", "samples"}
@@ -111,7 +111,7 @@ class Scoring:
         size = self._size + sum(answer.size for answer in answers)
         try:
             with self._share.queued(self._caller, size) as lane:
-                first, *others = await self._assess_in_time(answers, lane)
+                first, *others = await self._assess_in_time(answers, lane, size)
         except Exception as error:  # noqa: BLE001 - a fault in scoring must not cost the client its answer
             log_failure("Scoring", error)
             failed = Skipped("internal_error", "scoring failed: see Dubito's log")
@@ -141,7 +141,9 @@ class Scoring:
         reader, why = self.engine.reader_of(answer.text)
         return (None, SHED) if reader and self._is_judge_shed else (reader, why)
 
-    async def _assess_in_time(self, answers: Sequence[Generation], lane: CallerQueue) -> list[Assessment]:
+    async def _assess_in_time(
+        self, answers: Sequence[Generation], lane: CallerQueue, size: int
+    ) -> list[Assessment]:
         """Shed what cannot even begin by the deadline, and leave unscored what is not done soon after it."""
         now, seconds = asyncio.get_running_loop().time, self.plan.deadline_seconds
         began, grace = now(), grace_for(seconds)
@@ -154,9 +156,8 @@ class Scoring:
                     lane.waited_seconds = now() - began
                 # One grace for the providers, and one to report on what they found.
                 limit.reschedule(deadline + 2 * grace)
-                why, given = _TOO_LATE, self._given()
-                size = sum(answer.size for answer in answers)
-                finals = await offload(size, lambda: list(map(FinalAnswer, answers)))
+                why = _TOO_LATE
+                given, finals = await offload(size, lambda: (self._given(), list(map(FinalAnswer, answers))))
                 choices = [_Choice(self, final, answers, given, deadline) for final in finals]
                 for choice in choices:
                     stack.callback(choice.graph.close)
@@ -168,16 +169,12 @@ class Scoring:
 
     def _given(self) -> dict[type, object]:
         """The evidence that all choices share, so that a context is indexed once."""
-        prompt, plan, passages = self.prompt, self.plan, self._passages
-        is_partial = plan.context is True and prompt.is_partial
         return {
-            Prompt: prompt,
-            Plan: plan,
+            Prompt: self.prompt,
+            Plan: self.plan,
             Fusion: self.engine.scorer.fusion,
             Judge: self.engine.judges.lexical,
-            Context: _NO_CONTEXT if plan.context is False else Context(passages, is_partial),
-            Reference: _NO_CONTEXT if plan.context is False else Reference(passages, prompt),
-            ContextValues: _NO_CONTEXT if plan.context is False else ContextValues(passages, prompt),
+            **context_evidence(self.prompt, self.plan),
         }
 
     async def _sample(self, choices: Sequence["_Choice"], deadline: float) -> None:
@@ -243,6 +240,9 @@ class _Choice:
         lacks_logprobs = logprobs is None or isinstance(logprobs.answer.tokens, Skipped)
         if sampling.drawn and plan.explaining and not plan.calibration and lacks_logprobs:
             return True  # Three tosses of a coin agree too often to rule out doubt.
+        grounding = evidence.find(Grounding)
+        if grounding and not sampling.drawn and any(one.need == "expected" for one in grounding.items):
+            return True  # What the sources lack is flagged only until samples repeat it.
 
         def provisional_score() -> float | None:
             table = estimate(self._registry.score_inputs, evidence)
@@ -270,7 +270,7 @@ class _Choice:
         lacking = {
             "samples": scoring.sampling.shortfall or uncompared,
             "judge": judge_failure,
-            "context": self._late(Grounding) if plan.context is not False else None,
+            "context": self._late(Grounding) if self.graph.evidence.find(Context) else None,
             "second_opinion": reviewer.shortfall if reviewer else None,
         }
         shortfalls = {name: why for name, why in lacking.items() if why}
@@ -306,7 +306,7 @@ class _Choice:
     async def _gather_with_judge(self) -> Skipped | None:
         """Gather what needs no probe. Return why the word rules judged in place of a model, if they did."""
         scoring, lexical = self._scoring, self._scoring.engine.judges.lexical
-        is_compared = scoring.sampling.drawn or scoring.plan.context is not False
+        is_compared = scoring.sampling.drawn or self.graph.evidence.find(Context)
         judge, failure = scoring.judge_of(self._answer) if is_compared else (lexical, None)
         is_grounded = await self._has_claims_to_verify()
         reader, unread = scoring.reader_of(self._answer) if is_grounded else (None, None)
@@ -315,20 +315,21 @@ class _Choice:
         if watched_reader:
             self.graph.give({ClaimReader: watched_reader})
         await self._gather(watched_judge or lexical)
-        if watched_judge and (failure := watched_judge.failure):
-            await self._gather(lexical)
+        failure = watched_judge.failure if watched_judge else failure
         if watched_reader and (unread := watched_reader.failure):
             self.graph.give({ClaimReader: unread})
+        if any(model and model.failure for model in (watched_judge, watched_reader)):
             await self._gather(lexical)
-        elif watched_reader and not (
-            watched_reader.has_read or is_all_english(scoring.prompt, self._answer.text)
+        if watched_reader and not (
+            unread or watched_reader.has_read or is_all_english(scoring.prompt, self._answer.text)
         ):
             self.graph.withdraw(ClaimReader, _LEFT_TO_RULES)  # A bare name or number shows no language.
         return unread or failure
 
     async def _has_claims_to_verify(self) -> bool:
-        if not self.graph.evidence.find(Reference):
-            return False
+        reference = self.graph.evidence.find(Reference)
+        if reference is None or (reference.sources and reference.sources.purpose == "details"):
+            return False  # Most of a draft is new, so only the exact rules read it.
         sentences = (await self.graph.gather((Sentences,))).find(Sentences)
         return bool(sentences and sentences.spans)
 

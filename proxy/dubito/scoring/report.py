@@ -79,7 +79,7 @@ def score_answer(evidence: Evidence, table: SignalTable, scorer: Scorer, thresho
     )
     fields = scorer.score_fields(data, table, scorer.fusion, threshold) if data else ()
     as_scored = decisive, fields
-    if (context := evidence.find(Context)) and context.is_partial:
+    if (context := evidence.find(Context)) and context.is_partial and context.is_strict:
         claims, decisive = unscore_claims(claims), unscore_claims(decisive)
         fields = unscore_fields(fields, data) if data else ()
     why = UNSEEN if (decisive, fields) != as_scored else _why_unchecked(found, decisive, fields, evidence)
@@ -203,9 +203,12 @@ def _why_unchecked(
         return evidence.why_absent(Fields) or _lack(evidence, "logprobs alone never pass a field")
     if not (count := sum(claim.score is None for claim in claims)):
         return None
-    if evidence.find(Context):
-        return evidence.why_absent(Grounding) or Skipped(
-            "no_evidence", f"{count} of {len(claims)} claims could not be checked against the context"
+    if context := evidence.find(Context):
+        unchecked = f"{count} of {len(claims)} claims could not be checked against the"
+        return evidence.why_absent(Grounding) or (
+            Skipped("no_evidence", f"{unchecked} context")
+            if context.is_strict
+            else _lack(evidence, f"{unchecked} request's sources")
         )
     absent = evidence.why_absent(ClaimKeyWords)
     return _lack(evidence, absent.message if absent else f"{count} of {len(claims)} claims lack logprobs")

@@ -43,11 +43,16 @@ def without_instructions(text: str) -> str:
     """Return a passage without its rules, conditions and requests. JSON is left as it is."""
     kept, start = [], 0
     for span in with_checkpoints(sentences(text)):
-        sentence = span.of(text)[:_LONGEST_READ]
-        if '":' not in sentence and _INSTRUCTION.search(sentence):
+        if is_instruction(span.of(text)):
             kept.append(text[start : span.start])
             start = span.end
     return "\n".join([*kept, text[start:]])
+
+
+def is_instruction(sentence: str) -> bool:
+    """Whether a sentence is a rule, a condition or a request."""
+    sentence = sentence[:_LONGEST_READ]
+    return '":' not in sentence and bool(_INSTRUCTION.search(sentence))
 
 
 def reports_an_act(claim: str) -> bool:

@@ -38,7 +38,7 @@ async def evaluate(job: FileJob, records: Sequence[Record], resources: Resources
         wrong=sum(not record.correct for record in records),
         labels=dict(Counter(record.graded_by for record in records).most_common()),
         grader=job.grading_model,
-        context=any(run.plan.context for run in runs),
+        context=any(run.plan.has_strict_context for run in runs),
         scorer=scorer,
         profiles=[profile_result(records, run) for run in runs],
         signals=signal_results(records, runs),
@@ -167,7 +167,9 @@ def caveats(records: Sequence[Record], runs: Sequence[ProfileRun]) -> Iterator[s
         yield f"No answer is {kind} as a whole, so only claims are measured."
     elif fewest < _FEW:
         yield f"Few answers are {kind} ({fewest}), so the figures and their intervals are rough."
-    if any(record.unsupported is not None for record in records) and not any(r.plan.context for r in runs):
+    if any(record.unsupported is not None for record in records) and not any(
+        run.plan.context for run in runs
+    ):
         yield "The file marks what its context does not support. Give --context to check answers against it."
     for run in runs:
         for caveat in _shortfalls(records, run):
