@@ -3,31 +3,41 @@
     python benchmarks/fit_answers.py DATA_DIR
 
 Held-out rows and the two Mistral sets are never read. Every set counts the same, and within it right and
-wrong answers do, so that 0.5 does not rest on one set's error rate. The NLI judge's verdicts are cached in
-benchmarks/.cache, so a stopped run resumes.
+wrong answers do, so that 0.5 does not rest on one set's error rate. The weights are fitted on the `lexical`
+judge's verdicts, and serve every judge.
 """
 
 import argparse
 import asyncio
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import numpy as np
-from recorded import WEIGHTS, Row, engine_with, read_rows, score
+from recorded import WEIGHTS, Row, engine_with, read_rows
 from scipy.optimize import LinearConstraint
 
 from dubito.calibration.fusion import Fusion, LogisticModel
 from dubito.core.generation import Generation, Prompt, Turn
+from dubito.core.sources import GivenSamples
 from dubito.offline.learning import fit_logistic
+from dubito.policy.options import Options
+from dubito.policy.planner import Planner
+from dubito.policy.policy import Policy
+from dubito.scoring.graph import estimate
+from dubito.scoring.pipeline import Scoring
 
 OUTPUT = WEIGHTS / "answers.json"
-ROWS = {"triviaqa-llama2-7b": 400, "nq-llama2-7b": 250, "sentences-gpt35": 200, "triviaqa-smollm2-1.7b": 300}
+SETS = ("triviaqa-llama2-7b", "nq-llama2-7b", "sentences-gpt35", "triviaqa-smollm2-1.7b")
+CHOICES, CHOICE_ROWS = "mmlu-logprobs", 2000
 # Each model is fitted on the first of these numbers of samples, and serves them all.
 COUNTS = (range(10, 21), range(5, 10), range(3, 5), range(2, 3), range(1, 2))
 WORKED, WORKED_SAMPLES = "gsm8k-llama31-8b", 4
-SIGNALS = {"lexical": ["disagreement", "word_disagreement"], "nli": ["dissent", "word_disagreement"]}
-LOGPROBS = "key_doubt"
+OF_SAMPLES = ["answer.dissent", "answer.scatter", "answer.variety", "answer.bare_figure"]
+OF_TOKENS = ["answer.doubt", "answer.faint_doubt"]
+# No set has samples of a model that always sounds sure. This much keeps its answers apart in four decimals.
+LEAST = {"answer.faint_doubt": 0.1}
 PENALTY = 0.002
 MARGIN = 0.2
 # Grading by string match calls some right answers wrong, which flattens every slope. This changes no verdict.
@@ -39,6 +49,12 @@ CHATTY = (
     "The capital of France is Paris, a city on the Seine that is known for its art.",
     "The capital of France is Paris. It lies on the Seine. Two million live there. The Louvre is famous.",
 )
+# Samples that give the answer's facts, though hardly a word of it or of each other.
+REWORDED = dict.fromkeys(OF_SAMPLES, 1.0) | {
+    "answer.dissent": 0.12,
+    "answer.scatter": 0.15,
+    "answer.bare_figure": 0,
+}
 
 
 @dataclass
@@ -48,36 +64,50 @@ class Case:
     source: str = ""
 
 
+async def signals_of(engine, row: Row, count: int) -> dict[str, float]:
+    """Those of an answer that takes the whole answer's score, and else none."""
+    plan = Planner(Policy(deadline_ms=3_600_000), 20, ()).plan(Options(samples=count))
+    with Scoring(engine, row.prompt, plan, GivenSamples(row.samples)) as scoring:
+        found = await scoring.score([row.answer])
+    claims = found.report.claims
+    is_whole = len(claims) == 1 or any(claim.score is None for claim in claims)
+    return estimate(engine.registry.score_inputs, found.evidence).answer if is_whole else {}
+
+
+def by_tokens(probability: float) -> dict[str, float]:
+    return {
+        "answer.doubt": 1 - probability,
+        "answer.faint_doubt": -math.log1p(-math.log(max(1e-16, 1 - probability))),
+    }
+
+
 async def promises(engine, counts: range) -> list[Case]:
     """Verdicts that users count on, whatever would rank the recorded rows best."""
-    found = []
+    found = [Case(REWORDED | by_tokens(0.9), is_wrong=False)]
 
     async def promise(is_wrong, question, answer, probability, samples):
-        prompt = Prompt("", (Turn("user", question),))
-        row = Row({}, prompt, Generation(answer), [Generation(text) for text in samples])
-        report = await score(engine, row, samples=len(samples))
-        found.append(Case(report.signals | {LOGPROBS: 1 - probability}, is_wrong))
+        row = Row(
+            {}, Prompt("", (Turn("user", question),)), Generation(answer), list(map(Generation, samples))
+        )
+        found.append(Case(await signals_of(engine, row, len(samples)) | by_tokens(probability), is_wrong))
 
     for count in counts:
         most, few = count // 2 + 1, count // 5
         await promise(False, CAPITAL, PARIS, 0.05 if count > 1 else 0.4, [PARIS] * count)
+        await promise(False, OPENED, "1912", 0.05 if count > 1 else 0.4, ["1912"] * count)
         await promise(False, CAPITAL, PARIS, 0.3 if few else 0.5, [PARIS] * (count - few) + ["Lyon"] * few)
+        await promise(False, OPENED, "1912", 0.5, ["1912"] * (count - few) + ["1914"] * few)
         await promise(False, CAPITAL, PARIS, 0.5, (CHATTY * count)[:count])
-        await promise(True, CAPITAL, "Lyon", 1.0, ["Paris"] * most + ["Lyon"] * (count - most))
-        await promise(True, CAPITAL, "Lyon", 1.0, ["Paris"] * count)
-        await promise(
-            True, OPENED, "In 1912.", 1.0, ["It opened in 1914."] * most + ["1912"] * (count - most)
-        )
-        if engine.judges.model:
-            # The judge reads these as the answer, though they share no word with it or with each other.
-            reworded = {"dissent": 0.05, "word_disagreement": 1, "word_dispersion": 1, LOGPROBS: 0.3}
-            found.append(Case(reworded, is_wrong=False))
+        await promise(True, CAPITAL, "Lyon", 1, ["Paris"] * most + ["Lyon"] * (count - most))
+        await promise(True, CAPITAL, "Lyon", 1, ["Paris"] * count)
+        await promise(True, OPENED, "In 1912.", 1, ["It opened in 1914."] * most + ["1912"] * (count - most))
     return found
 
 
 async def recorded_cases(engine, sets: dict[str, list[Row]], count: int) -> list[Case]:
-    reports = [(name, row, await score(engine, row, samples=count)) for name in sets for row in sets[name]]
-    return [Case(r.signals, row.is_wrong, name) for name, row, r in reports if r.kind == "factual"]
+    return [
+        Case(await signals_of(engine, row, count), row.is_wrong, name) for name in sets for row in sets[name]
+    ]
 
 
 def fit(
@@ -100,49 +130,49 @@ def fit(
         [0] + [2 * PENALTY] * len(names),
         prior=[0, *centre],
         row_weights=1 / sizes[group] / len(sizes),
-        bounds=[(None, None)] + [(0, None)] * len(names),
-        constraints=[LinearConstraint(table(promised) * signs, lb=MARGIN)] if promised else [],
+        bounds=[(None, None), *((LEAST.get(name, 0), None) for name in names)],
+        constraints=[LinearConstraint(table(promised) * signs, lb=MARGIN)],
     )
     bias, *weights = (round(SHARPNESS * float(value), 3) for value in found)
     return LogisticModel("answer", bias, {name: w for name, w in zip(names, weights, strict=True) if w})
 
 
-async def judge_models(judge: str, sets: dict[str, list[Row]]) -> list[LogisticModel]:
+async def sample_models(engine, sets: dict[str, list[Row]]) -> list[LogisticModel]:
     models = []
-    async with engine_with(judge) as engine:
-        for counts in COUNTS:
-            cases, promised = await recorded_cases(engine, sets, counts[0]), await promises(engine, counts)
-            names = [*SIGNALS[judge], *(["word_dispersion"] if counts[0] > 1 else [])]
-            alone = fit(names, cases, promised)
-            # Only one set has logprobs, so the samples' weights lean on what all sets showed.
-            both = fit([*names, LOGPROBS], cases, promised, prior=alone)
-            # What was fitted on the NLI model's verdicts serves every judge that reads for meaning.
-            fitted_on = {"judge": judge if judge == "lexical" else None, "min_samples": counts[0]}
-            models += [msgspec.structs.replace(model, **fitted_on) for model in (both, alone)]
+    for counts in COUNTS:
+        cases, promised = await recorded_cases(engine, sets, counts[0]), await promises(engine, counts)
+        names = [name for name in OF_SAMPLES if counts[0] > 1 or name != "answer.scatter"]
+        alone = fit(names, cases, promised)
+        # Only one set has logprobs, so the samples' weights lean on what all sets showed.
+        both = fit([*names, *OF_TOKENS], cases, promised, prior=alone)
+        models += [msgspec.structs.replace(model, min_samples=counts[0]) for model in (both, alone)]
     return models
 
 
 async def worked_model(engine, sets: dict[str, list[Row]]) -> LogisticModel:
-    """Worked reasoning has no dispersion, so it passes over the models that need it and comes to this one."""
+    """Worked reasoning has only its result, so it passes over the other models and comes to this one."""
     cases = await recorded_cases(engine, sets, WORKED_SAMPLES)
-    model = fit(["dissent"], cases, await promises(engine, range(2, COUNTS[0].stop)))
-    return msgspec.structs.replace(model, min_samples=2)
+    model = fit(["answer.dissent"], cases, await promises(engine, range(1, COUNTS[0].stop)))
+    return msgspec.structs.replace(model, min_samples=1)
+
+
+async def token_model(engine, sets: dict[str, list[Row]]) -> LogisticModel:
+    promised = [Case(by_tokens(0.75), is_wrong=False), Case(by_tokens(0.4), is_wrong=True)]
+    return fit(OF_TOKENS, await recorded_cases(engine, sets, 0), promised)
 
 
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--rows", type=int, help="at most this many rows a set for the NLI judge")
-    options = parser.parse_args()
-    every = {name: read_rows(options.data, name, held_out=False) for name in ROWS}
-    some = {name: rows[: min(ROWS[name], options.rows or len(rows))] for name, rows in every.items()}
-
-    models = await judge_models("lexical", every) + await judge_models("nli", some)
+    data = parser.parse_args().data
+    sets = {name: read_rows(data, name, held_out=False) for name in SETS}
+    choices = read_rows(data, CHOICES, held_out=False, limit=CHOICE_ROWS)
     async with engine_with("lexical") as engine:
-        worked = {WORKED: read_rows(options.data, WORKED, held_out=False)}
-        models.append(await worked_model(engine, worked))
-        models.append(fit([LOGPROBS], await recorded_cases(engine, every, 0), []))
-    models.sort(key=lambda model: -model.min_samples)
+        models = [
+            *await sample_models(engine, sets),
+            await worked_model(engine, {WORKED: read_rows(data, WORKED, held_out=False)}),
+            await token_model(engine, {SETS[-1]: sets[SETS[-1]], CHOICES: choices}),
+        ]
     lines = ",\n  ".join(msgspec.json.format(msgspec.json.encode(m), indent=0).decode() for m in models)
     text = f'{{"version": 1, "models": [\n  {lines}\n]}}\n'
     msgspec.json.decode(text, type=Fusion)

@@ -2,8 +2,8 @@
 
     python benchmarks/fit_stopping.py DATA_DIR
 
-Run it after fit_answers.py, on whose rows and weights it rests. Each band is the one with the best mean
-AUROC among those within a budget.
+Run it after fit_answers.py, on whose rows and weights it rests. Among the bands within a budget, it takes
+the one that best keeps the ranking and the verdicts of all the samples.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from fit_answers import ROWS
+from fit_answers import SETS
 from recorded import WEIGHTS, engine_with, read_rows, score
 
 from dubito.offline.metrics import auroc
@@ -27,6 +27,10 @@ ROUND = 3
 # Stopping early must cost no more than one round of all the samples, and `sampling: after` well under half.
 BUDGET = ROUND + MOST
 BUDGET_AFTER = 0.45 * BUDGET
+# What it costs, in AUROC, to give every answer another verdict than all the samples would.
+CHANGED_VERDICT = 0.2
+# Samples that all back the answer in other words score less, and everyday traffic is full of those.
+REWORDED = 0.35
 # Every band holds the threshold, with room on either side.
 BANDS = [Band(low / 100, high / 100) for low, high in product(range(10, 46, 5), range(55, 96, 5))]
 
@@ -55,11 +59,12 @@ def best_band(title: str, sets, budget: float, second: Band | None = None) -> Ba
     def measure(*bands):
         return np.mean([replay(*each, *bands) for each in sets], axis=0)
 
-    results = {band: measure(second, band) if second else measure(band, None) for band in BANDS}
+    bands = [band for band in BANDS if second or band.low >= REWORDED]
+    results = {band: measure(second, band) if second else measure(band, None) for band in bands}
     affordable = [
         band for band, (_, samples, rounds, _) in results.items() if samples + ROUND * rounds <= budget
     ]
-    best = max(affordable, key=lambda band: results[band][0])
+    best = max(affordable, key=lambda band: results[band][0] - CHANGED_VERDICT * results[band][3])
     rows = {
         f"Always {FIRST}": measure(Band(2, 2), None),
         f"{title}: {best.low} to {best.high}": results[best],
@@ -77,7 +82,7 @@ async def main() -> None:
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
     async with engine_with("lexical") as engine:
-        sets = [await scores_by_count(engine, read_rows(data, name, held_out=False)) for name in ROWS]
+        sets = [await scores_by_count(engine, read_rows(data, name, held_out=False)) for name in SETS]
     second = best_band("After the first round", sets, BUDGET)
     with_logprobs = [(scores, is_wrong) for scores, is_wrong in sets if not np.isnan(scores[0]).any()]
     first = best_band("Before any sample", with_logprobs, BUDGET_AFTER, second)

@@ -101,7 +101,8 @@ async def test_ten_refusals_and_ten_poems_are_unscored(proxy, question, answers,
     assert (report["kind"], report["verdict"], report["score"]) == (kind, "unscored", None)
 
 
-async def test_samples_that_stray_rank_a_brief_answer_higher_but_do_not_flag_it(proxy):
+async def test_under_scorer_1_samples_that_stray_rank_a_brief_answer_higher_but_do_not_flag_it(start_proxy):
+    proxy = await start_proxy(policy={"scorer": 1})
     question, answer = "Tell me about the Hotel Marvolio.", "It stands in Lisbon. It has a garden."
     asides = ["Kings dined there.", "Its cellar floods.", "Painters love the light."]
     same = await report_on(proxy, question, answer, [answer] * 3)

@@ -1,6 +1,6 @@
 """Evidence and signals on the answer as a whole: its logprobs, its agreement with samples, its label."""
 
-from dubito.answers import agreement, labels, logprobs, signals, white_box
+from dubito.answers import agreement, direct, labels, logprobs, signals, white_box
 from dubito.answers.compared_texts import compared_texts
 from dubito.core.signals import Stages
 
@@ -16,5 +16,8 @@ _SIGNALS = (
     *(signals.disagreement, signals.dissent, signals.word_disagreement, signals.word_dispersion),
     *(labels.label_doubt, labels.label_entropy, white_box.context_contrast, white_box.feature_gaps),
 )
-STAGES = {1: Stages(_PROVIDERS, _SIGNALS), 2: Stages(_PROVIDERS, _SIGNALS)}
+STAGES = {
+    1: Stages(_PROVIDERS, _SIGNALS),
+    2: Stages((*_PROVIDERS, *direct.PROVIDERS), _SIGNALS, direct.ESTIMATORS),
+}
 """By scorer."""

@@ -26,20 +26,26 @@ def compared_texts(prompt: Prompt, answer: Generation, claims: Claims, samples: 
         return ComparedTexts(canonical(answer), tuple(map(canonical, samples.items)), are_exact=True)
     if found := _conclusions(prompt.request, answer, samples):
         return found
-    text = answer.text.strip()
-    texts = [sample.text.strip() or canonical(sample) for sample in samples.items]
     if len(claims.spans) == 1:
-        topic = keys_of(f"{prompt.request[-_REQUEST_CHARACTERS:]}\n{text}")
-        texts = [sample if sample == text else _to_the_point(sample, topic) for sample in texts]
-        return _without_unfinished(prompt, answer, samples, texts)
-    return ComparedTexts(text, tuple(texts))
+        return against_claim(prompt, answer, answer.text.strip(), samples)
+    return ComparedTexts(answer.text.strip(), tuple(map(_text_of, samples.items)))
+
+
+def against_claim(prompt: Prompt, answer: Generation, claim: str, samples: Samples) -> ComparedTexts:
+    """Return one claim of the answer, with what each sample says to its point."""
+    topic = keys_of(f"{prompt.request[-_REQUEST_CHARACTERS:]}\n{claim}")
+    texts = [text if text == claim else _to_the_point(text, topic) for text in map(_text_of, samples.items)]
+    return _without_unfinished(prompt, answer, claim, samples, texts)
+
+
+def _text_of(sample: Generation) -> str:
+    return sample.text.strip() or canonical(sample)
 
 
 def _without_unfinished(
-    prompt: Prompt, answer: Generation, samples: Samples, texts: Sequence[str]
+    prompt: Prompt, answer: Generation, text: str, samples: Samples, texts: Sequence[str]
 ) -> ComparedTexts:
     """A sample that was cut off counts only if it got as far as to state the answer, or to dispute it."""
-    text = answer.text.strip()
 
     def is_unfinished(sample: Generation, compared: str) -> bool:
         if not (sample.truncated and sample.text.rstrip().endswith(compared)) or is_cut_alike(sample, answer):

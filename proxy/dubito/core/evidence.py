@@ -97,6 +97,26 @@ class ClaimKeyWords(Struct, frozen=True):
     items: tuple[KeyWords | None, ...]
 
 
+class TokenDoubt(Struct, frozen=True):
+    """How likely the model was to state another fact in a claim. As evidence, it is of the first claim."""
+
+    nll: float
+    """Of the claim's facts, given its wording."""
+    weakest: Span | None = None
+    """The word that had the strongest rivals."""
+    rival: str | None = None
+    """The likeliest of those that the server listed. It may be only the start of a word."""
+
+
+class Backing(Struct, frozen=True):
+    """How far each sample gives the direct answer: the first claim, or the conclusion of worked reasoning."""
+
+    samples: tuple[str, ...]
+    """What each says to the point."""
+    degrees: tuple[float, ...]
+    """For each, from 0 for another answer to 1 for the same, in any words and with any further detail."""
+
+
 class ComparedTexts(Struct, frozen=True):
     """What stands for the answer and for each sample when they are compared as wholes."""
 

@@ -37,7 +37,7 @@ class LexicalJudge:
 
 def relate_all(pairs: Sequence[Pair]) -> list[Relation]:
     """Return how far each premise entails or contradicts its hypothesis. Each text is read once."""
-    content = cache(_content)
+    content = cache(content_of)
     distinct = {
         p: _relate(content(p.question, p.premise), content(p.question, p.hypothesis), p.question)
         for p in with_checkpoints(set(pairs))
@@ -52,7 +52,8 @@ def _read(question: str, text: str) -> Content:
 _cached_read = lru_cache(maxsize=512)(_read)
 
 
-def _content(question: str, text: str) -> Content:
+def content_of(question: str, text: str) -> Content:
+    """Return what a reply says beyond its question."""
     return (_cached_read if max(len(question), len(text)) <= _LONGEST_CACHED else _read)(question, text)
 
 
@@ -62,9 +63,9 @@ def _relate(premise: Content, hypothesis: Content, question: str) -> Relation:
     if premise is hypothesis:
         return SAME
     weights = hypothesis.weights
-    missing = {key: 1 - _credit(key, hypothesis, premise) for key in weights if key not in premise.keys}
+    missing = {key: 1 - credit(key, hypothesis, premise) for key in weights if key not in premise.keys}
     coverage = 1 - sum(weights[key] * share for key, share in missing.items()) / sum(weights.values())
-    contradiction = _negated(premise, hypothesis) if premise.denials or hypothesis.denials else 0.0
+    contradiction = negated(premise, hypothesis) if premise.denials or hypothesis.denials else 0.0
     entailment = max(0.0, coverage) ** 1.5
     if _has_another_result(premise, hypothesis) or _has_another_result(hypothesis, premise):
         contradiction = max(contradiction, _EXCLUSION["number"])
@@ -96,7 +97,7 @@ def _misses_the_point(absent: set[str], premise: Content, hypothesis: Content) -
     return len(absent) == 1 == len(premise.weights.keys() - hypothesis.keys)
 
 
-def _credit(key: str, own: Content, other: Content) -> float:
+def credit(key: str, own: Content, other: Content) -> float:
     """How far `other` has a key of `own` in another form."""
     if sound(key) in other.sounds or own.compounds.get(key) in other.keys:
         return 0.9
@@ -140,7 +141,7 @@ def _replaced(absent: set[str], premise: Content, hypothesis: Content) -> float:
     return strongest
 
 
-def _negated(premise: Content, hypothesis: Content) -> float:
+def negated(premise: Content, hypothesis: Content) -> float:
     """How surely one text affirms what the other denies."""
     shares = [
         len(denial & other.affirmed) / len(denial)

@@ -136,6 +136,14 @@ def sort_of_number(term: Term) -> Literal["month", "year", "number"]:
     return "month" if term.key in MONTHS else "year" if _YEAR.fullmatch(term.key) else "number"
 
 
+def opposites_of(key: str) -> frozenset[str]:
+    """Return the keys that exclude this one, as "larger" does "smaller"."""
+    if key not in _SENSES:
+        return frozenset()
+    group, synonyms = _SENSES[key]
+    return frozenset(other for other, (its, _) in _SENSES.items() if its == group) - synonyms
+
+
 def _slot(term: Term) -> str | None:
     if term.kind == "number":
         return sort_of_number(term)
