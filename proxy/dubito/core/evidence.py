@@ -201,6 +201,16 @@ class FieldEvidence(Struct, frozen=True):
     """The output or the arguments are not valid JSON."""
     value: object = None
     """The string, number, boolean or null. For the choice of tool, the tool's name."""
+    silent: int = 0
+    """From scorer 2, the samples that neither have the value nor a rival. `agreement` leaves them out."""
+    unconfirmed: float = 0
+    """From 0 to 1, how far the samples and the conversation fail to back it. That is no evidence against it."""
+    fault: str | None = None
+    """How it breaks the request's schema."""
+    absence: str | None = None
+    """Why it counts against the value that the context lacks it."""
+    is_left_out: bool = False
+    """It is an optional argument that the call lacks and the samples have."""
 
 
 class Fields(Struct, frozen=True):

@@ -55,6 +55,27 @@ def last_user_turn(turns: Sequence[Turn] | Messages) -> int | None:
     return next((at for at in reversed(range(len(turns))) if turns[at].role == "user"), None)
 
 
+class Tool(Struct, frozen=True):
+    """A function that the request lets the model call."""
+
+    name: str
+    parameters: bytes = b""
+    """The JSON Schema of its arguments, if it has one."""
+
+
+class Contract(Struct, frozen=True):
+    """What a request lays down for the form of its answer."""
+
+    tools: tuple[Tool, ...] = ()
+    has_other_tools: bool = False
+    """The model may also call tools that the request does not name, such as the upstream's own."""
+    allowed: tuple[str, ...] | None = None
+    """The only tools that `tool_choice` allows, if it limits them."""
+    needs_call: bool = False
+    output: bytes = b""
+    """The JSON Schema of the output, if it has one."""
+
+
 class Prompt(Struct, frozen=True):
     """What a model was asked."""
 
@@ -70,6 +91,9 @@ class Prompt(Struct, frozen=True):
     """A digest of its messages with their images, audio and files, if it has any."""
     is_partial: bool = False
     """The upstream holds more of it, such as earlier turns, than the request shows."""
+    contract: Contract = Contract()
+    earlier_calls: tuple[str, ...] = ()
+    """The arguments of the model's calls in earlier turns."""
 
     @property
     def messages(self) -> Messages:

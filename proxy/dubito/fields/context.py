@@ -40,6 +40,10 @@ class ContextValues:
     def index(self) -> "ValueIndex":
         return ValueIndex(self._passages, offered(self._prompt.schemas))
 
+    @lazy
+    def text(self) -> str:
+        return "\n".join(_ESCAPES.sub(_unescaped, passage) for passage in self._passages)
+
 
 class ValueIndex:
     """The context, indexed once so that a look-up takes no longer for a long one."""
@@ -80,7 +84,11 @@ class ValueIndex:
 
     def has(self, value: object) -> bool | None:
         """Whether the context has a value. None if words cannot tell, as for a boolean or a label."""
-        if isinstance(value, bool) or not isinstance(value, str | int | float) or value in self._offered:
+        return None if isinstance(value, str | int | float) and value in self._offered else self.spells(value)
+
+    def spells(self, value: object) -> bool | None:
+        """The same, even for a value that a schema offers."""
+        if isinstance(value, bool) or not isinstance(value, str | int | float):
             return None
         if not isinstance(value, str):
             return self._has_number(Decimal(str(value)))

@@ -1,4 +1,4 @@
-"""Evidence for each leaf of JSON output and of tool calls: its tokens, the samples, and the context."""
+"""Scorer 1's evidence for each leaf of JSON output and of tool calls: its tokens, the samples, and the context."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -30,9 +30,14 @@ def fields(
         return _NOT_DATA
     drawn = samples.items if samples else ()
     source = context.index if context else None
+    of_kind = _of_calls if claims.kind == "tool_call" else _of_output
+    return at_most_limit(of_kind(served.answer, drawn, source))
+
+
+def at_most_limit(each: Iterator[FieldEvidence]) -> Fields:
+    """Gather an answer's fields, or raise `Unavailable` if it has too many or cannot be read."""
     try:
-        of_kind = _of_calls if claims.kind == "tool_call" else _of_output
-        found = tuple(islice(of_kind(served.answer, drawn, source), MAX_CLAIMS + 1))
+        found = tuple(islice(each, MAX_CLAIMS + 1))
     except (RecursionError, ValueError):
         raise Unavailable("unsupported", "the JSON is nested too deeply, or has too long a number") from None
     if len(found) > MAX_CLAIMS:
@@ -49,7 +54,7 @@ def _of_output(
     if data.is_broken:
         yield FieldEvidence("", None, is_broken=True)
     tokens = () if isinstance(answer.tokens, Skipped) else answer.tokens
-    rivals = [_rival(sample.text, sample) for sample in samples]
+    rivals = [sample_data(sample.text, sample) for sample in samples]
     yield from _of_data(answer.text, data, rivals, tokens, source, None)
 
 
@@ -58,7 +63,7 @@ def _of_calls(
 ) -> Iterator[FieldEvidence]:
     calls = answer.tool_calls
     arguments = [read_data(call.arguments or "{}") for call in calls]
-    counterparts = [(sample, _counterparts(calls, arguments, sample)) for sample in samples]
+    counterparts = [(sample, paired_calls(calls, arguments, sample)) for sample in samples]
     for index, (call, data) in enumerate(zip(calls, arguments, strict=True)):
         # A sample that chose another tool counts against the choice, and says nothing of the arguments.
         rivals = [found[index] for _, found in counterparts if index in found]
@@ -75,7 +80,7 @@ def _of_calls(
             yield from (part for part in parts if part.path)
 
 
-def _counterparts(
+def paired_calls(
     calls: Sequence[ToolCall], arguments: Sequence[ParsedJson], sample: Generation
 ) -> dict[int, _SampleData]:
     """Parallel calls come in any order, so those to one tool are paired by their arguments."""
@@ -83,7 +88,7 @@ def _counterparts(
     for index, call in enumerate(calls):
         mine[call.name].append(index)
     for call in sample.tool_calls:
-        theirs[call.name].append(_rival(call.arguments or "{}", sample))
+        theirs[call.name].append(sample_data(call.arguments or "{}", sample))
     found = {}
     for name, indices in mine.items():
         rivals = theirs[name]
@@ -93,7 +98,8 @@ def _counterparts(
     return found
 
 
-def _rival(text: str, sample: Generation) -> _SampleData:
+def sample_data(text: str, sample: Generation) -> _SampleData:
+    """Read a sample's output, or the arguments of one of its calls."""
     data = read_data(text)
     return data, sample.truncated and (data.is_broken or isinstance(data.value, str))
 
@@ -111,11 +117,11 @@ def _of_data(
         shares = (found.get(leaf.path, 0.0) for found, is_cut in agreed if leaf.path in found or not is_cut)
         is_grounded = source.has(leaf.value) if source else None
         yield FieldEvidence(
-            pointer(leaf.path), call_id, tuple(shares), _nll(leaf, tokens), is_grounded, value=leaf.value
+            pointer(leaf.path), call_id, tuple(shares), value_nll(leaf, tokens), is_grounded, value=leaf.value
         )
 
 
-def _nll(leaf: Leaf, tokens: Sequence[Token]) -> float | None:
+def value_nll(leaf: Leaf, tokens: Sequence[Token]) -> float | None:
     """Prose is improbable for its wording, so its tokens say little."""
     if isinstance(leaf.value, str) and is_free_text(leaf.value):
         return None

@@ -11,6 +11,9 @@ from dubito.core.signals import FieldSignal, Signals, SignalTable
 FieldScorer = Callable[[Fields, SignalTable, Fusion, float], tuple[Field, ...]]
 """The stage of a scorer that `score_fields` is."""
 
+# What nothing backs ranks above what is backed, but stays below the default threshold.
+_MOST_FOR_SILENCE = 0.48
+
 
 def disagreement(fields: Fields) -> FieldSignal:
     """How far the samples have another value there."""
@@ -28,6 +31,15 @@ def nll(fields: Fields) -> FieldSignal:
 
 
 ESTIMATORS = {f"field.{estimator.__name__}": estimator for estimator in (disagreement, ungrounded, nll)}
+
+
+def rivalry(fields: Fields) -> FieldSignal:
+    """How far the samples have a rival value. The silent ones cast one vote for the answer between them."""
+    ballots = ((*field.agreement, *[1.0] * bool(field.silent)) for field in fields.items)
+    return FieldSignal([1 - fmean(votes) if votes else None for votes in ballots])
+
+
+ESTIMATORS_2 = {"field.rivalry": rivalry, "field.ungrounded": ungrounded, "field.nll": nll}
 
 
 def score_fields(fields: Fields, table: SignalTable, fusion: Fusion, threshold: float) -> tuple[Field, ...]:
@@ -52,4 +64,38 @@ def _reason(field: FieldEvidence) -> str:
     if against := sum(share <= 0.5 for share in field.agreement):
         is_call = field.tool_call_id is not None and not field.path
         return f"{against} of {len(field.agreement)} samples lack this {'call' if is_call else 'value'}"
+    return "the model was unsure of this value"
+
+
+def score_checked_fields(
+    fields: Fields, table: SignalTable, fusion: Fusion, threshold: float
+) -> tuple[Field, ...]:
+    """Score and flag each field, as scorer 2 does."""
+    return tuple(_checked(*row, fusion, threshold) for row in zip(fields.items, table.fields, strict=True))
+
+
+def _checked(field: FieldEvidence, signals: Signals, fusion: Fusion, threshold: float) -> Field:
+    score = 1.0 if field.fault else fusion.score("field", signals, "lexical", len(field.agreement))
+    if score is None:
+        return Field(field.path, None, False, field.tool_call_id)
+    score = round(score + max(0, _MOST_FOR_SILENCE - score) * field.unconfirmed, 4)
+    if score >= threshold:
+        return Field(field.path, score, True, field.tool_call_id, _cause(field))
+    is_checked = bool(field.agreement or field.silent) or field.is_grounded is not None
+    return Field(field.path, score if is_checked else None, False, field.tool_call_id)
+
+
+def _cause(field: FieldEvidence) -> str:
+    if why := field.fault or field.absence:
+        return why
+    count, against = len(field.agreement) + field.silent, sum(vote <= 0.5 for vote in field.agreement)
+    is_call = field.tool_call_id is not None and not field.path
+    if field.is_left_out:
+        return f"the call leaves this argument out, and {against} of {count} samples set it"
+    if against:
+        return (
+            f"{against} of {count} samples {'do something else instead' if is_call else 'have another value'}"
+        )
+    if field.silent:
+        return f"{field.silent} of {count} samples lack this {'call' if is_call else 'value'}"
     return "the model was unsure of this value"

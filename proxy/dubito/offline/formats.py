@@ -98,7 +98,7 @@ class HeaderRule(Struct, frozen=True):
 
 def _names_answers(names: Sequence[str]) -> bool:
     fields = set(map(field_of, names))
-    return bool(fields & {"question", "messages"} and fields & {"answer", "gold", "correct"})
+    return bool(fields & {"question", "messages"} and fields & {"answer", "tool_calls", "gold", "correct"})
 
 
 _OF_ANSWERS = HeaderRule(_names_answers, "question and gold, or question, answer and correct")

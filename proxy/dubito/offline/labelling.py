@@ -15,7 +15,7 @@ from dubito.offline.client import ChatClient, RequestRejected, ask, run_concurre
 from dubito.offline.journal import Journal
 from dubito.offline.outcomes import Outcome, RecordScorer, score_all
 from dubito.offline.recording import record_answers
-from dubito.offline.records import Record, digest, matches
+from dubito.offline.records import Record, digest, is_gold
 from dubito.offline.rows import quoted
 from dubito.offline.terminal import progress
 from dubito.policy.plan import Plan
@@ -115,8 +115,8 @@ def _model_named_in(questions: Sequence[Record]) -> str | None:
 def _by_match(records: Sequence[Record], *, keep_labels: bool = True) -> list[Record]:
     """A record without gold answers keeps its label in any case."""
     return [
-        replace(record, correct=matches(record.text, record.gold, record.labels), graded_by="match")
-        if record.gold and (record.correct is None or not keep_labels)
+        replace(record, correct=is_gold(record.answer, record.gold, record.labels), graded_by="match")
+        if record.answer and record.gold and (record.correct is None or not keep_labels)
         else record
         for record in records
     ]

@@ -11,7 +11,7 @@ from dubito.core.errors import ApiError, SetupError
 from dubito.core.generation import Generation, Span
 from dubito.core.records import ClaimLabel
 from dubito.offline.formats import placed_in, read_text, rows_in
-from dubito.offline.records import Record, digest, matches
+from dubito.offline.records import Record, calls_in, digest, is_gold
 from dubito.offline.rows import (
     REQUEST_SETTINGS,
     BadInput,
@@ -27,8 +27,10 @@ from dubito.offline.rows import (
 from dubito.policy.options import flaw_in_labels
 from dubito.wire.given import read_given
 from dubito.wire.objects import members, mended
+from dubito.wire.schemas import are_tools
 
 _ID_CHARACTERS = 12
+_MAY_BE_WORDS = ("tool_choice", "function_call")
 
 
 def read_records(path: Path, limit: int | None = None) -> list[Record]:
@@ -62,7 +64,7 @@ def _record(row: FileRow) -> Record:
         body=members(body),
         answer=answer,
         samples=samples,
-        gold=_texts("gold", row.values.get("gold", []), row),
+        gold=_gold(row),
         labels=_labels(row),
     )
     return with_labels(record, given)
@@ -96,11 +98,29 @@ def _messages(given: dict[str, Any]) -> Any:
 
 
 def _settings(given: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: _text(given, name) if name == "reasoning_effort" else as_json(name, given[name])
-        for name in REQUEST_SETTINGS
-        if name in given
-    }
+    return {name: _setting(name, given[name]) for name in REQUEST_SETTINGS if name in given}
+
+
+def _setting(name: str, value: Any) -> Any:
+    is_word = isinstance(value, str) and name in _MAY_BE_WORDS and not value.lstrip().startswith("{")
+    if name == "reasoning_effort" or is_word:
+        return as_text(name, value).strip()
+    if name == "parallel_tool_calls":
+        return as_label(name, value)
+    parsed = as_json(name, value)
+    if name in ("tools", "functions") and not are_tools(mended(json.dumps(parsed).encode())):
+        raise BadInput(f"{name} is {quoted(value)}. Write a list of tools, as in a chat request")
+    return parsed
+
+
+def _gold(row: FileRow) -> tuple[str, ...]:
+    """Objects are the calls that are expected, and together make one accepted answer."""
+    given = as_list(row.values.get("gold", []), row.is_table)
+    if not given or not all(isinstance(item, dict) for item in given):
+        return _texts("gold", row.values.get("gold", []), row)
+    if not calls_in(written := json.dumps(given)):
+        raise BadInput(f"gold is {quoted(given[0])}, but must be text, or calls as {{name, arguments}}")
+    return (written,)
 
 
 def _labels(row: FileRow) -> tuple[str, ...]:
@@ -127,17 +147,18 @@ def _generations(row: FileRow, messages: Any) -> tuple[Generation | None, tuple[
         item if isinstance(item, dict) else {"text": as_text("a sample", item).strip()}
         for item in as_list(given.get("samples", []), row.is_table)
         # A call that failed is often saved as a null text. It is no sample, just as a bare null is none.
-        if not (isinstance(item, dict) and item.get("text", "") is None)
+        if not (isinstance(item, dict) and item.get("text", "") is None and not item.get("tool_calls"))
     ]
     logprobs = as_json("logprobs", given.get("logprobs"))
     body = {"messages": messages, "answer": answer, "logprobs": logprobs, "samples": samples}
+    body["tool_calls"] = as_json("tool_calls", given.get("tool_calls"))
     try:
         read = read_given(json.dumps(body).encode())
     except ApiError as error:
-        shapes = "messages are [{role, content}] and samples are [{text, logprobs}]"
+        shapes = "messages are [{role, content}] and samples are [{text, logprobs, tool_calls}]"
         raise BadInput(f"{error.message} Note that {shapes}") from None
     # A labelled row whose answer cell is blank holds an empty answer, not a question to be asked.
-    if "answer" not in given and not (row.is_table and "correct" in given):
+    if "answer" not in given and not read.answer.tool_calls and not (row.is_table and "correct" in given):
         return None, ()
     pairs = zip((read.answer, *(read.samples or ())), (given, *samples), strict=True)
     served, *others = (replace(one, truncated=source.get("truncated") is True) for one, source in pairs)
@@ -161,8 +182,8 @@ def with_labels(record: Record, given: dict[str, Any]) -> Record:
     if str(given.get("correct", "")).strip():
         correct = as_label("correct", given["correct"])
         # A recording's labels come from the match, unless someone has changed them since.
-        is_matched = given.get("graded_by") == "match" and correct == matches(
-            record.text, record.gold, record.labels
+        is_matched = given.get("graded_by") == "match" and correct == is_gold(
+            record.answer, record.gold, record.labels
         )
         return replace(record, correct=correct, graded_by="match" if is_matched else "file")
     if record.claims or record.unsupported is not None:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dubito.core.errors import SetupError, Unavailable
-from dubito.core.generation import Generation, Token
+from dubito.core.generation import Generation, Token, ToolCall
 from dubito.core.sources import Sampler
 from dubito.offline.client import (
     ChatClient,
@@ -24,7 +24,7 @@ from dubito.offline.client import (
 )
 from dubito.offline.journal import Journal
 from dubito.offline.reader import record_of
-from dubito.offline.records import Record, digest, matches
+from dubito.offline.records import Record, digest, is_gold
 from dubito.offline.rows import row_of
 from dubito.offline.terminal import progress
 from dubito.policy.plan import Plan
@@ -39,6 +39,7 @@ class RecordedOutput(Struct, frozen=True, omit_defaults=True):
     text: str
     logprobs: list[dict[str, Any]] | None = None
     truncated: bool = False
+    tool_calls: tuple[ToolCall, ...] = ()
 
 
 class QuestionReplies(Struct, frozen=True):
@@ -61,7 +62,13 @@ class RecordedAnswer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     max_completion_tokens: Any = None
     reasoning_effort: Any = None
     response_format: Any = None
+    tools: Any = None
+    tool_choice: Any = None
+    parallel_tool_calls: Any = None
+    functions: Any = None
+    function_call: Any = None
     answer: str
+    tool_calls: tuple[ToolCall, ...] = ()
     logprobs: list[dict[str, Any]] | None = None
     truncated: bool = False
     samples: tuple[RecordedOutput, ...]
@@ -72,17 +79,19 @@ class RecordedAnswer(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @classmethod
     def of(cls, question: Record, model: str, replies: QuestionReplies) -> "RecordedAnswer":
+        answer = Generation(replies.answer.text, tool_calls=replies.answer.tool_calls)
         return cls(
             key=replies.key,
             id=question.id,
             model=model,
-            answer=replies.answer.text,
+            answer=answer.text,
+            tool_calls=answer.tool_calls,
             logprobs=replies.answer.logprobs,
             truncated=replies.answer.truncated,
             samples=replies.samples,
             gold=question.gold,
             labels=question.labels,
-            correct=matches(replies.answer.text, question.gold, question.labels),
+            correct=is_gold(answer, question.gold, question.labels),
             graded_by="match",
             **{name: read(value, ANYTHING) for name, value in question.body.items()},
         )
@@ -95,12 +104,12 @@ class RecordedAnswer(Struct, frozen=True, kw_only=True, omit_defaults=True):
 def recorded_reply(answered: ChatReply) -> RecordedOutput:
     generation = answered.generation
     entries = [_entry(entry, with_bytes=not generation.text.isascii()) for entry in answered.logprobs]
-    return RecordedOutput(generation.text, entries or None, generation.truncated)
+    return RecordedOutput(generation.text, entries or None, generation.truncated, generation.tool_calls)
 
 
 def recorded_sample(sample: Generation) -> RecordedOutput:
     entries = _spelling(sample.text, sample.tokens) if isinstance(sample.tokens, tuple) else None
-    return RecordedOutput(sample.text, entries, sample.truncated)
+    return RecordedOutput(sample.text, entries, sample.truncated, sample.tool_calls)
 
 
 def _entry(entry: LogprobEntry, with_bytes: bool) -> dict[str, Any]:

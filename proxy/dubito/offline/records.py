@@ -6,18 +6,22 @@ from itertools import pairwise
 from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
+from scipy.optimize import linear_sum_assignment
 
-from dubito.core.generation import Generation, Span
+from dubito.core.errors import ApiError
+from dubito.core.generation import Generation, Span, ToolCall
 from dubito.core.records import ClaimLabel
 from dubito.text.conclusion import conclusion
 from dubito.text.final_answer import final_text
+from dubito.text.json_data import canonical, json_in
 from dubito.text.labels import label_in
 from dubito.text.spelling import normalised
 from dubito.text.terms import terms
 from dubito.text.words import NOT, YES
 from dubito.wire.api import Request
 from dubito.wire.chat import CHAT
+from dubito.wire.given import read_calls
 from dubito.wire.objects import Members
 
 LabelSource = Literal["file", "match", "model"]
@@ -50,7 +54,10 @@ class Record(Struct, frozen=True, kw_only=True):
 
     @property
     def text(self) -> str:
-        return self.answer.text if self.answer else ""
+        """The answer's text, or its tool calls written out."""
+        if self.answer is None:
+            return ""
+        return canonical(self.answer) if self.answer.tool_calls else self.answer.text
 
 
 def label_sources(counts: Mapping[LabelSource, int], grader: str | None) -> str:
@@ -66,6 +73,45 @@ def label_sources(counts: Mapping[LabelSource, int], grader: str | None) -> str:
 def digest(*parts: object) -> str:
     """A stable key for anything that can be written as JSON."""
     return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()[:32]
+
+
+def calls_in(gold: str) -> tuple[ToolCall, ...]:
+    """Return the calls that a gold answer spells as JSON, if it does."""
+    try:
+        is_meant = '"arguments"' in gold and json_in(gold) is not None
+        return read_calls(Raw(gold.strip().encode())) if is_meant else ()
+    except ApiError:
+        return ()
+
+
+def is_gold(answer: Generation, gold: Sequence[str], labels: Sequence[str] = ()) -> bool:
+    """Whether an answer matches a gold one. Calls match the name of their tool, or the calls expected."""
+    if not (calls := answer.tool_calls):
+        return matches(answer.text, [text for text in gold if not calls_in(text)], labels)
+    return any({call.name for call in calls} == {one} or _are_expected(calls, calls_in(one)) for one in gold)
+
+
+def _are_expected(calls: Sequence[ToolCall], expected: Sequence[ToolCall]) -> bool:
+    """Whether each call is another of those expected, in any order. It may have further arguments."""
+    if len(calls) != len(expected):
+        return False
+    fits = [[_is_expected(call, one) for one in expected] for call in calls]
+    return all(fits[row][column] for row, column in zip(*linear_sum_assignment(fits, True), strict=True))
+
+
+def _is_expected(call: ToolCall, expected: ToolCall) -> bool:
+    given, wanted = (json_in(one.arguments or "{}") for one in (call, expected))
+    if not (isinstance(given, dict) and isinstance(wanted, dict)):
+        return (call.name, call.arguments) == (expected.name, expected.arguments)
+    return call.name == expected.name and all(_plain(given.get(k)) == _plain(v) for k, v in wanted.items())
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _plain(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return normalised(value) if isinstance(value, str) else value
 
 
 def matches(answer: str, gold: Iterable[str], labels: Sequence[str] = ()) -> bool:

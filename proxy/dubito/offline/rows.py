@@ -30,12 +30,13 @@ REQUEST_SETTINGS = (
     "max_completion_tokens",
     "reasoning_effort",
     "response_format",
+    *("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"),
 )
 _FIELDS = (
     *_ALIASES,
     *REQUEST_SETTINGS,
     *("id", "model", "messages", "context", "logprobs", "truncated", "claims", "unsupported", "graded_by"),
-    "labels",
+    *("labels", "tool_calls"),
 )
 _REPEATABLE = ("samples", "gold")
 _QUOTED_CHARACTERS = 41

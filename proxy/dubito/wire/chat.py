@@ -22,7 +22,7 @@ from dubito.wire.objects import (
     raw,
     read,
 )
-from dubito.wire.schemas import Format, enum_in, hosted_tool, schemas_in
+from dubito.wire.schemas import Format, contract_in, enum_in, hosted_tool, schemas_in
 
 # Each makes the server search or act on its own.
 _SIDE_EFFECTS = ("web_search_options", "plugins", "mcp_servers", "background", "conversation")
@@ -33,6 +33,7 @@ class _InputMessage(Struct):
     role: str = ""
     content: Any = None
     tool_calls: Raw = NULL
+    function_call: Raw = NULL
 
 
 _MESSAGES = Decoder(list[_InputMessage])
@@ -54,10 +55,22 @@ class Chat(ChoicesApi):
         wants_json = layout.is_json or first_set(body, _GRAMMARS) is not None
         temperature, attachments = read(body.get("temperature"), NUMBER), sum(count for _, count in contents)
         attached = attached_in(body.get("messages"), attachments)
+        made = (calls for m in messages for calls in (m.tool_calls, m.function_call) if is_set(calls))
+        prompt = Prompt(
+            model,
+            turns,
+            wants_json,
+            schemas,
+            enum_in(body),
+            temperature,
+            attached,
+            contract=contract_in(body),
+            earlier_calls=tuple(bytes(calls).decode(errors="replace") for calls in made),
+        )
         return Request(
             self,
             body,
-            Prompt(model, turns, wants_json, schemas, enum_in(body), temperature, attached),
+            prompt,
             stream=bool(read(body.get("stream"), FLAG)),
             choices=read(body.get("n"), INTEGER) or 1,
             prompt_tokens=estimate_tokens(

@@ -40,13 +40,14 @@ from dubito.wire.objects import (
     read,
 )
 from dubito.wire.response_draft import ResponseDraft, TextDelta
-from dubito.wire.schemas import Format, enum_in, hosted_tool, schemas_in
+from dubito.wire.schemas import Format, contract_in, enum_in, hosted_tool, schemas_in
 from dubito.wire.sse import ServerSentEvent, data_event
 
 _INCLUDE_LOGPROBS = "message.output_text.logprobs"
 # A stored `prompt` may bring hosted tools with it.
 _SIDE_EFFECTS = ("background", "conversation", "prompt")
 _STORED = ("previous_response_id", "conversation", "prompt")
+_BRING_TOOLS = ("additional_tools", "tool_search_output")
 _NOT_PLAIN_TEXT = "on /v1/responses it needs a request of plain text, with none stored"
 _KEPT_IN_CHAT = ("model", "cache_salt", "lora_path", "user", "provider")
 _HARMLESS = (
@@ -104,9 +105,10 @@ class Responses:
         layout = (read(body.get("text"), _TEXT_OPTIONS) or _TextOptions()).format or Format()
         attachments = sum(count for _, count in contents)
         attached = attached_in(body.get("input"), attachments)
+        calls = tuple(item.arguments for item in items if isinstance(item.arguments, str))
         prompt_tokens = estimate_tokens(
             *(turn.text for turn in turns),
-            *(item.arguments for item in items if isinstance(item.arguments, str)),
+            *calls,
             other_bytes=size_of(body, "tools", "text"),
             attachments=attachments,
         )
@@ -115,12 +117,23 @@ class Responses:
             has_stored_part or attachments or layout.is_json or first_set(body, ("tools", *_SIDE_EFFECTS))
         )
         schemas, temperature = schemas_in(body, "text", "tools"), read(body.get("temperature"), NUMBER)
+        has_other_tools = is_set(body.get("prompt")) or any(item.type in _BRING_TOOLS for item in items)
+        prompt = Prompt(
+            model,
+            turns,
+            layout.is_json,
+            schemas,
+            enum_in(body),
+            temperature,
+            attached,
+            has_stored_part,
+            contract_in(body, has_other_tools),
+            calls,
+        )
         return Request(
             self,
             body,
-            Prompt(
-                model, turns, layout.is_json, schemas, enum_in(body), temperature, attached, has_stored_part
-            ),
+            prompt,
             stream=bool(read(body.get("stream"), FLAG)),
             choices=1,
             prompt_tokens=None if has_stored_part else prompt_tokens,
