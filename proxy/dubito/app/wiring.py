@@ -16,6 +16,7 @@ from dubito.app.upstreams import UpstreamPool
 from dubito.core.errors import SetupError
 from dubito.policy.planner import Planner
 from dubito.scoring.engine import PAIR_CACHE_BYTES, Engine
+from dubito.scoring.flag_share import RecentScores
 from dubito.server.context import Services
 from dubito.server.hosting import is_loopback
 from dubito.server.load import Load
@@ -54,6 +55,8 @@ class Dubito:
         self._engines = EnginePool(self.store.cache(MemoryCache(PAIR_CACHE_BYTES)))
         self._samples = MemoryCache(_SAMPLE_CACHE_BYTES)
         self._stored_replies = StoredReplies(self.store.cache(MemoryCache(_STORED_REPLIES_BYTES)))
+        # With no room here, each read goes to the shared store, and so finds what other replicas wrote.
+        self._recent_scores = RecentScores(self.store.cache(MemoryCache(0)))
         self._started: set[Transport] = set()
         self._use(self._prepare(settings))
         self.asgi = create_router(lambda: self._setup.services)
@@ -113,6 +116,7 @@ class Dubito:
             stores_text=settings.store_text,
             samples=SampleCache(samples, 60 * settings.cache_minutes) if settings.cache_minutes else None,
             stored_replies=self._stored_replies,
+            recent_scores=self._recent_scores,
             telemetry=self.telemetry,
             load=self.traffic,
             is_loopback=is_loopback(settings.host),

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from dubito.calibration.calibration import Calibration
 from dubito.calibration.fitted import FeatureGaps, PromptChain
+from dubito.core.errors import Skipped
 from dubito.core.explanation import Variation
 from dubito.policy.options import (
     Demonstrations,
@@ -78,6 +79,9 @@ class Plan(Struct, frozen=True):
     """JSON Pointer patterns, each with how the fields that it matches are checked."""
     flag_share: float | None = None
     """The share of a model's answers to flag, which sets `threshold` once there is enough traffic."""
+    traffic: bytes | None = None
+    """Names the recent scores that `flag_share` goes by."""
+    too_little_traffic: Skipped | None = None
 
     @property
     def has_strict_context(self) -> bool:

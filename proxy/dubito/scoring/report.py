@@ -117,6 +117,8 @@ def build_report(
     } | shortfalls
     if score is None and scored.why_unscored:
         skipped["score"] = scored.why_unscored
+    if plan.too_little_traffic:
+        skipped["flag_share"] = plan.too_little_traffic
     has_gaps = bool(shortfalls) or scored.why_unscored is not None or has_faults(skipped, plan)
     found = evidence.find(Claims)
     return Report(

@@ -5,15 +5,18 @@ import time
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 from starlette.types import Scope
 
 from dubito.core.errors import ApiError
 from dubito.core.store import Quota, Store
 from dubito.policy.options import Options, read_options
 from dubito.policy.plan import Plan
+from dubito.scoring.flag_share import RecentScores
 from dubito.server.auth import Authenticator, is_foreign_page
 from dubito.server.client import Client
 from dubito.server.load import Load
+from dubito.server.policies import CompiledPolicy
 from dubito.telemetry import Telemetry
 from dubito.upstream.budget import Budget, DailyQuota
 from dubito.upstream.pool import SampleCache
@@ -33,6 +36,7 @@ class Services(Struct, frozen=True, kw_only=True):
     stores_text: bool
     samples: SampleCache | None
     stored_replies: StoredReplies
+    recent_scores: RecentScores
     telemetry: Telemetry
     load: Load
     is_loopback: bool
@@ -76,6 +80,19 @@ class RequestContext:
         profile = header(self.client.headers, b"x-uncertainty-profile").decode("latin-1")
         has_any = profile or "uncertainty" in body
         return read_options(body.pop("uncertainty", None), profile) if has_any else None
+
+    async def with_threshold(self, plan: Plan, compiled: CompiledPolicy, model: str) -> Plan:
+        """Return the plan with the threshold that its `flag_share` comes to, if it has one."""
+        rules = compiled.engine.scorer.rules
+        return await self.services.recent_scores.with_threshold(plan, compiled.name, model, rules)
+
+    async def plans(
+        self, compiled: CompiledPolicy, options: Options | None, model: str
+    ) -> tuple[Plan, Plan | None]:
+        """Return the plan that decides, and under an enforcing policy the caller's, if that asks for more."""
+        own, asked = compiled.plans(options)
+        own = await self.with_threshold(own, compiled, model)
+        return own, asked and replace(asked, threshold=own.threshold)
 
     def budget(self, plan: Plan) -> Budget:
         """Open the budget for its extra calls, within its key's daily quota."""

@@ -21,7 +21,7 @@ async def escalate(delivery: Delivery, scored: ScoredReply) -> tuple[Delivery, D
     if not scored.is_flagged:
         return delivery, await _decide(policy, scored)
     try:
-        with _for_stronger_model(first) as second:
+        with await _for_stronger_model(first) as second:
             stronger, output = await _ask(second)
             # The first answer stays on record, since a random draw of answers must include those that failed.
             passed_over = replace(enforce("block", policy, scored).report, action="escalate", usage=Usage())
@@ -36,7 +36,7 @@ async def _decide(policy: Policy, scored: ScoredReply) -> Decision:
     return await offload(scored.size, lambda: enforce(policy.if_still_flagged, policy, scored))
 
 
-def _for_stronger_model(first: ScoredRequest) -> ScoredRequest:
+async def _for_stronger_model(first: ScoredRequest) -> ScoredRequest:
     """Return the request again, scored as that model's answers are unless its policy would let more pass."""
     context, model = first.context, first.policy.escalate_to or ""
     if side_effect := first.exchange.request.side_effect:
@@ -45,7 +45,7 @@ def _for_stronger_model(first: ScoredRequest) -> ScoredRequest:
         raise Unavailable("unsupported", "the request was for the stronger model already")
     exchange, compiled = first.exchange.for_model(model), context.tenant.policies.for_model(model)
     compiled = compiled if compiled.policy.enforces else first.compiled
-    own, more = compiled.plans(first.options)
+    own, more = await context.plans(compiled, first.options, model)
     plans = _plan_for(own, model), more and _plan_for(more, model)
     return ScoredRequest(context, compiled, first.options, plans, exchange, first.shed, first.answered_at)
 

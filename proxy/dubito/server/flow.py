@@ -35,7 +35,7 @@ async def generate(api: Api, context: RequestContext) -> None:
         deployment = model_in_path(client.scope["path"])
         model = read(body.get("model"), TEXT) or deployment or ""
         compiled = context.tenant.policies.for_model(model, deployment)
-        plans = compiled.plans(options)
+        plans = await context.plans(compiled, options, model)
         if api.stores_replies or "store" in body:
             context.services.stored_replies.record(context.caller, choose(context.services.upstreams, model))
         if plans[0].profile == "off":

@@ -69,6 +69,7 @@ async def score_given(context: RequestContext) -> None:
         request = CHAT.read_request({name: body[name] for name in _FOR_SAMPLES if name in body}, given.model)
         if given.samples is not None:
             plan, shed = plan.with_samples(len(given.samples)), shed - {"samples"}
+        plan = await context.with_threshold(plan, compiled, given.model)
         budget, caller = context.budget(plan), context.caller
         draws = given.samples is None and plan.max_samples > 0
         if draws and not given.model:
@@ -92,6 +93,7 @@ async def score_given(context: RequestContext) -> None:
             else:
                 assessment = await unless_disconnected(client.receive, assess(scoring, [given.answer]))
         report = assessment.report
+        context.services.recent_scores.add(plan, report)
         if compiled.policy.enforces and given.samples is None:
             report = without_samples(report)
         waited = time.time() - context.began

@@ -86,6 +86,7 @@ class ScoredRequest:
             self._under_way.enter_context(self._scoring)
         self._assessment = await assess(self._scoring, answers)
         own = self._assessment.report
+        self.context.services.recent_scores.add(self._plan, own)
         if not self._plan.makes_extra_calls:
             own = replace(own, skipped={"samples": _LEFT_OUT} | own.skipped)
         scored = ScoredReply(self._scoring.prompt, answers, self._labelled(own))
