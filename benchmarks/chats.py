@@ -9,15 +9,25 @@ from recorded import read_rows
 
 from dubito.core.generation import Generation, Span
 
-LONGFORM = ("longform-bios", "longform-popqa")
-
 _NUMBER = re.compile(r"(?<![\w.,#/^-])\d+(?:[.,]\d+)*(?![\w/^]|[.,]\d)")
 _NAME = re.compile(r"(?<![\w'’.-])[A-Z][a-z]{2,}(?: [A-Z][a-z]{2,})*(?![\w-])")
 _CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _MARKER = re.compile(r"(?im)^\W*(?:step |day |part |week )?\d+")
 
 
-def with_other_models(data_dir, held_out):
+def everyday(data_dir, held_out):
+    """Sets of answers to everyday requests, by name. They have no labels, and all are taken for right."""
+    sets = {name: read_rows(data_dir, name, held_out) for name in ("noveltybench", "alpacaeval-styles")}
+    return sets | {"alpacaeval-models": _with_other_models(data_dir, held_out)}
+
+
+def longform(data_dir, held_out):
+    return [
+        row for name in ("longform-bios", "longform-popqa") for row in read_rows(data_dir, name, held_out)
+    ]
+
+
+def _with_other_models(data_dir, held_out):
     """GPT-4o's everyday answers, with five other models' for samples. They vary more than its own would."""
     by_request = defaultdict(list)
     for row in read_rows(data_dir, "alpacaeval-models", held_out):
@@ -79,3 +89,19 @@ def _other_number(old, chance):
         return str(int(old) + chance.choice([-1, 1]) * chance.randint(1, 12))
     first = re.search("[1-9]|0$", old).start()
     return old[:first] + chance.choice("123456789".replace(old[first], "")) + old[first + 1 :]
+
+
+def is_wrong(fields, span):
+    """Whether a claim is wrong by the label that covers most of it. None if none does."""
+    if "changed" in fields:
+        return span.start <= fields["changed"].start < span.end
+    if "claims" not in fields:
+        return False
+    overlap, correct = max(
+        (
+            (min(span.end, part["end"]) - max(span.start, part["start"]), part["correct"])
+            for part in fields["claims"]
+        ),
+        default=(0, None),
+    )
+    return not correct if overlap > 0 else None

@@ -15,10 +15,10 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from recorded import WEIGHTS, Row, engine_with, read_rows
+from recorded import Row, engine_with, read_rows, write_weights
 from scipy.optimize import LinearConstraint
 
-from dubito.calibration.fusion import Fusion, LogisticModel
+from dubito.calibration.fusion import LogisticModel
 from dubito.core.generation import Generation, Prompt, Turn
 from dubito.core.sources import GivenSamples
 from dubito.offline.learning import fit_logistic
@@ -28,7 +28,6 @@ from dubito.policy.policy import Policy
 from dubito.scoring.graph import estimate
 from dubito.scoring.pipeline import Scoring
 
-OUTPUT = WEIGHTS / "answers.json"
 SETS = ("triviaqa-llama2-7b", "nq-llama2-7b", "sentences-gpt35", "triviaqa-smollm2-1.7b")
 CHOICES, CHOICE_ROWS = "mmlu-logprobs", 2000
 # Each model is fitted on the first of these numbers of samples, and serves them all.
@@ -173,11 +172,7 @@ async def main() -> None:
             await worked_model(engine, {WORKED: read_rows(data, WORKED, held_out=False)}),
             await token_model(engine, {SETS[-1]: sets[SETS[-1]], CHOICES: choices}),
         ]
-    lines = ",\n  ".join(msgspec.json.format(msgspec.json.encode(m), indent=0).decode() for m in models)
-    text = f'{{"version": 1, "models": [\n  {lines}\n]}}\n'
-    msgspec.json.decode(text, type=Fusion)
-    OUTPUT.write_text(text)
-    print(text)
+    write_weights("answers", models)
 
 
 if __name__ == "__main__":

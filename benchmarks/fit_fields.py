@@ -9,17 +9,15 @@ count the same, so that 0.5 does not rest on one model's error rate.
 import math
 from itertools import combinations
 
-import msgspec
 import numpy as np
 from extraction import FITTING
 from fields import cases_of, signal_table, summary
-from recorded import WEIGHTS
+from recorded import write_weights
 from scipy.optimize import LinearConstraint
 
-from dubito.calibration.fusion import Fusion, LogisticModel
+from dubito.calibration.fusion import LogisticModel
 from dubito.offline.learning import fit_logistic
 
-OUTPUT = WEIGHTS / "fields.json"
 SIGNALS = ("field.disagreement", "field.ungrounded", "field.nll")
 PENALTY = 0.002
 FLAGGED, PASSED = 0.55, 0.45
@@ -71,11 +69,8 @@ def main():
     if not cases:
         raise SystemExit("Nothing is recorded. Run benchmarks/record_fields.py first")
     models = [fit(names, cases) for size in (3, 2, 1) for names in combinations(SIGNALS, size)]
-    lines = ",\n  ".join(msgspec.json.format(msgspec.json.encode(m), indent=0).decode() for m in models)
-    text = f'{{"version": 1, "models": [\n  {lines}\n]}}\n'
-    msgspec.json.decode(text, type=Fusion)
-    OUTPUT.write_text(text)
-    print(summary(cases), text, sep="\n")
+    write_weights("fields", models)
+    print(summary(cases))
 
 
 if __name__ == "__main__":

@@ -67,6 +67,19 @@ def _row(fields, line):
     return Row(fields, Prompt(given.model, turns), given.answer, given.samples or [])
 
 
+def write_weights(name, models):
+    """Write models into the newest scorer's folder, rounded and one to a line."""
+    rounded = (
+        msgspec.structs.replace(
+            m, bias=round(m.bias, 3), weights={n: round(w, 3) for n, w in m.weights.items()}
+        )
+        for m in models
+    )
+    lines = ",\n".join(f"  {msgspec.json.format(msgspec.json.encode(m), indent=0).decode()}" for m in rounded)
+    (WEIGHTS / f"{name}.json").write_text(text := f'{{"version": 1, "models": [\n{lines}\n]}}\n')
+    print(text)
+
+
 class RememberingJudge:
     """For accuracy only: timings must use the real judge. Delete the cache when its input changes."""
 

@@ -2,8 +2,8 @@
 
     python benchmarks/tool_calls.py DATA_DIR [--pairs] [--even]
 
-The rules were written with the questions of even id in view, and the figures are on the odd ones. BFCL has one
-answer from each model, so two other models' answers stand in for samples. `--pairs` tries every such pair.
+The rules were written with the questions of even id in view, and the figures are on the odd ones. BFCL has
+one answer from each model, so two other models' answers stand in for samples. `--pairs` tries every pair.
 """
 
 import argparse

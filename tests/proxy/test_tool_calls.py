@@ -134,7 +134,8 @@ RIGHT = {
     "equivalent SQL": (
         "How many orders shipped in 2025?",
         sql(
-            "SELECT COUNT(*) FROM orders WHERE status = 'shipped' AND day BETWEEN '2025-01-01' AND '2025-12-31'"
+            "SELECT COUNT(*) FROM orders WHERE status = 'shipped' "
+            "AND day BETWEEN '2025-01-01' AND '2025-12-31'"
         ),
         [
             sql(

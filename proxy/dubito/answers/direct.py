@@ -14,9 +14,9 @@ from dubito.answers.compared_texts import against_claim
 from dubito.answers.same_facts import same_facts
 from dubito.core.errors import Skipped, Unavailable
 from dubito.core.evidence import (
-    AnswerWithLogprobs,
     Backing,
     Claims,
+    ClaimTokens,
     ComparedTexts,
     Overlaps,
     Samples,
@@ -25,9 +25,7 @@ from dubito.core.evidence import (
 from dubito.core.generation import Generation, Prompt
 from dubito.core.judging import Judge
 from dubito.core.signals import Stage
-from dubito.policy.plan import Plan
 from dubito.text.terms import normalised, terms
-from dubito.text.token_doubt import token_doubt
 
 _NO_CLAIMS = Skipped("no_claims", "the answer has no claims")
 _ONLY_THE_RESULT = Skipped("worked_reasoning", "steps can be put in many ways, and only their result counts")
@@ -72,12 +70,11 @@ async def backing(prompt: Prompt, direct: DirectAnswer, judge: Judge) -> Backing
     return Backing(direct.texts.samples, tuple(degrees))
 
 
-def direct_tokens(prompt: Prompt, served: AnswerWithLogprobs, claims: Claims, plan: Plan) -> TokenDoubt:
-    """Measure the first claim's tokens against their rivals."""
-    text, tokens = served.answer.text, served.answer.trusted_tokens()
-    if not claims.spans:
+def direct_tokens(tokens: ClaimTokens) -> TokenDoubt:
+    """Return the doubt of the first claim's tokens."""
+    if not tokens.items:
         raise Unavailable.of(_NO_CLAIMS)
-    if (found := token_doubt(text, claims.spans[0], tokens, prompt.question, plan.labels)) is None:
+    if (found := tokens.items[0]) is None:
         raise Unavailable("partial_logprobs", "some of the answer's key words have no logprobs")
     return found
 

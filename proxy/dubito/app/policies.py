@@ -65,8 +65,12 @@ def _rule(settings: Settings, engines: EnginePool, name: str, policy: Policy, pl
     fitted = _fitted(policy, place)
     judge, judge_model = settings.judge_of(policy)
     engine = engines.engine(_scorer(policy, fitted, place), judge, judge_model, key)
-    newer = "judge: verifier" if judge == VERIFIER else policy.second_opinion and "second_opinion"
-    newer = newer or (policy.context == AUTO and "context: auto")
+    is_set = {
+        "judge: verifier": judge == VERIFIER,
+        "second_opinion": policy.second_opinion,
+        "context: auto": policy.context == AUTO,
+    }
+    newer = next((setting for setting, value in is_set.items() if value), None)
     if newer and not engine.scorer.has_verifier:
         chosen = f"scorer {engine.scorer.version}" + ("" if policy.scorer else ", as its calibration does")
         raise SetupError(f"{newer} needs scorer 2, and {place} uses {chosen}. Remove one of the two")

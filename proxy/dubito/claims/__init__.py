@@ -2,27 +2,39 @@
 
 from functools import partial
 
-from dubito.claims import fused, key_words, samples, second_opinion, signals, splitting, triage, verifier
-from dubito.claims.doubt import doubts
-from dubito.claims.matching import contested
+from dubito.claims import (
+    dissent,
+    doubt,
+    fused,
+    key_words,
+    samples,
+    second_opinion,
+    signals,
+    splitting,
+    triage,
+    verifier,
+)
 from dubito.claims.scores import ClaimScorer, score_claims
+from dubito.claims.triage.classified import claim_kinds
 from dubito.core.signals import Stages
 
 _SHARED = Stages(
     providers=(
         *(triage.factual_steps, splitting.atomic_claims, splitting.claims),
         *(key_words.content_words, key_words.claim_key_words),
-        *(samples.sample_matches, samples.claim_support, samples.claim_relations),
+        *(samples.claim_support, samples.claim_relations),
         second_opinion.reviewed_grounding,
     ),
     signals=(verifier.ungrounded,),
 )
+_FIRST = (triage.sentences, samples.sample_matches, verifier.rule_verifier)
+_SECOND = (triage.classified_sentences, claim_kinds, key_words.claim_tokens, samples.slot_matches)
 
 STAGES = {
-    1: _SHARED | Stages((triage.sentences, verifier.rule_verifier), (), signals.ESTIMATORS),
-    2: _SHARED | Stages((triage.classified_sentences, *fused.PROVIDERS), (), signals.ESTIMATORS),
+    1: _SHARED | Stages(_FIRST, (), signals.ESTIMATORS),
+    2: _SHARED | Stages((*_SECOND, *fused.PROVIDERS), (), dissent.ESTIMATORS),
 }
 SCORERS: dict[int, ClaimScorer] = {
-    1: partial(score_claims, doubts),
-    2: partial(score_claims, partial(doubts, dispute=contested)),
+    1: partial(score_claims, doubt.by_wording),
+    2: partial(score_claims, doubt.by_facts),
 }

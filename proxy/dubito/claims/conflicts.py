@@ -16,6 +16,8 @@ from dubito.text.wordlists.forms import ALTERNATIVES
 from dubito.text.words import NOT, Term
 
 ValueKind = Literal["year", "month", "number", "name", "word"]
+LIKELY_RIVAL = 0.4
+"""From this sureness on, a sample's value is called a rival."""
 
 _FIRST_UNCASED_SCRIPT = "\u0590"
 # What follows the first word of a sentence when that is a name, and not just any word with a capital.
@@ -44,8 +46,28 @@ class ConflictingValue(Struct, frozen=True, gc=False):
 
     of: Span
     """The claim's value, in the served text."""
-    sort: ValueKind
+    sort: str
     text: str
+
+
+class ValueMatch(Struct, frozen=True, gc=False):
+    """What one sample says on one of a claim's names and figures."""
+
+    of: Span
+    """The claim's value, in the served text."""
+    sort: str
+    is_firm: bool
+    """It is surely a name or a figure, and not one that the request gave."""
+    is_listed: bool
+    lacking: float
+    """The share of it that is nowhere in the sample."""
+    rival: str = ""
+    """The sample's value that most likely fills the same slot."""
+    rival_keys: frozenset[str] = frozenset()
+    sureness: float = 0.0
+    """The probability that it does."""
+    repeated: float = 0.0
+    """The share of all samples that have the rival anywhere."""
 
 
 class _Value(Struct, frozen=True):

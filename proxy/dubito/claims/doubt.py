@@ -1,20 +1,40 @@
 """What the model's own tokens and samples say of each claim, before any context is read."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import cast
 
 from msgspec import Struct
 
 from dubito.calibration.fusion import Fusion
-from dubito.claims.matching import ClaimMatch, disputed
-from dubito.claims.reasons import Reason, from_samples, from_tokens
+from dubito.claims import reasons
+from dubito.claims.dissent import DISPUTE, SILENCE, inputs_of
+from dubito.claims.matching import SUREST, ClaimMatch, disputed
+from dubito.claims.reasons import Reason
 from dubito.claims.samples import ClaimSupport
 from dubito.claims.signals import KEY_DOUBT
 from dubito.claims.triage import FactualSteps
+from dubito.claims.triage.classified import ClaimKinds
 from dubito.core.checkpoints import checkpoint
-from dubito.core.evidence import Agreement, ClaimKeyWords, Claims, ComparedTexts, Evidence, KeyWords
+from dubito.core.evidence import (
+    Agreement,
+    Backing,
+    ClaimKeyWords,
+    Claims,
+    ClaimTokens,
+    ComparedTexts,
+    Evidence,
+    KeyWords,
+    TokenDoubt,
+)
 from dubito.core.judging import Relation
 from dubito.core.signals import Signals, SignalTable
+from dubito.policy.plan import Plan
+
+_POSSIBLE, _LIKELY = 0.3, 0.5
+_DISPUTED = 0.5
+_BARE_WORDS = 6
 
 
 class Doubt(Struct, frozen=True):
@@ -25,23 +45,81 @@ class Doubt(Struct, frozen=True):
     """The part of it that still counts if the context supports the claim."""
     reasons: Callable[[], list[Reason | None]] = list
     is_whole_answer: bool = False
-    """It is the only claim, or a conclusion, and has the score of the answer as a whole."""
+    """It is the direct answer, or a conclusion, and has the score of the answer as a whole."""
     is_step: bool = False
 
 
 DoubtReader = Callable[[str, Evidence, SignalTable, Fusion, str, float | None], Iterator[Doubt]]
 
 
-def doubts(
-    text: str,
-    evidence: Evidence,
-    table: SignalTable,
-    fusion: Fusion,
-    judge: str,
-    whole: float | None,
-    dispute: Callable[[Sequence[ClaimMatch]], float] = disputed,
+def by_facts(
+    text: str, evidence: Evidence, table: SignalTable, fusion: Fusion, judge: str, whole: float | None
 ) -> Iterator[Doubt]:
-    """Yield the doubt on each claim."""
+    """Yield the doubt on each claim, as scorer 2 does."""
+    claims, kinds, facts = evidence.find(Claims), evidence.find(ClaimKinds), evidence.find(FactualSteps)
+    if claims is None or kinds is None:
+        yield from [Doubt(None)] * len(table.claims)
+        return
+    tokens, support = evidence.find(ClaimTokens), evidence.find(ClaimSupport)
+    texts, backing = evidence.find(ComparedTexts), evidence.find(Backing)
+    conclusion = texts.conclusion if texts and claims.kind == "factual" else None
+    if conclusion:
+        direct = max((at for at, span in enumerate(claims.spans) if span.start < conclusion.end), default=0)
+    else:
+        direct = 0 if _is_answered_first(text, claims, kinds, evidence) else -1
+    for at, (span, row) in enumerate(zip(claims.spans, table.claims, strict=True)):
+        checkpoint()
+        matches, token = support.items[at] if support else (), tokens.items[at] if tokens else None
+        dispute, silence = (_fused(group, row, fusion, judge, len(matches)) for group in (DISPUTE, SILENCE))
+        dispute = max(dispute, _denied(matches, kinds))
+        if at == direct:
+            # A sentence may give the answer that the samples give, and add a figure that they dispute.
+            is_disputed = whole is not None and dispute >= _DISPUTED and not conclusion
+            why = partial(
+                reasons.against_answer, text, matches if dispute >= _DISPUTED else (), backing, token
+            )
+            yield Doubt(max(whole or 0, dispute) if is_disputed else whole, dispute, why, True)
+        elif conclusion and not (facts and span in facts.spans):
+            yield Doubt(None, is_step=True)
+        elif matches:
+            why = partial(
+                reasons.against_claim, text, matches, is_disputed=dispute >= min(silence, _DISPUTED)
+            )
+            yield Doubt(max(dispute, silence), dispute, why)
+        elif token:
+            yield Doubt(_by_tokens(token, kinds, at), 0.0, partial(reasons.against_tokens, text, token))
+        else:
+            yield Doubt(None)
+
+
+def _is_answered_first(text: str, claims: Claims, kinds: ClaimKinds, evidence: Evidence) -> bool:
+    """Whether the request has one right answer, which the first claim then gives."""
+    if claims.kind != "factual" or not claims.spans:
+        return False
+    asked, is_bare = kinds.request, len(claims.spans[0].of(text).split()) <= _BARE_WORDS
+    has_labels = bool(cast("Plan", evidence[Plan]).labels)
+    return has_labels or (asked.open < _LIKELY if is_bare else asked.question >= _POSSIBLE)
+
+
+def _fused(group: str, row: Signals, fusion: Fusion, judge: str, samples: int) -> float:
+    return (fusion.score("claim", inputs_of(group, row), judge, samples) or 0.0) if samples else 0.0
+
+
+def _denied(matches: Sequence[ClaimMatch], kinds: ClaimKinds) -> float:
+    """The share of samples that plainly deny a claim. Another word does so only if one alone is right."""
+    plain = (m.conflict * (kinds.closed if m.rival else 1) for m in matches if m.denies and m.conflicts)
+    return SUREST * sum(plain) / len(matches) if matches else 0.0
+
+
+def _by_tokens(token: TokenDoubt, kinds: ClaimKinds, at: int) -> float:
+    """The chance of another fact, as far as only one would do. Each further claim needs more of it."""
+    return SUREST * kinds.weight_of(at) * math.pow(-math.expm1(-token.nll), 1 + math.log1p(at))
+
+
+def by_wording(
+    text: str, evidence: Evidence, table: SignalTable, fusion: Fusion, judge: str, whole: float | None
+) -> Iterator[Doubt]:
+    """Yield the doubt on each claim, as scorer 1 does."""
     claims, facts = evidence.find(Claims), evidence.find(FactualSteps)
     tokens, support = evidence.find(ClaimKeyWords), evidence.find(ClaimSupport)
     texts, agreement = evidence.find(ComparedTexts), evidence.find(Agreement)
@@ -56,12 +134,12 @@ def doubts(
         checkpoint()
         why = partial(_reasons, text, words, found)
         if at == holder:
-            yield Doubt(whole, dispute(found), partial(why, agreement.on_answer if agreement else ()), True)
+            yield Doubt(whole, disputed(found), partial(why, agreement.on_answer if agreement else ()), True)
         elif holder is not None and not (facts and span in facts.spans):
             yield Doubt(None, is_step=True)
         else:
             relations = [match.relation for match in found]
-            yield Doubt(_own_score(row, found, fusion, judge), dispute(found), partial(why, relations))
+            yield Doubt(_own_score(row, found, fusion, judge), disputed(found), partial(why, relations))
 
 
 def _own_score(row: Signals, matches: Sequence[ClaimMatch], fusion: Fusion, judge: str) -> float | None:
@@ -77,4 +155,7 @@ def _own_score(row: Signals, matches: Sequence[ClaimMatch], fusion: Fusion, judg
 def _reasons(
     text: str, words: KeyWords | None, matches: Sequence[ClaimMatch], relations: Sequence[Relation]
 ) -> list[Reason | None]:
-    return [from_samples(text, matches, relations), from_tokens(text, words, is_only_evidence=not relations)]
+    return [
+        reasons.from_samples(text, matches, relations),
+        reasons.from_tokens(text, words, is_only_evidence=not relations),
+    ]

@@ -3,9 +3,18 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from dubito.core.evidence import AnswerWithLogprobs, ClaimKeyWords, Claims, ContentWords, KeyWords
+from dubito.core.evidence import (
+    AnswerWithLogprobs,
+    ClaimKeyWords,
+    Claims,
+    ClaimTokens,
+    ContentWords,
+    KeyWords,
+)
 from dubito.core.generation import Generation, Prompt, Span, Token
+from dubito.policy.plan import Plan
 from dubito.text.terms import Term, terms
+from dubito.text.token_doubt import token_doubt
 
 _QUESTION_CHARACTERS = 500
 
@@ -23,6 +32,14 @@ def claim_key_words(prompt: Prompt, served: AnswerWithLogprobs, claims: Claims) 
     ends = [token.end for token in items]
     asked = {term.key for term in terms(prompt.request[-_QUESTION_CHARACTERS:])}
     return ClaimKeyWords(tuple(_key_words(answer.text, span, asked, items, ends) for span in claims.spans))
+
+
+def claim_tokens(prompt: Prompt, served: AnswerWithLogprobs, claims: Claims, plan: Plan) -> ClaimTokens:
+    """Measure each claim's tokens against the rivals that would change a fact."""
+    text, tokens = served.answer.text, served.answer.trusted_tokens()
+    return ClaimTokens(
+        tuple(token_doubt(text, s, tokens, prompt.question, plan.labels) for s in claims.spans)
+    )
 
 
 def _key_words(

@@ -1,11 +1,11 @@
 """Look a claim up in a text, by its words. Samples and the context are searched in the same way."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from msgspec import Struct
 
-from dubito.claims.conflicts import ConflictingValue, find_conflict
+from dubito.claims.conflicts import ConflictingValue, ValueMatch, find_conflict
 from dubito.claims.statement import Statement
 from dubito.core.checkpoints import checkpoint, with_checkpoints
 from dubito.core.generation import Span
@@ -52,10 +52,17 @@ class ClaimMatch(Struct, frozen=True, gc=False):
     """One of `missing` is a number or a date."""
     stray_numbers: int = 0
     """How many of the claim's numbers are not in the quote. Elsewhere they may be about something else."""
+    values: tuple[ValueMatch, ...] = ()
+    """Under scorer 2, what a sample says on each of the claim's names and figures."""
 
     @property
     def conflicts(self) -> bool:
         return self.conflict >= _CLEAR_CONFLICT
+
+    @property
+    def denies(self) -> bool:
+        """Whether its conflict, if any, is over something else than a name or a figure."""
+        return self.rival is None or self.rival.sort == "word"
 
     @property
     def is_denied_by_model(self) -> bool:
@@ -69,6 +76,8 @@ class ClaimMatch(Struct, frozen=True, gc=False):
 
 ClaimMatches = tuple[tuple[ClaimMatch, ...], ...]
 """For each claim of a text, what each other text that got that far says on it."""
+WithRivals = Callable[[Statement, tuple[ClaimMatch, ...], Sequence["SearchableText"]], tuple[ClaimMatch, ...]]
+"""Settles which values the samples give in the place of a claim's."""
 
 
 class SearchableText:
@@ -105,6 +114,11 @@ def compare(question: str, lookups: Sequence[Lookup]) -> list[ClaimMatch]:
     return [_match(*lookup, relation) for lookup, relation in zip(lookups, relate_all(pairs), strict=True)]
 
 
+def columns(matches: Sequence[ClaimMatch]) -> Iterator[Sequence[ValueMatch]]:
+    """Yield what all samples say on each of a claim's values."""
+    return zip(*(match.values for match in matches), strict=True)
+
+
 def closest(matches: Sequence[ClaimMatch]) -> list[ClaimMatch]:
     """Return the few matches whose words come nearest to stating the claim, or to disputing it."""
     return sorted(matches, key=lambda f: -max(f.by_words.entailment, f.conflict))[:_CLOSEST]
@@ -116,12 +130,6 @@ def disputed(matches: Sequence[ClaimMatch]) -> float:
     Labelled answers have too few errors that plain for a fit to give them their weight.
     """
     return SUREST * sum(m.conflict for m in matches if m.conflicts) / len(matches) if matches else 0.0
-
-
-def contested(matches: Sequence[ClaimMatch]) -> float:
-    """Return the share of matches that give another value or deny the claim, however they word the rest."""
-    against = sum(m.conflicts or m.rival is not None or m.is_denied_by_model for m in matches)
-    return SUREST * against / len(matches) if matches else 0.0
 
 
 def _match(

@@ -6,14 +6,17 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from dubito.claims.matching import ClaimMatch
+from dubito.claims.conflicts import LIKELY_RIVAL, ValueMatch
+from dubito.claims.dissent import most_disputed
+from dubito.claims.matching import ClaimMatch, columns
 from dubito.claims.verifier import Verification
-from dubito.core.evidence import KeyWords
+from dubito.core.evidence import Backing, KeyWords, TokenDoubt
 from dubito.core.generation import Span
 from dubito.core.judging import Relation
 from dubito.text.excerpts import shortened
 
 _QUOTED_VALUE = 60
+_QUOTED_ANSWER = 120
 _QUOTED_SENTENCE = 200
 # A rival in a sentence that shares less than this with the claim is about something else.
 _RELATED = 0.45
@@ -26,8 +29,75 @@ class Reason(Struct, frozen=True):
     focus: Span | None = None
 
 
+def against_claim(text: str, matches: Sequence[ClaimMatch], is_disputed: bool) -> list[Reason | None]:
+    """Say how the samples dispute a claim, or else what they lack of it."""
+    return [(_dispute(matches) if is_disputed else None) or _lack(text, matches) or _silence(matches)]
+
+
+def against_answer(
+    text: str, disputing: Sequence[ClaimMatch], backing: Backing | None, token: TokenDoubt | None
+) -> list[Reason | None]:
+    """Say what the samples and the tokens have against a direct answer."""
+    by_samples = _dispute(disputing) or (_other_answer(backing) if backing else None)
+    is_telling = token is not None and (token.nll > math.log(2) or not backing)
+    return [by_samples, *(against_tokens(text, token) if token and is_telling else ())]
+
+
+def against_tokens(text: str, token: TokenDoubt) -> list[Reason | None]:
+    """Name the word that the model was least sure of, and what it weighed against that."""
+    if token.weakest is None:
+        return []
+    rival = f', and weighed "{shortened(token.rival, _QUOTED_VALUE)}"' if token.rival else ""
+    word = shortened(token.weakest.of(text), _QUOTED_VALUE)
+    return [Reason(f'the model was least sure of "{word}"{rival}', token.weakest)]
+
+
+def _dispute(matches: Sequence[ClaimMatch]) -> Reason | None:
+    count, column = len(matches), most_disputed(matches)
+    denying = [match for match in matches if match.denies and match.conflicts]
+    if 2 * len(denying) > count:
+        plainest = max(denying, key=lambda match: match.conflict)
+        quote, rival = shortened(plainest.quote, _QUOTED_SENTENCE), plainest.rival
+        return Reason(
+            f'contradicted by {_of(len(denying), count)}, as in "{quote}"', rival.of if rival else None
+        )
+    surest = max(column, key=lambda value: value.sureness * value.repeated, default=None)
+    if surest is None or not surest.rival:
+        return None
+    giving = sum(value.sureness > LIKELY_RIVAL or value.rival_keys == surest.rival_keys for value in column)
+    example = shortened(surest.rival, _QUOTED_VALUE)
+    return Reason(f"{_give(giving, count)} another {surest.sort}, such as {example}", surest.of)
+
+
+def _other_answer(backing: Backing) -> Reason:
+    pairs = zip(backing.samples, backing.degrees, strict=True)
+    if not (others := Counter(said for said, degree in pairs if degree < 0.5)):
+        return Reason("the samples back it only in part")
+    example = shortened(others.most_common(1)[0][0], _QUOTED_ANSWER)
+    return Reason(f'{_give(others.total(), len(backing.degrees))} another answer, such as "{example}"')
+
+
+def _lack(text: str, matches: Sequence[ClaimMatch]) -> Reason | None:
+    firm = (column for column in columns(matches) if column[0].is_firm)
+    lacking = [[value for value in column if value.lacking >= 0.5] for column in firm]
+    # Of two that are as rare, a figure tells more than a name, and either more than an example.
+    most = max(lacking, key=lambda found: (len(found), *_weight(found)), default=[])
+    if 2 * len(most) <= len(matches):
+        return None
+    value = shortened(most[0].of.of(text), _QUOTED_VALUE)
+    return Reason(f'"{value}" is missing from {_of(len(most), len(matches))}', most[0].of)
+
+
+def _weight(found: Sequence[ValueMatch]) -> tuple[bool, bool]:
+    return any(not value.is_listed for value in found), any(value.sort != "name" for value in found)
+
+
+def _silence(matches: Sequence[ClaimMatch]) -> Reason:
+    return Reason(f"supported by {_of(sum(match.relation.entails for match in matches), len(matches))}")
+
+
 def from_samples(text: str, matches: Sequence[ClaimMatch], relations: Sequence[Relation]) -> Reason | None:
-    """Say what the samples have against a claim. `relations` says how each bears on it."""
+    """Say what the samples have against a claim, as scorer 1 does. `relations` says how each bears on it."""
     if not relations:
         return None
     count = len(matches)
@@ -38,9 +108,8 @@ def from_samples(text: str, matches: Sequence[ClaimMatch], relations: Sequence[R
         ((focus, giving),) = Counter(rival.of for rival in rivals).most_common(1)
         ((rival, _),) = Counter(rival for rival in rivals if rival.of == focus).most_common(1)
         if 3 * giving >= count:
-            verb = "gives" if giving == 1 else "give"
             example = shortened(rival.text, _QUOTED_VALUE)
-            return Reason(f"{_of(giving, count)} {verb} another {rival.sort}, such as {example}", focus)
+            return Reason(f"{_give(giving, count)} another {rival.sort}, such as {example}", focus)
     if 2 * lacking > count:
         focus = missing.most_common(1)[0][0]
         return Reason(
@@ -80,6 +149,10 @@ def joined(reasons: Sequence[Reason | None]) -> Reason:
     return Reason(
         "; ".join(reason.text for reason in given) or "its score is at or above the threshold", focus
     )
+
+
+def _give(part: int, count: int) -> str:
+    return f"{_of(part, count)} {'gives' if part == 1 else 'give'}"
 
 
 def _of(part: int, count: int) -> str:

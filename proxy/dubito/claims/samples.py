@@ -1,15 +1,16 @@
 """Each claim, tested against the sentence of each sample that bears most on it."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import islice
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from dubito.claims.conflicts import ConflictingValue
+from dubito.calibration.fusion import Fusion
+from dubito.claims.consensus import by_consensus
 from dubito.claims.entailment import with_verdicts
-from dubito.claims.matching import ClaimMatch, ClaimMatches, Lookup, SearchableText, compare
+from dubito.claims.matching import ClaimMatch, ClaimMatches, Lookup, SearchableText, WithRivals, compare
+from dubito.claims.rivals import RivalFinder
 from dubito.claims.statement import read_statement
 from dubito.claims.triage import FactualSteps
 from dubito.core.evidence import ClaimRelations, Claims, ComparedTexts, Samples
@@ -18,14 +19,6 @@ from dubito.core.judging import Judge, Relation
 from dubito.policy.plan import Plan
 from dubito.text.claims import claim_spans
 from dubito.text.question import read_question
-from dubito.text.terms import terms
-
-# Names are left out. Samples that list other films or colleagues do not deny the claim's.
-_EXCLUSIVE = ("year", "month", "number")
-# One sample must put the rival in a sentence that shares this much with the claim.
-_RELATED = 0.4
-_SURENESS = 0.85
-_LEAST_SAMPLES = 2
 
 
 class SampleMatches(Struct, frozen=True):
@@ -52,7 +45,35 @@ def sample_matches(
     facts: FactualSteps,
     plan: Plan,
 ) -> SampleMatches:
-    """Look each claim up in each sample."""
+    """Look each claim up in each sample, as scorer 1 does."""
+    return _look_up_all(by_consensus, prompt, answer, claims, samples, texts, facts, plan)
+
+
+def slot_matches(
+    prompt: Prompt,
+    answer: Generation,
+    claims: Claims,
+    samples: Samples,
+    texts: ComparedTexts,
+    facts: FactualSteps,
+    plan: Plan,
+    fusion: Fusion,
+) -> SampleMatches:
+    """Look each claim up in each sample, as scorer 2 does."""
+    finder = RivalFinder(fusion, read_question(prompt.question).given)
+    return _look_up_all(lambda _: finder.with_rivals, prompt, answer, claims, samples, texts, facts, plan)
+
+
+def _look_up_all(
+    rivals_for: Callable[[str], WithRivals],
+    prompt: Prompt,
+    answer: Generation,
+    claims: Claims,
+    samples: Samples,
+    texts: ComparedTexts,
+    facts: FactualSteps,
+    plan: Plan,
+) -> SampleMatches:
     only_facts = texts.conclusion and not plan.judges_every_sentence
     if only_facts and not facts.spans:
         return SampleMatches(tuple(() for _ in claims.spans))
@@ -60,12 +81,13 @@ def sample_matches(
     asked = read_question(question).given
 
     def look_up(said: Generation, found: Claims, others: Sequence[Generation]) -> ClaimMatches:
-        text = said.text
-        own = cache(lambda: frozenset(term.key for term in terms(text)))
+        with_rivals = rivals_for(said.text)
+        statements = [
+            read_statement(said.text, span, asked, found.statements.get(span)) for span in found.spans
+        ]
         lookups: list[list[Lookup]] = []
         reaching: list[list[Generation]] = []
-        for span in found.spans:
-            claim = read_statement(text, span, asked, found.statements.get(span))
+        for span, claim in zip(found.spans, statements, strict=True):
             is_checked = not only_facts or span in facts.spans
             reaching.append([other for other in others if is_checked and _reaches(other, span)])
             sources = [source_of(other.text) for other in reaching[-1]]
@@ -79,7 +101,10 @@ def sample_matches(
             ]
             for span, row in zip(found.spans, reaching, strict=True)
         )
-        return tuple(_with_consensus(tuple(m for m, _ in row), [s for _, s in row], own) for row in rows)
+        return tuple(
+            with_rivals(claim, tuple(match for match, _ in row), [source for _, source in row])
+            for claim, row in zip(statements, rows, strict=True)
+        )
 
     drawn = samples.items
     of_samples = (
@@ -127,29 +152,3 @@ def _ends_inside(sample: Generation, claim: Span, match: ClaimMatch) -> bool:
     # The last word may be only the start of one, as 19 is of 1912.
     disputes = not sample.text.endswith(match.rival.text) if match.rival else match.conflicts
     return sample.truncated and is_near and not disputes and bool(match.missing or match.absent)
-
-
-def _with_consensus(
-    matches: tuple[ClaimMatch, ...], sources: Sequence[SearchableText], said: Callable[[], Set[str]]
-) -> tuple[ClaimMatch, ...]:
-    """Have samples that agree on another date or number dispute a claim, however they word the rest.
-
-    `said` gives the keys of the whole answer. A value that it has elsewhere is about something else.
-    """
-    best: tuple[list[bool], ConflictingValue] | None = None
-    rivals = (f.rival for f in matches if f.rival and f.rival.sort in _EXCLUSIVE and f.conflict >= _RELATED)
-    for rival in dict.fromkeys(rivals):
-        keys = {term.key for term in terms(rival.text)}
-        agreeing = [
-            keys <= source.index.keys and any(rival.of.start <= m.start < rival.of.end for m in match.missing)
-            for match, source in zip(matches, sources, strict=True)
-        ]
-        is_shared = sum(agreeing) >= max(_LEAST_SAMPLES, len(matches) / 2)
-        if is_shared and not keys <= said() and (best is None or sum(agreeing) > sum(best[0])):
-            best = agreeing, rival
-    if best is None:
-        return matches
-    return tuple(
-        replace(match, conflict=max(match.conflict, _SURENESS), rival=best[1]) if agrees else match
-        for match, agrees in zip(matches, best[0], strict=True)
-    )

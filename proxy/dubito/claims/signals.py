@@ -1,4 +1,4 @@
-"""The signals from which a claim's score is fused. To add one, write its estimator here, and refit."""
+"""The signals from which scorer 1 fuses a claim's score."""
 
 import math
 from collections import Counter

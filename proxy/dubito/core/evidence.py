@@ -108,6 +108,12 @@ class TokenDoubt(Struct, frozen=True):
     """The likeliest of those that the server listed. It may be only the start of a word."""
 
 
+class ClaimTokens(Struct, frozen=True):
+    """The same for each claim, or None where logprobs are missing."""
+
+    items: tuple[TokenDoubt | None, ...]
+
+
 class Backing(Struct, frozen=True):
     """How far each sample gives the direct answer: the first claim, or the conclusion of worked reasoning."""
 
@@ -204,7 +210,7 @@ class FieldEvidence(Struct, frozen=True):
     silent: int = 0
     """From scorer 2, the samples that neither have the value nor a rival. `agreement` leaves them out."""
     unconfirmed: float = 0
-    """From 0 to 1, how far the samples and the conversation fail to back it. That is no evidence against it."""
+    """From 0 to 1, how far the samples and the conversation fail to back it, which is no dispute."""
     fault: str | None = None
     """How it breaks the request's schema."""
     absence: str | None = None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, pairwise
 from math import isclose
 
 from dubito.core.checkpoints import checkpoint, lazy, with_checkpoints
@@ -15,7 +15,8 @@ _EXAMPLE = re.compile(r"(?:e\.g\b|such as|example|like|format)[^.]{0,60}\Z|e\.g\
 _PERIOD = re.compile(
     r"(?i)\b(?:\d+|an?|one|two|three|six|twelve|next|last|this|of(?: the)?)[ -](?:\w+ )?"
     r"(?:day|week|fortnight|month|quarter|year|night|tag|woche|monat|jour|semaine|mois|día|dia|semana|mes|giorn)"
-    r"|\bnet ?\d|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b|\bq[1-4]\b|\d ?(?:日[以間後]|天|일 ?(?:이내|후))"
+    r"|\bnet ?\d|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b|\bq[1-4]\b"
+    r"|\d ?(?:日[以間後]|天|일 ?(?:이내|후))"
 )
 _MOST_OPERANDS = 60
 
@@ -59,7 +60,7 @@ class Conversation:
         return shape.count("0") >= 3 and shape[0].isalpha() and shape in self._shapes
 
     def implies(self, amount: float, known: Sequence[float]) -> bool:
-        """Whether an amount follows in one step from the answer's `known` figures and those of the sources."""
+        """Whether an amount follows in one step from the answer's `known` figures and the sources'."""
         operands = list(dict.fromkeys([*known[-_MOST_OPERANDS:], *self._figures]))[:_MOST_OPERANDS]
         return any(isclose(abs(amount), abs(one), abs_tol=0.0051) for one in _results(operands, known))
 
@@ -118,7 +119,7 @@ def _shape(token: str) -> str:
 
 def _results(operands: Sequence[float], known: Sequence[float]) -> Iterable[float]:
     """Sums of the answer's figures and of their products, and then all that any two figures give."""
-    products = [one * other for one, other in zip(known, known[1:], strict=False)]
+    products = [one * other for one, other in pairwise(known)]
     for series in (known, products):
         for step in (1, 2, 3):  # A list of items repeats its one, two or three figures.
             for start in range(min(len(series), _MOST_OPERANDS)):

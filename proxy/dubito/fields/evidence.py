@@ -1,4 +1,4 @@
-"""Scorer 1's evidence for each leaf of JSON output and of tool calls: its tokens, the samples, and the context."""
+"""Scorer 1's evidence for each leaf of JSON and of tool calls: its tokens, the samples, and the context."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict

@@ -37,8 +37,13 @@ _TYPES = {
     "null": "null",
 }
 _PYTHON_TYPES = {
-    **{"str": "string", "int": "integer", "float": "number", "bool": "boolean"},
-    **{"list": "array", "tuple": "array", "dict": "object"},
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "list": "array",
+    "tuple": "array",
+    "dict": "object",
 }
 _REASONS = {
     **dict.fromkeys(("enum", "const"), "it is not one of the values that the schema allows"),
@@ -114,7 +119,7 @@ class Schema:
         if path not in self._nodes:
             checkpoint()
             inner = [_inner(node, path[-1]) for node in self._at(path[:-1])] if path else [self._root]
-            self._nodes[path] = self._with_branches(inner)
+            self._nodes[path] = self._with_branches([*inner])
         return self._nodes[path]
 
     def _with_branches(self, waiting: list[object]) -> list[_Node]:

@@ -164,7 +164,7 @@ def _changes_an_operand(words: Sequence[str], others: Sequence[str]) -> bool:
 
 
 def _changes_a_fact(text: str, other: str, is_stated: Callable[[str], bool]) -> bool:
-    """Whether the other text has, beside the same word, another figure, or a stated name for one that is not."""
+    """Whether beside the same word the other text has another figure, or a stated name for an unstated."""
     mine, theirs = terms(text), terms(other)
     rivals = {
         (term.kind, side)

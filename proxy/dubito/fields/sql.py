@@ -20,7 +20,14 @@ from dubito.core.checkpoints import checkpoint
 logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
 
 _LONGEST = 4_000
-_OPERATORS = {exp.EQ: "=", exp.NEQ: "!=", exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<="}
+_OPERATORS: dict[type, str] = {
+    exp.EQ: "=",
+    exp.NEQ: "!=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+    exp.LT: "<",
+    exp.LTE: "<=",
+}
 _FLIPPED = {">": "<", ">=": "<=", "<": ">", "<=": ">="}
 _NEGATED = {"=": "!=", "!=": "=", ">": "<=", ">=": "<", "<": ">=", "<=": ">"}
 _DAY = re.compile(r"(\d{4}-\d\d-\d\d)(?:[ t](?:00:00:00|23:59:59))?")

@@ -28,7 +28,7 @@ class Absent(Enum):
 
 
 def counterparts(answer: object, sample: object, is_cut: bool) -> dict[JsonPath, object]:
-    """Return what a sample has at each of the answer's leaves. What one that `is_cut` lacks was yet to come."""
+    """Return what a sample has at each of the answer's leaves. If it `is_cut`, the rest was yet to come."""
     found = _counterparts(answer, sample, is_cut, ())
     return {path: other for path, other in found if not (is_cut and isinstance(other, Absent))}
 

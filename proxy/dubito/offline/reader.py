@@ -182,8 +182,8 @@ def with_labels(record: Record, given: dict[str, Any]) -> Record:
     if str(given.get("correct", "")).strip():
         correct = as_label("correct", given["correct"])
         # A recording's labels come from the match, unless someone has changed them since.
-        is_matched = given.get("graded_by") == "match" and correct == is_gold(
-            record.answer, record.gold, record.labels
+        is_matched = given.get("graded_by") == "match" and (
+            record.answer is not None and correct == is_gold(record.answer, record.gold, record.labels)
         )
         return replace(record, correct=correct, graded_by="match" if is_matched else "file")
     if record.claims or record.unsupported is not None:

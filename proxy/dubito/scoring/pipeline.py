@@ -306,7 +306,7 @@ class _Choice:
     async def _gather_with_judge(self) -> Skipped | None:
         """Gather what needs no probe. Return why the word rules judged in place of a model, if they did."""
         scoring, lexical = self._scoring, self._scoring.engine.judges.lexical
-        is_compared = scoring.sampling.drawn or self.graph.evidence.find(Context)
+        is_compared = self.graph.evidence.find(Context) is not None or scoring.sampling.drawn
         judge, failure = scoring.judge_of(self._answer) if is_compared else (lexical, None)
         is_grounded = await self._has_claims_to_verify()
         reader, unread = scoring.reader_of(self._answer) if is_grounded else (None, None)

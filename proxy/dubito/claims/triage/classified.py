@@ -2,19 +2,24 @@
 
 import re
 
+from msgspec import Struct
+
+from dubito.claims.statement import is_name
 from dubito.claims.triage.request import Request, is_title, mentions
 from dubito.core.checkpoints import lazy, with_checkpoints
-from dubito.core.evidence import Context
-from dubito.core.generation import Span
+from dubito.core.evidence import Claims, Context
+from dubito.core.generation import Generation, Prompt, Span
 from dubito.text.claims import is_bare_answer
 from dubito.text.markdown import BlockKind, blocks
 from dubito.text.sentences import sentences_of
+from dubito.text.terms import terms
 from dubito.text.triage import RequestKinds, SentenceKinds, request_kinds, sentence_kinds
 from dubito.text.triage.features import READ_WHOLE
 
 # `python -m training.triage.train DATA --measure` gives the errors at these probabilities.
 _LIKELY = 0.5
 _POSSIBLE = 0.2
+_ENOUGH = 0.6
 _CLEAR = 0.8
 # A longer request holds a document, and the document may say anything.
 _LONGEST_REQUEST_FOR_FICTION = 2000
@@ -22,6 +27,35 @@ _CLAUSE_BREAK = re.compile(r"[,;:.!?\n—–，、；：。！？।]| (?:-|and|
 _SHORTEST_CLAUSE_BYTES = 12
 _BOLD_LINE = re.compile(r"\*\*[^*]+\*\*")
 _CLOSING_MARKS = ":：.。।!！?？"
+
+
+class ClaimKinds(Struct, frozen=True):
+    """What the classifiers make of the request, and of each claim."""
+
+    request: RequestKinds
+    has_name: bool
+    """The request ends with a name in it."""
+    facts: tuple[float, ...]
+    """For each claim, the probability that it states a fact."""
+
+    @property
+    def closed(self) -> float:
+        """How far the request asks for facts, as against ideas, a draft or any one of many: from 0 to 1."""
+        return min(1, (self.request.question + self.request.account) / _ENOUGH)
+
+    def weight_of(self, claim: int) -> float:
+        """Return how far only one version of a claim can be right, from 0 to 1."""
+        return self.closed * min(1, self.facts[claim] / _ENOUGH)
+
+
+def claim_kinds(prompt: Prompt, answer: Generation, claims: Claims) -> ClaimKinds:
+    """Classify the request and the claims."""
+    said = (claims.statements.get(span) or span.of(answer.text) for span in with_checkpoints(claims.spans))
+    end = prompt.request[-READ_WHOLE:]
+    has_name = any(is_name(end, term) for term in terms(end))
+    return ClaimKinds(
+        request_kinds(prompt.request), has_name, tuple(sentence_kinds(claim).fact for claim in said)
+    )
 
 
 class ClassifiedTriage:

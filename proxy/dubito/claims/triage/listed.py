@@ -36,7 +36,7 @@ class ListedTriage:
         return self._context is None and asks_only_for_fiction(self._request.prompt.request)
 
     def _states_something(self, span: Span, below: str) -> bool:
-        """Whether a heading has a figure, a name or, against a context, several words that nothing repeats."""
+        """Whether a heading has a figure, a name or, against a context, words that nothing repeats."""
         heading = span.of(self._text)
         words, has_names = LONG_WORD.findall(heading), not is_title(heading)
         for term, written in self._request.lacks(self._text, span):

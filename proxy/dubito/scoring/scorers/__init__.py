@@ -64,6 +64,6 @@ def _scorer(version: int, *further: str, rules: str | None = None) -> Scorer:
 
 SCORERS = {
     1: _scorer(1, rules="d280a639792d"),  # As release 1 wrote it into calibrations and labels.
-    2: _scorer(2, "grounding"),
+    2: _scorer(2, "slots", "grounding"),
 }
 NEWEST = SCORERS[max(SCORERS)]
