@@ -32,7 +32,7 @@ NODES = [Node.of(name, estimator) for name, estimator in ESTIMATORS.items()]
 SAMPLE_COUNTS = (5, 3, 2, 1)
 PENALTY = 0.00005
 # The most everyday answers, and the most right paragraphs, that may be flagged: by disputes, and in all.
-BARS = {DISPUTE: (0.075, 0.1), SILENCE: (0.1, 0.2)}
+BARS = {DISPUTE: (0.07, 0.1), SILENCE: (0.085, 0.2)}
 # With fewer than five samples a score near the threshold draws more, so paragraphs get this much more room.
 _ROOM = 0.12
 _STEP = 0.02

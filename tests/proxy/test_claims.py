@@ -78,21 +78,20 @@ async def test_values_and_negations_are_compared_exactly(proxy, source, answer, 
     if marked:
         assert focus(report["claims"][1]) == marked
     else:
-        assert report["claims"][1]["reason"] == "contradicted by 3 of 3 samples"
+        assert report["claims"][1]["reason"].startswith("contradicted by 3 of 3 samples, as in")
 
 
-async def test_an_invention_is_marked_by_the_name_that_no_sample_has(proxy):
-    (claim,) = flagged(await scored(proxy, f"{HOTEL} Its ballroom was painted by Quillfeather.", [HOTEL] * 5))
-    assert (focus(claim), claim["reason"]) == (
-        "Quillfeather",
-        '"Quillfeather" is missing from 5 of 5 samples',
-    )
+async def test_an_invention_is_marked_by_the_value_that_no_sample_has(proxy):
+    answer = f"{HOTEL} Its ballroom was painted by Quillfeather in 1931."
+    (claim,) = flagged(await scored(proxy, answer, [HOTEL] * 5, "Tell me about the Hotel Aviz."))
+    assert (focus(claim), claim["reason"]) == ("1931", '"1931" is missing from 5 of 5 samples')
 
 
 async def test_without_samples_the_least_likely_word_is_the_focus(proxy, upstream):
     upstream.answer = Say(HOTEL, {"1912": 0.02})
-    (claim,) = flagged((await proxy.chat("Tell me.", uncertainty={"profile": "fast"})).report)
-    assert (focus(claim), claim["reason"]) == ("1912", 'the model was least sure of "1912"')
+    (claim,) = flagged((await proxy.chat("Tell me about it.", uncertainty={"profile": "fast"})).report)
+    assert focus(claim) == "1912"
+    assert claim["reason"].startswith('the model was least sure of "1912", and weighed')
 
 
 async def test_claims_with_no_evidence_are_unscored(proxy):

@@ -9,8 +9,8 @@ from tests.support.white_box import FRESH, REPEATED, WhiteBox
 @pytest.mark.parametrize("answer", ["a", "t", "ant"])
 async def test_tgi_scores_an_answer_that_also_occurs_in_the_next_header(proxy, upstream, answer):
     box = WhiteBox(upstream, "tgi")
-    report = (await proxy.post("/v1/uncertainty", chat_body(f"Say {answer}", answer=answer))).report
-    assert box.forcings[0].body["inputs"] == f"<user>Say {answer}<assistant>{answer}"
+    report = (await proxy.post("/v1/uncertainty", chat_body(f"Is it {answer}", answer=answer))).report
+    assert box.forcings[0].body["inputs"] == f"<user>Is it {answer}<assistant>{answer}"
     assert report["signals"]["sequence_nll"] == -REPEATED
 
 

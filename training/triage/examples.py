@@ -17,6 +17,7 @@ PUBLIC = ("vitaminc", "infotabs", "factcg", "defacto", "summedits", "quintd", "r
 
 _TRAINING_IDS = {0, 2, 4, 6, 7}
 _FROM_EACH_SET = 200
+_QUESTIONS = 500
 _INSTRUCTION = re.compile(r"[^:：\n]{6,}[:：]")
 _ALPHABETS = (string.ascii_lowercase + "aeiou" * 2, "αβγδεζηθικλμνξοπρστυφχψω")
 
@@ -50,6 +51,20 @@ def public_facts(data: Path) -> Iterator[Example]:
         for answer in rng.sample(answers, _FROM_EACH_SET):
             if statements := [span.of(answer) for span in claim_spans(answer) if span.of(answer)[-1] == "."]:
                 yield Example(rng.choice(statements), "fact", "en")
+
+
+def public_questions(data: Path) -> list[Example]:
+    """Draw some of XQuAD's English questions, each of which has one right answer."""
+    articles = json.loads((data / "questions" / "xquad.json").read_bytes())["data"]
+    asked = [qa["question"] for article in articles for part in article["paragraphs"] for qa in part["qas"]]
+    return [Example(question.strip(), "question", "en") for question in Random(0).sample(asked, _QUESTIONS)]
+
+
+def as_typed(requests: Sequence[Example], rng: Random) -> Iterator[Example]:
+    """Drop the capitals and the closing mark of some requests, as people do in a search box."""
+    for text, label, language in requests:
+        if rng.random() < 0.3:
+            yield Example(text.lower().rstrip("?.？。"), label, language)
 
 
 def with_documents(requests: Sequence[Example], facts: Sequence[Example], rng: Random) -> Iterator[Example]:

@@ -13,9 +13,11 @@ from sklearn.linear_model import LogisticRegression
 from training.triage.examples import (
     Example,
     as_headings,
+    as_typed,
     authored,
     enciphered,
     public_facts,
+    public_questions,
     with_asides,
     with_documents,
 )
@@ -39,7 +41,7 @@ class Task(NamedTuple):
 
 
 def tasks(data: Path) -> list[Task]:
-    public = list(public_facts(data))
+    public, questions = list(public_facts(data)), public_questions(data)
     facts = [*public, *(example for example in authored("sentences") if example.label == "fact")]
     return [
         Task(
@@ -52,7 +54,11 @@ def tasks(data: Path) -> list[Task]:
             "requests",
             triage.RequestKinds._fields,
             request_features,
-            lambda examples, rng: [*with_documents(examples, facts, rng)],
+            lambda examples, rng: [
+                *questions,
+                *as_typed([*examples, *questions], rng),
+                *with_documents(examples, facts, rng),
+            ],
         ),
     ]
 
@@ -105,7 +111,7 @@ def report(task: Task) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder whose train/ holds the public sets")
+    parser.add_argument("data", type=Path, help="a folder whose train/ and questions/ hold the public sets")
     parser.add_argument("--measure", action="store_true", help="cross-validate, and write nothing")
     arguments = parser.parse_args()
     for task in tasks(arguments.data):

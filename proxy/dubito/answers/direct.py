@@ -14,6 +14,7 @@ from dubito.answers.compared_texts import against_claim
 from dubito.answers.same_facts import same_facts
 from dubito.core.errors import Skipped, Unavailable
 from dubito.core.evidence import (
+    Agreement,
     Backing,
     Claims,
     ClaimTokens,
@@ -60,9 +61,12 @@ def direct_answer(
     return DirectAnswer(texts, by_words, same_facts(prompt.question, texts, by_words))
 
 
-async def backing(prompt: Prompt, direct: DirectAnswer, judge: Judge) -> Backing:
+async def backing(
+    prompt: Prompt, direct: DirectAnswer, texts: ComparedTexts, whole: Agreement, judge: Judge
+) -> Backing:
     """Find how far each sample backs it. A model judge has the last word, where it is asked."""
-    judged = (await agreement(prompt, direct.texts, direct.by_words, judge)).on_answer
+    is_whole = direct.texts is texts
+    judged = (whole if is_whole else await agreement(prompt, direct.texts, direct.by_words, judge)).on_answer
     degrees = (
         by_facts if found == row[0] else max(found.entailment, by_facts * (1 - found.contradiction))
         for found, row, by_facts in zip(judged, direct.by_words.rows[1:], direct.by_facts[0][1:], strict=True)

@@ -85,7 +85,8 @@ class Calibration(Struct, frozen=True, kw_only=True):
         return tuple(dict.fromkeys(name for regression in best for name in regression.weights))
 
     def unlike(self, method: Method) -> str | None:
-        names = _differing(method, self.method)
+        # Another scorer brings other differences with it, so it is the one to name.
+        names = sorted(_differing(method, self.method), key=lambda name: name != "scorer")
         return _contrast(names[0], method, self.method) if names else None
 
     def difference(self, seen: Observation) -> str | None:

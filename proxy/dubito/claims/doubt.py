@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from statistics import median, median_high
 from typing import cast
 
 from msgspec import Struct
@@ -26,15 +27,21 @@ from dubito.core.evidence import (
     ComparedTexts,
     Evidence,
     KeyWords,
+    Samples,
     TokenDoubt,
 )
+from dubito.core.generation import Prompt
 from dubito.core.judging import Relation
 from dubito.core.signals import Signals, SignalTable
 from dubito.policy.plan import Plan
+from dubito.text.question import read_question
+from dubito.text.terms import keys_of
 
-_POSSIBLE, _LIKELY = 0.3, 0.5
-_DISPUTED = 0.5
-_BARE_WORDS = 6
+_LIKELY = 0.5
+_BELOW = 0.2
+_BARE_WORDS, _FEW_TERMS = 6, 2
+# About two sentences.
+_BRIEF = 250
 
 
 class Doubt(Struct, frozen=True):
@@ -62,29 +69,26 @@ def by_facts(
         return
     tokens, support = evidence.find(ClaimTokens), evidence.find(ClaimSupport)
     texts, backing = evidence.find(ComparedTexts), evidence.find(Backing)
-    conclusion = texts.conclusion if texts and claims.kind == "factual" else None
+    conclusion, direct = texts.conclusion if texts and claims.kind == "factual" else None, None
     if conclusion:
         direct = max((at for at, span in enumerate(claims.spans) if span.start < conclusion.end), default=0)
-    else:
-        direct = 0 if _is_answered_first(text, claims, kinds, evidence) else -1
+    elif claims.kind == "factual" and claims.spans:
+        direct, whole = _direct_answer(claims.spans[0].of(text), kinds, evidence, whole)
     for at, (span, row) in enumerate(zip(claims.spans, table.claims, strict=True)):
         checkpoint()
         matches, token = support.items[at] if support else (), tokens.items[at] if tokens else None
         dispute, silence = (_fused(group, row, fusion, judge, len(matches)) for group in (DISPUTE, SILENCE))
         dispute = max(dispute, _denied(matches, kinds))
+        is_disputed = dispute >= _LIKELY
         if at == direct:
             # A sentence may give the answer that the samples give, and add a figure that they dispute.
-            is_disputed = whole is not None and dispute >= _DISPUTED and not conclusion
-            why = partial(
-                reasons.against_answer, text, matches if dispute >= _DISPUTED else (), backing, token
-            )
-            yield Doubt(max(whole or 0, dispute) if is_disputed else whole, dispute, why, True)
+            score = max(whole, dispute) if whole is not None and is_disputed and not conclusion else whole
+            why = partial(reasons.against_answer, text, matches if is_disputed else (), backing, token)
+            yield Doubt(score, dispute, why, is_whole_answer=True)
         elif conclusion and not (facts and span in facts.spans):
             yield Doubt(None, is_step=True)
         elif matches:
-            why = partial(
-                reasons.against_claim, text, matches, is_disputed=dispute >= min(silence, _DISPUTED)
-            )
+            why = partial(reasons.against_claim, text, matches, is_disputed or dispute >= silence)
             yield Doubt(max(dispute, silence), dispute, why)
         elif token:
             yield Doubt(_by_tokens(token, kinds, at), 0.0, partial(reasons.against_tokens, text, token))
@@ -92,13 +96,29 @@ def by_facts(
             yield Doubt(None)
 
 
-def _is_answered_first(text: str, claims: Claims, kinds: ClaimKinds, evidence: Evidence) -> bool:
-    """Whether the request has one right answer, which the first claim then gives."""
-    if claims.kind != "factual" or not claims.spans:
-        return False
-    asked, is_bare = kinds.request, len(claims.spans[0].of(text).split()) <= _BARE_WORDS
-    has_labels = bool(cast("Plan", evidence[Plan]).labels)
-    return has_labels or (asked.open < _LIKELY if is_bare else asked.question >= _POSSIBLE)
+def _direct_answer(
+    first: str, kinds: ClaimKinds, evidence: Evidence, whole: float | None
+) -> tuple[int | None, float | None]:
+    """Return 0 if the first claim gives the one short answer to the request, and the score that it then takes.
+
+    The samples' length shows whether there is such an answer, so the answer's later text need not be read.
+    """
+    if cast("Plan", evidence[Plan]).labels:
+        return 0, whole
+    asked, samples, backing = kinds.request, evidence.find(Samples), evidence.find(Backing)
+    added = set(keys_of(first)) - read_question(cast("Prompt", evidence[Prompt]).question).given
+    is_terse = len(added) <= _FEW_TERMS or len(first.split()) <= _BARE_WORDS
+    is_pointed = asked.question >= _LIKELY and kinds.weight_of(0) >= _LIKELY
+    is_brief = samples is None or median(len(sample.text) for sample in samples.items) <= _BRIEF
+    if is_terse and (is_brief or (is_pointed and len(added) <= _FEW_TERMS)):
+        # To "Name a fruit", each sample may rightly give another.
+        return 0, whole and whole * min(1, (1 - asked.open - asked.fiction) / _LIKELY)
+    if not is_brief or not (kinds.closed >= _LIKELY if samples else is_pointed):
+        return None, None
+    if whole and backing and median_high(backing.degrees) >= _LIKELY:
+        # Where half of the samples back a whole sentence, the rest most likely only word it otherwise.
+        return 0, min(whole, _LIKELY - (1 - whole) * _BELOW)
+    return 0, whole
 
 
 def _fused(group: str, row: Signals, fusion: Fusion, judge: str, samples: int) -> float:

@@ -142,8 +142,9 @@ class Schema:
 
 
 def _without_dialect(node: _Node) -> _Node:
-    """`$schema` would switch the library back to its own keywords, with Python's backtracking patterns."""
-    return {key: value for key, value in node.items() if key != "$schema" or not isinstance(value, str)}
+    """`$schema` would switch the library back to Python's backtracking patterns, and a bad `$id` breaks it."""
+    dropped = {"$schema": isinstance(node.get("$schema"), str), "$id": not isinstance(node.get("$id"), str)}
+    return {key: value for key, value in node.items() if not dropped.get(key)}
 
 
 def _inner(node: _Node, step: str | int) -> object:

@@ -53,6 +53,8 @@ def sameness(value: object, other: object, role: Role, is_stated: Callable[[str]
         return _of_moments(one, two)
     if _PHONE.fullmatch(text) and _PHONE.fullmatch(other_text) and not (text + other_text).isdigit():
         return float(_letters(text)[-9:] == _letters(other_text)[-9:])
+    if "@" in text and " " not in text:  # In an address every dot counts.
+        return float(text.casefold() == other_text.casefold())
     if role in ("id", "label"):
         return float(_letters(text) == _letters(other_text) != "" and not _NUMBER.fullmatch(text))
     if (number := _NUMBER.fullmatch(text)) and (other_number := _NUMBER.fullmatch(other_text)):
@@ -111,7 +113,8 @@ def _of_texts(text: str, other: str) -> float:
     if "," in text + other and not any(map(str.isdigit, text + other)):
         # "New York, NY" narrows "New York" down, but "Portland, OR" is not "Portland, ME".
         pairs = zip(text.split(","), other.split(","), strict=False)
-        return max(_of_names(text, other), min(_of_names(one.strip(), two.strip()) for one, two in pairs))
+        by_parts = min(_of_names(one.strip(), two.strip()) for one, two in pairs)
+        return by_parts if "," in text and "," in other else max(_of_names(text, other), by_parts)
     return _of_names(text, other)
 
 

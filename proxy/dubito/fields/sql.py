@@ -27,6 +27,9 @@ _OPERATORS: dict[type, str] = {
     exp.GTE: ">=",
     exp.LT: "<",
     exp.LTE: "<=",
+    exp.Is: "=",
+    exp.Like: "=",
+    exp.ILike: "=",
 }
 _FLIPPED = {">": "<", ">=": "<=", "<": ">", "<=": ">="}
 _NEGATED = {"=": "!=", "!=": "=", ">": "<=", ">=": "<", "<": ">=", "<=": ">"}
@@ -89,7 +92,7 @@ def _statement(tree: exp.Query | exp.DML) -> _Statement:
         conditions |= _columns(predicate)
         for subject, operator, constant in _tests(predicate):
             subject = aliases.get(subject.name, subject) if isinstance(subject, exp.Column) else subject
-            is_plain = isinstance(constant, exp.Literal | exp.Boolean | exp.Neg)
+            is_plain = isinstance(constant, exp.Literal | exp.Boolean | exp.Neg | exp.Null)
             operator = _NEGATED[operator] if _is_negated(predicate) else operator
             role = ("where" if predicate.find_ancestor(exp.Where) else "", "" if is_plain else "computed")
             filters[" ".join((_key(subject), *role))].add(_test(operator, constant, is_plain))
@@ -112,6 +115,10 @@ def _settings(tree: exp.Query | exp.DML, filtered: set[str]) -> dict[str, object
     found: dict[str, object] = {}
     if order := tree.args.get("order"):
         found["descending"] = bool(order.expressions[0].args.get("desc"))
+        # An alias or a position may stand for any expression, so only a table's own columns are compared.
+        key, aliases = order.expressions[0].this, {alias.alias for alias in tree.find_all(exp.Alias)}
+        if isinstance(key, exp.Column) and key.name not in aliases:
+            found["order"] = key.name
     if limit := tree.args.get("limit"):
         found["limit"] = [literal.name for literal in limit.find_all(exp.Literal)]
     if rows := tree.find(exp.Values):
@@ -145,7 +152,7 @@ def _tests(predicate: exp.Predicate) -> list[tuple[exp.Expr, str, exp.Expr]]:
 
 
 def _test(operator: str, constant: exp.Expr, is_plain: bool) -> _Test:
-    written = constant.name if isinstance(constant, exp.Literal) else constant.sql()
+    written = constant.name.strip("%") if isinstance(constant, exp.Literal) else constant.sql()
     if not is_plain:  # Each dialect has its own way to say "30 days ago".
         return operator.rstrip("="), " ".join(re.findall(r"\d+", written))
     if day := _DAY.fullmatch(written):  # "Before 1 April" is "up to 31 March".
@@ -157,7 +164,8 @@ def _test(operator: str, constant: exp.Expr, is_plain: bool) -> _Test:
 
 def _is_negated(predicate: exp.Predicate) -> bool:
     parent = predicate.parent
-    return isinstance(parent.parent if isinstance(parent, exp.Paren) else parent, exp.Not)
+    is_inside_not = isinstance(parent.parent if isinstance(parent, exp.Paren) else parent, exp.Not)
+    return is_inside_not != bool(predicate.args.get("negate"))
 
 
 def _columns(node: exp.Expr | exp.Predicate) -> set[str]:

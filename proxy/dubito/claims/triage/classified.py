@@ -108,12 +108,13 @@ class ClassifiedTriage:
         kinds = sentence_kinds(f"# {sentence}" if block == "heading" else sentence)
         if is_aside(sentence, kinds):
             return self._aside_tells(span, kinds)
-        if kinds.label < _LIKELY or kinds.fact >= _POSSIBLE:
+        if kinds.label < _LIKELY or (kinds.fact >= _POSSIBLE and block != "heading"):
             return True
         if sentence.rstrip("*_")[-1] not in _CLOSING_MARKS:
             # "Genre: jazz" only looks like a label, and so does a line in bold that answers a question.
-            is_set_apart = block == "heading" or (block == "paragraph" and _BOLD_LINE.fullmatch(sentence))
-            if not is_set_apart or (not is_answered and self._asked.question >= _POSSIBLE):
+            is_bold = block == "paragraph" and _BOLD_LINE.fullmatch(sentence)
+            may_answer = not is_answered and self._asked.question >= _POSSIBLE
+            if block != "heading" and (may_answer or not is_bold):
                 return True
         return self._heading_tells(span, has_names=block == "item" or not is_title(sentence))
 
