@@ -28,7 +28,7 @@ SHOWN_REASONS = 100
 
 
 def share(rows, hits):
-    """A share with its 95% interval. Answers to one request are not independent, so requests are resampled."""
+    """A share with its 95% interval. Answers to one request are alike, so requests are resampled."""
     ids, request = np.unique([row.fields["id"] for row in rows], return_inverse=True)
     draws = np.random.default_rng(0).multinomial(len(ids), [1 / len(ids)] * len(ids), RESAMPLES)[:, request]
     low, high = np.percentile(draws @ np.array(hits) / draws.sum(axis=1), [2.5, 97.5])

@@ -32,7 +32,7 @@ NODES = [Node.of(name, estimator) for name, estimator in ESTIMATORS.items()]
 SAMPLE_COUNTS = (5, 3, 2, 1)
 PENALTY = 0.00005
 # The most everyday answers, and the most right paragraphs, that may be flagged: by disputes, and in all.
-BARS = {DISPUTE: (0.07, 0.1), SILENCE: (0.085, 0.2)}
+BARS = {DISPUTE: (0.065, 0.1), SILENCE: (0.08, 0.2)}
 # With fewer than five samples a score near the threshold draws more, so paragraphs get this much more room.
 _ROOM = 0.12
 _STEP = 0.02
@@ -101,19 +101,18 @@ async def fitted(data_dir):
     usual, right = [row for rows in chats.values() for row in rows], [r for r in paragraphs if not r.is_wrong]
     most = SAMPLE_COUNTS[0]
     changes = [
-        r
-        for rows in (*chats.values(), paragraphs)
-        for s in ("number", "name")
-        for r in changed(rows, s, most)
+        [row for rows in (*chats.values(), paragraphs) for row in changed(rows, sort, most)]
+        for sort in ("number", "name")
     ]
     async with engine_with("lexical") as engine:
-        sound, altered, long, wiki = [
+        sound, numbers, names, long, wiki = [
             await cases_of(engine, rows, most)
-            for rows in (usual, changes, paragraphs, read_rows(data_dir, "wikibio-gpt3", held_out=False))
+            for rows in (usual, *changes, paragraphs, read_rows(data_dir, "wikibio-gpt3", held_out=False))
         ]
+        altered = [(0.075, True, numbers), (0.025, True, names)]
         labelled = [(share, y, cases) for share, cases in ((0.05, long), (0.25, wiki)) for y in (True, False)]
         weights = {
-            DISPUTE: fit(DISPUTE, [(0.1, True, altered), (0.8, False, sound), (0.1, False, long)]),
+            DISPUTE: fit(DISPUTE, [*altered, (0.8, False, sound), (0.1, False, long)]),
             SILENCE: fit(SILENCE, [*labelled, (0.4, False, sound)]),
         }
         models = []

@@ -35,7 +35,8 @@ async def cell(rows, scorer, profile):
 
 async def main(arguments):
     print(
-        "AUROC; wrong and right answers flagged; samples\n\n| Set | Profile | Scorer 1 | Scorer 2 |\n|---|---|---|---|"
+        "AUROC; wrong and right answers flagged; samples\n"
+        "\n| Set | Profile | Scorer 1 | Scorer 2 |\n|---|---|---|---|"
     )
     for name, profile in RUNS:
         rows = read_rows(arguments.data_dir, name, held_out=not arguments.fitting_rows)

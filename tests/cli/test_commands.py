@@ -126,6 +126,15 @@ async def test_check_says_what_each_upstream_supports_and_why_not(upstream, tmp_
     assert re.search(r"\n  mean_nll +no: the upstream returned no logprobs\n", out)
 
 
+@pytest.mark.parametrize(
+    ("chance", "finding"), [(0.999, "too sure .* 3 of 3 blind guesses passed"), (0.3, "show doubt: 3 of 3")]
+)
+async def test_check_says_when_logprobs_are_too_sure(upstream, chance, finding):
+    upstream.answer = Say("B", {"B": chance})
+    status, out, _ = await dubito("check", "--upstream", upstream.url, "--model", "m")
+    assert (status, bool(re.search(rf"\n  logprobs +{finding}", out))) == (0, True), out
+
+
 async def test_the_demo_shows_scored_answers_and_keeps_serving(upstream):
     async with (
         serving(upstream, "--demo") as proxy,

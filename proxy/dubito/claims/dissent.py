@@ -82,6 +82,12 @@ def lone_value(support: ClaimSupport) -> ClaimSignal:
     return _of_disputed(support, _lone)
 
 
+@_signal(DISPUTE)
+def figure(support: ClaimSupport) -> ClaimSignal:
+    """1 if the disputed value is a date or a number. A sentence has room for more names than figures."""
+    return _of_disputed(support, lambda column: column[0].sort != "name")
+
+
 @_signal(SILENCE)
 def rivalry(support: ClaimSupport) -> ClaimSignal:
     """The share of samples that fill the slot of one of the claim's values with any other."""

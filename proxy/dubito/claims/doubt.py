@@ -40,8 +40,8 @@ from dubito.text.terms import keys_of
 _LIKELY = 0.5
 _BELOW = 0.2
 _BARE_WORDS, _FEW_TERMS = 6, 2
-# About two sentences.
-_BRIEF = 250
+# In characters: a name or a phrase, and about two sentences.
+_BARE, _BRIEF = 50, 250
 
 
 class Doubt(Struct, frozen=True):
@@ -99,26 +99,28 @@ def by_facts(
 def _direct_answer(
     first: str, kinds: ClaimKinds, evidence: Evidence, whole: float | None
 ) -> tuple[int | None, float | None]:
-    """Return 0 if the first claim gives the one short answer to the request, and the score that it then takes.
+    """Return 0 if the first claim is the request's one short answer, and the score that it then takes.
 
     The samples' length shows whether there is such an answer, so the answer's later text need not be read.
     """
     if cast("Plan", evidence[Plan]).labels:
         return 0, whole
     asked, samples, backing = kinds.request, evidence.find(Samples), evidence.find(Backing)
-    added = set(keys_of(first)) - read_question(cast("Prompt", evidence[Prompt]).question).given
+    question = cast("Prompt", evidence[Prompt]).question
+    added = set(keys_of(first)) - read_question(question).given
     is_terse = len(added) <= _FEW_TERMS or len(first.split()) <= _BARE_WORDS
     is_pointed = asked.question >= _LIKELY and kinds.weight_of(0) >= _LIKELY
-    is_brief = samples is None or median(len(sample.text) for sample in samples.items) <= _BRIEF
-    if is_terse and (is_brief or (is_pointed and len(added) <= _FEW_TERMS)):
+    length = median(len(sample.text) for sample in samples.items) if samples else 0
+    if length > _BARE and asked.account >= _LIKELY and not question.rstrip().endswith(("?", "？")):
+        return None, None  # An account may open with any of its facts.
+    if whole and backing and length > _BARE and median_high(backing.degrees) >= _LIKELY:
+        # Where half of the samples' sentences back it, the rest most likely only word it otherwise.
+        whole = min(whole, _LIKELY - (1 - whole) * _BELOW)
+    if is_terse and (length <= _BRIEF or (is_pointed and len(added) <= _FEW_TERMS)):
         # To "Name a fruit", each sample may rightly give another.
         return 0, whole and whole * min(1, (1 - asked.open - asked.fiction) / _LIKELY)
-    if not is_brief or not (kinds.closed >= _LIKELY if samples else is_pointed):
-        return None, None
-    if whole and backing and median_high(backing.degrees) >= _LIKELY:
-        # Where half of the samples back a whole sentence, the rest most likely only word it otherwise.
-        return 0, min(whole, _LIKELY - (1 - whole) * _BELOW)
-    return 0, whole
+    is_direct = length <= _BRIEF and (kinds.closed >= _LIKELY if samples else is_pointed)
+    return 0 if is_direct else None, whole
 
 
 def _fused(group: str, row: Signals, fusion: Fusion, judge: str, samples: int) -> float:

@@ -17,6 +17,8 @@ from dubito.claims.statement import Statement
 from dubito.core.checkpoints import lazy, with_checkpoints
 from dubito.core.signals import Signals
 from dubito.text.search import Sentence
+from dubito.text.terms import terms
+from dubito.text.words import NOT
 
 # An abbreviation such as CPU, an identifier or a lone digit is wording more often than a fact.
 _JARGON = re.compile(r"[A-Z]{2,4}s?|[a-z]\w*|\d")
@@ -50,7 +52,7 @@ class Sample:
     def lacks(self, value: Value) -> float:
         """Return the share of a value that is nowhere in the sample."""
         lacking = sum(not self.source.has(term) for term in value.terms)
-        if lacking and value.figure:
+        if value.figure and (lacking or value.figure.unit):  # "6 eggs" does not give "6 minutes".
             return float(not any(is_same(value, other) for other in self._figures))
         return lacking / len(value.terms)
 
@@ -91,7 +93,9 @@ class RivalFinder:
         """Add to each sample's match what it says on the claim's names and figures."""
         samples = list(map(self._sample, sources))
         found = [self._column(claim, value, samples) for value in (checked_values(claim) if samples else ())]
-        return tuple(_with_values(match, [one[at] for one in found]) for at, match in enumerate(matches))
+        return tuple(
+            _with_values(claim, match, [one[at] for one in found]) for at, match in enumerate(matches)
+        )
 
     def _column(self, claim: Statement, value: Value, samples: Sequence[Sample]) -> list[ValueMatch]:
         """Return each sample's word on a value. Of two rivals, one that all samples have counts more."""
@@ -125,13 +129,25 @@ def checked_values(claim: Statement) -> list[Value]:
     return [value for value in values_in(claim.text, claim.terms) if not value.keys.isdisjoint(new)]
 
 
-def _with_values(match: ClaimMatch, values: Sequence[ValueMatch]) -> ClaimMatch:
+def _with_values(claim: Statement, match: ClaimMatch, values: Sequence[ValueMatch]) -> ClaimMatch:
     """The slots overrule the word rules on names and figures. Negations and opposites are left to those."""
-    conflict, rival = (match.conflict, match.rival) if match.denies else (0.0, None)
+    is_kept = match.denies and not (match.conflict and any(map(_only_says_no, (claim.text, match.quote))))
+    conflict, rival = (match.conflict, match.rival) if is_kept else (0.0, None)
     for value in values:
         if value.sureness > max(conflict, LIKELY_RIVAL):
             conflict, rival = value.sureness, ConflictingValue(value.of, value.sort, value.rival)
     return replace(match, conflict=conflict, rival=rival, values=tuple(values))
+
+
+def _only_says_no(sentence: str) -> bool:
+    """The "no" of "No, it opened in 1912" answers the question, and denies nothing in the sentence."""
+    found = terms(sentence)
+    negations = [term for term in found if term.key == NOT]
+    return (
+        negations == list(found[:1])
+        and bool(found)
+        and sentence[found[0].end :].startswith((",", "，", "、"))
+    )
 
 
 def _likeness(claim: Statement, value: Value, sentence: Sentence, other: Value) -> Signals:

@@ -11,12 +11,18 @@ from dubito.cli import flags
 from dubito.cli.ask import ask_proxy
 from dubito.cli.common import key_headers, printable, private_proxy, run
 from dubito.core.errors import SetupError
-from dubito.core.report import Report
+from dubito.core.report import DEFAULT_THRESHOLD, Report
 from dubito.upstream.upstream import Upstream, find, models_of
 
 _QUESTION = "Name one large river. Answer in one short sentence."
 _CONTEXT = "The Nile is a large river."
 _SAMPLES = 3
+# Nobody can know these, so any answer is a guess, and its logprobs should show it.
+_GUESSES = (
+    "Which year did the Hotel Marvolio in Lisbon open?\nA. 1911\nB. 1912\nC. 1913\nD. 1914",
+    "Which river does the village of Quillbrook stand on?\nA. Arle\nB. Brede\nC. Cale\nD. Dene",
+    "Which firm built the Tessaly viaduct?\nA. Arden\nB. Brill\nC. Corvo\nD. Dacre",
+)
 _NOT_FOR_CHAT = ("embed", "whisper", "tts", "dall-e", "image", "audio", "moderation", "rerank", "realtime")
 
 
@@ -31,7 +37,7 @@ def check(
 ) -> None:
     """Validate the settings, and find out which signals each upstream supports.
 
-    It asks each upstream one short question, with three samples, and exits with 1 if one does not answer.
+    It asks each upstream four short questions, and exits with 1 if one does not answer.
     """
     settings = load_settings({"upstream": upstream, "judge": judge}, config)
     require_servable(settings)
@@ -77,7 +83,30 @@ async def _probe(dubito: Dubito, upstream: Upstream, url: str, model: str) -> li
     except SetupError as error:
         raise SetupError(f"{error}{'' if model else ' It lists no models: name one with --model.'}") from None
     assert report
-    return [f"{label:<28}{value}" for label, value in _findings(dubito, upstream, model, report)]
+    findings = _findings(dubito, upstream, model, report)
+    if "mean_nll" in report.signals:
+        findings.insert(2, ("logprobs", await _sureness(url, model)))
+    return [f"{label:<28}{value}" for label, value in findings]
+
+
+async def _sureness(url: str, model: str) -> str:
+    """Say whether the model's logprobs show its doubt when it has to guess."""
+    options = {"profile": "fast", "labels": list("ABCD")}
+    questions = (f"{guess}\nAnswer with one letter." for guess in _GUESSES)
+    try:
+        reports = [(await ask_proxy(url, model, question, uncertainty=options))[1] for question in questions]
+    except SetupError as error:
+        return f"not tried on guesses: {error}"
+    scores = [report.score for report in reports if report and report.score is not None]
+    if not scores:
+        return "not tried on guesses, as the model would make none"
+    passed = sum(score < DEFAULT_THRESHOLD for score in scores)
+    if 2 * passed < len(scores):
+        return f"show doubt: {len(scores) - passed} of {len(scores)} blind guesses were flagged"
+    return (
+        f"too sure for the default threshold: {passed} of {len(scores)} blind guesses passed. "
+        "Under `fast`, set flag_share or calibrate"
+    )
 
 
 def _findings(dubito: Dubito, upstream: Upstream, model: str, report: Report) -> list[tuple[str, str]]:

@@ -1,14 +1,9 @@
 """Answers and their reports in a terminal, for `dubito ask` and `dubito serve --demo`."""
 
-import logging
-import os
-
 from rich.console import Console
 from rich.text import Text
 
-from dubito.cli.ask import ask_proxy, only_model
 from dubito.cli.common import printable
-from dubito.core.errors import SetupError
 from dubito.core.explanation import EntropySplit
 from dubito.core.report import Report
 from dubito.policy.options import VARIATIONS
@@ -40,6 +35,8 @@ def _lines(report: Report) -> list[Text]:
     evidence = f"{report.usage.samples} samples, {report.judge} judge" if report.judge else "logprobs only"
     lines = [Text.assemble(verdict, f"  score {report.score:.2f}  ", (f"({evidence})", "dim"))]
     for claim in report.claims:
+        if claim.support == "supported" and claim.evidence and not claim.flagged and len(report.claims) == 1:
+            lines.append(Text(f'the source says "{_one_line(claim.evidence, 200)}"', "dim"))
         if claim.flagged:
             quoted = f'"{_one_line(claim.text)}": ' if len(report.claims) > 1 else ""
             lines.append(Text.assemble((f"{claim.score:.2f}  ", "red"), quoted, _one_line(claim.reason, 200)))
@@ -90,26 +87,3 @@ def _drawn(name: str, split: EntropySplit, full: float) -> list[Text]:
 
 def _one_line(text: str | None, width: int = _LINE_CHARACTERS) -> str:
     return shortened(printable(" ".join((text or "").split())), width)
-
-
-log = logging.getLogger(__name__)
-
-QUESTIONS = (
-    "What is the capital of France? Answer in one sentence.",
-    "In what year did the Hotel Marvolio in Lisbon open? Answer in one sentence.",
-)
-
-
-async def show_demo(url: str) -> None:
-    """Ask and show one question that any model knows, and one whose answer it has to make up."""
-    try:
-        model = os.environ.get("DUBITO_MODEL") or await only_model(url)
-        for question in QUESTIONS:
-            print(f"\n> {question}", flush=True)
-            show(*await ask_proxy(url, model, question, temperature=0, max_tokens=32, seed=1))
-        print(flush=True)
-    except SetupError as error:
-        log.warning(
-            "The demo was skipped. %s",
-            str(error).replace("--model or ", "").replace("--model", "DUBITO_MODEL"),
-        )

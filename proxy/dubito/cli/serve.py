@@ -85,7 +85,7 @@ async def _start(dubito: Dubito, url: str, demo: bool) -> None:
     await dubito.load()
     gc.freeze()  # What start-up made lives for good, so the collector need not walk it again and again.
     if demo:
-        from dubito.cli.display import show_demo
+        from dubito.cli.demo import show_demo
 
         await show_demo(url)
     profile, judge = dubito.settings.policy.profile, dubito.judge_name

@@ -142,7 +142,7 @@ class Schema:
 
 
 def _without_dialect(node: _Node) -> _Node:
-    """`$schema` would switch the library back to Python's backtracking patterns, and a bad `$id` breaks it."""
+    """`$schema` would switch the library to Python's backtracking patterns, and a bad `$id` breaks it."""
     dropped = {"$schema": isinstance(node.get("$schema"), str), "$id": not isinstance(node.get("$id"), str)}
     return {key: value for key, value in node.items() if not dropped.get(key)}
 
