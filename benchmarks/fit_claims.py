@@ -32,9 +32,11 @@ NODES = [Node.of(name, estimator) for name, estimator in ESTIMATORS.items()]
 SAMPLE_COUNTS = (5, 3, 2, 1)
 PENALTY = 0.00005
 # The most everyday answers, and the most right paragraphs, that may be flagged: by disputes, and in all.
-BARS = {DISPUTE: (0.065, 0.1), SILENCE: (0.08, 0.2)}
-# With fewer than five samples a score near the threshold draws more, so paragraphs get this much more room.
-_ROOM = 0.12
+BARS = {DISPUTE: (0.065, 0.1), SILENCE: (0.1, 0.23)}
+# With fewer than five samples, a paragraph near the threshold gets more before it is judged.
+BARS_FOR_FEWER = {DISPUTE: (0.065, 0.22), SILENCE: (0.08, 0.32)}
+# This changes no verdict. A claim that no sample backs at all then ranks above one with a disputed detail.
+SHARPNESS = {DISPUTE: 1, SILENCE: 2}
 _STEP = 0.02
 
 
@@ -83,8 +85,7 @@ def fit(group, parts):
 def barred(weights, count, sets):
     """Yield each group's model, with the highest bias that keeps each set's flagged share within its bar."""
     flagged = [np.zeros(len(cases), bool) for cases in sets]
-    for group, (for_everyday, for_paragraphs) in BARS.items():
-        bars = for_everyday, for_paragraphs + _ROOM * (count < SAMPLE_COUNTS[0])
+    for group, bars in (BARS if count == SAMPLE_COUNTS[0] else BARS_FOR_FEWER).items():
 
         def logit(row, group=group):
             return sum(weights[group][name] * value for name, value in inputs_of(group, row).items())
@@ -93,7 +94,8 @@ def barred(weights, count, sets):
         while any((f | (w + bias >= 0)).mean() > bar for f, w, bar in zip(flagged, worst, bars, strict=True)):
             bias -= _STEP
         flagged = [f | (w + bias >= 0) for f, w in zip(flagged, worst, strict=True)]
-        yield LogisticModel("claim", bias, weights[group], min_samples=count)
+        scaled = {name: SHARPNESS[group] * weight for name, weight in weights[group].items()}
+        yield LogisticModel("claim", SHARPNESS[group] * bias, scaled, min_samples=count)
 
 
 async def fitted(data_dir):
@@ -109,11 +111,13 @@ async def fitted(data_dir):
             await cases_of(engine, rows, most)
             for rows in (usual, *changes, paragraphs, read_rows(data_dir, "wikibio-gpt3", held_out=False))
         ]
-        altered = [(0.075, True, numbers), (0.025, True, names)]
-        labelled = [(share, y, cases) for share, cases in ((0.05, long), (0.25, wiki)) for y in (True, False)]
+        altered = [(0.06, True, numbers), (0.04, True, names)]
+        labelled = [
+            (share, y, cases) for share, cases in ((0.025, long), (0.25, wiki)) for y in (True, False)
+        ]
         weights = {
             DISPUTE: fit(DISPUTE, [*altered, (0.8, False, sound), (0.1, False, long)]),
-            SILENCE: fit(SILENCE, [*labelled, (0.4, False, sound)]),
+            SILENCE: fit(SILENCE, [*labelled, (0.15, False, sound)]),
         }
         models = []
         for count in SAMPLE_COUNTS:

@@ -2,7 +2,7 @@
 
     python benchmarks/fit_grounding.py DATA_DIR [--judges verifier nli lexical]
 
-No reported row and no left-out set is read. docs/claims.md describes the method.
+No reported row and no left-out set is read. docs/grounding.md describes the method.
 """
 
 import argparse
@@ -15,12 +15,13 @@ from statistics import fmean
 import msgspec
 import numpy as np
 from grounded import FAITHJUDGE, read_grounded
-from recorded import VERIFIER_WEIGHTS, WEIGHTS, engine_with
+from recorded import VERIFIER_WEIGHTS, WEIGHTS, engine_with, write_weights
 
 from dubito.calibration.fusion import Fusion, LogisticModel
 from dubito.claims.fused import EARLINESS, FusedVerifier, is_settled, verification
 from dubito.claims.reference import Reference
-from dubito.claims.triage import sentences
+from dubito.claims.silence import need_of
+from dubito.claims.triage import classified_sentences
 from dubito.core.evidence import Claims, Context
 from dubito.offline.learning import fit_logistic
 from dubito.offline.metrics import auroc
@@ -50,9 +51,9 @@ PENALTY = 0.0003
 ROUNDS = 4
 FEWEST_CLAIMS = 20
 EARLINESSES = {"verifier": (0.25, 0.5), "nli": (0.5,), "lexical": (0.5,)}
-# The most right faithjudge answers that may be flagged. The aim is 15% on other sources, and these are few.
+# The most right faithjudge answers that may be flagged.
 # Rules that pick their own sentences would pass plain inventions at that rate.
-FALSE_ALARMS = {"verifier": 0.12, "nli": 0.25, "lexical": 0.25}
+FALSE_ALARMS = {"verifier": 0.15, "nli": 0.25, "lexical": 0.25}
 THRESHOLD = 0.5
 
 
@@ -63,6 +64,7 @@ class Case:
     row: object
     spans: tuple
     appraisals: list
+    needs: list
 
     def weighed(self, names):
         """The signals of the claims that the weights decide, and that may be what is wrong with it."""
@@ -77,7 +79,10 @@ class Case:
 
     def score(self, models):
         found = (verification(self.row.answer.text, one, Fusion(1, models), "") for one in self.appraisals)
-        return max((one.score or 0 for one in found), default=0)
+        counted = (
+            v for v, need in zip(found, self.needs, strict=True) if need != "none" or v.support != "not_found"
+        )
+        return max((one.score or 0 for one in counted), default=0)
 
 
 def fit_claims(sets, names):
@@ -146,9 +151,14 @@ async def cases_of(engine, rows):
     found = []
     for row in rows:
         passages = row.prompt.sources if row.context is True else row.context
-        split = sentences(row.prompt, row.answer, Context(passages))
+        split = classified_sentences(row.prompt, row.answer, Context(passages))
         claims, reference = Claims(split.kind, split.spans), Reference(passages, row.prompt)
-        found.append(Case(row, split.spans, await verifier.appraise(row.answer.text, claims, reference)))
+        appraisals = await verifier.appraise(text := row.answer.text, claims, reference)
+        needs = [
+            need_of(text, span.of(text), one.finding, reference, is_read=True)
+            for span, one in zip(split.spans, appraisals, strict=True)
+        ]
+        found.append(Case(row, split.spans, appraisals, needs))
     return found
 
 
@@ -180,6 +190,4 @@ if __name__ == "__main__":
     parser.add_argument("data_dir")
     parser.add_argument("--judges", nargs="+", choices=OF_JUDGE, default=OF_JUDGE)
     parser.add_argument("--weights", type=Path, default=VERIFIER_WEIGHTS, help="the verifier's folder")
-    text = msgspec.json.encode(Fusion(1, asyncio.run(fitted(parser.parse_args()))))
-    OUTPUT.write_bytes(text.replace(b'{"level"', b'\n{"level"') + b"\n")
-    print(OUTPUT.read_text())
+    write_weights("grounding", asyncio.run(fitted(parser.parse_args())))

@@ -93,7 +93,8 @@ def _weight(found: Sequence[ValueMatch]) -> tuple[bool, bool]:
 
 
 def _silence(matches: Sequence[ClaimMatch]) -> Reason:
-    return Reason(f"supported by {_of(sum(match.relation.entails for match in matches), len(matches))}")
+    silent = sum(not match.relation.entails for match in matches)
+    return Reason(f"{_of(silent, len(matches))} {'does' if silent == 1 else 'do'} not say this")
 
 
 def from_samples(text: str, matches: Sequence[ClaimMatch], relations: Sequence[Relation]) -> Reason | None:

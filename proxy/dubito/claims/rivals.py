@@ -14,8 +14,11 @@ from dubito.claims.conflicts import LIKELY_RIVAL, ConflictingValue, ValueMatch
 from dubito.claims.matching import ClaimMatch, SearchableText
 from dubito.claims.slots import REACH, Value, competes, is_same, values_in
 from dubito.claims.statement import Statement
+from dubito.claims.triage.request import Request, mentions
 from dubito.core.checkpoints import lazy, with_checkpoints
+from dubito.core.generation import Prompt
 from dubito.core.signals import Signals
+from dubito.text.question import read_question
 from dubito.text.search import Sentence
 from dubito.text.terms import terms
 from dubito.text.words import NOT
@@ -82,9 +85,9 @@ class Sample:
 class RivalFinder:
     """Finds the rivals of claims' values in one request's samples, each of which is read once."""
 
-    def __init__(self, fusion: Fusion, asked: frozenset[str]) -> None:
-        """`asked` holds the question's keys."""
-        self._fusion, self._asked = fusion, asked
+    def __init__(self, fusion: Fusion, prompt: Prompt) -> None:
+        self._fusion, self._request = fusion, Request(prompt)
+        self._asked = read_question(prompt.question).given
         self._sample = cache(Sample)
 
     def with_rivals(
@@ -101,6 +104,7 @@ class RivalFinder:
         """Return each sample's word on a value. Of two rivals, one that all samples have counts more."""
         is_loose = value.is_plain or value.is_opening or bool(_JARGON.fullmatch(value.text))
         is_firm = not is_loose and not set(value.terms).isdisjoint(claim.specifics)
+        is_firm = is_firm and not mentions(self._request.users, value.text.lower())
         column = []
         for sample in with_checkpoints(samples):
             plain = ValueMatch(

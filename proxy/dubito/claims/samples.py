@@ -60,7 +60,7 @@ def slot_matches(
     fusion: Fusion,
 ) -> SampleMatches:
     """Look each claim up in each sample, as scorer 2 does."""
-    finder = RivalFinder(fusion, read_question(prompt.question).given)
+    finder = RivalFinder(fusion, prompt)
     return _look_up_all(lambda _: finder.with_rivals, prompt, answer, claims, samples, texts, facts, plan)
 
 

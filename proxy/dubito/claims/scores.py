@@ -23,7 +23,7 @@ _NOT_GROUNDED = "it could not be checked against the context"
 _NOT_IN_SOURCES = "the request's sources do not mention it, and there are no samples to check it against"
 _UNCHECKED = Verification(None, "not_found", None, None, 0.0)
 _MOST_ABSENT = 0.3
-_LONGEST_BARE = 6
+_LONGEST_BARE = 4
 
 
 class ScoredClaims(NamedTuple):

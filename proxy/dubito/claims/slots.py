@@ -26,6 +26,7 @@ _NAME_JOINT = re.compile(r"\.? ?|[-'’]|['’]s | (?:of|de|da|van|von|the|of th
 _IN_A_LIST = re.compile(r"[\s*\"”“']*(?:,? (?:and|or|&)|,|/)[\s*\"”“']*(?:the )?")
 _IN_A_RANGE = re.compile(r" ?(?:[-–—]|to) ?")
 _EXAMPLES = re.compile(r"(?i)\b(?:such as|like|including|includes?|e\.g\.|for (?:example|instance))\b")
+_OF_A_PLACE = re.compile(r"(\w{4,}?)(?:i?an|ese|ish)")
 _STEM_LETTERS = 5
 
 
@@ -105,6 +106,8 @@ def is_same(one: Value, other: Value) -> bool:
         return agrees(a, b) or agrees(b, a) or bool(is_within and not one.up_to and a.kind == "amount")
     if a or b:
         return False
+    if _is_adjective_of(one.text, other.text) or _is_adjective_of(other.text, one.text):
+        return True
     ours, theirs = ({sound(key) for key in value.keys} for value in (one, other))
     initials = {"".join(t.key[0] for t in value.terms) for value in (one, other) if len(value.terms) > 1}
     return ours <= theirs or theirs <= ours or not initials.isdisjoint(one.keys ^ other.keys)
@@ -132,6 +135,12 @@ def _names(text: str, found: Sequence[Term]) -> Iterator[Span]:
         run = Span(term.start, term.end)
     if run:
         yield run
+
+
+def _is_adjective_of(adjective: str, place: str) -> bool:
+    """As Mexican is of Mexico."""
+    found = _OF_A_PLACE.fullmatch(adjective)
+    return bool(found and place.startswith(found[1]) and len(place) <= len(found[1]) + 2)
 
 
 def _is_common(word: str) -> bool:
