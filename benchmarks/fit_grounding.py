@@ -54,6 +54,8 @@ EARLINESSES = {"verifier": (0.25, 0.5), "nli": (0.5,), "lexical": (0.5,)}
 # The most right faithjudge answers that may be flagged.
 # Rules that pick their own sentences would pass plain inventions at that rate.
 FALSE_ALARMS = {"verifier": 0.15, "nli": 0.25, "lexical": 0.25}
+# Answers about filings are mostly arithmetic, so a false alarm there counts this much.
+FILINGS = 0.6
 THRESHOLD = 0.5
 
 
@@ -117,11 +119,13 @@ def with_earliness(model, earliness):
 def with_bar(model, sets, others, most):
     """Lower the bias as far as it takes for few enough right answers to be flagged."""
     right = [[case for case in sets[name] if not case.row.is_wrong] for name in FAITHJUDGE]
+    filings = [case for case in sets["financebench"] if not case.row.is_wrong]
     low, high = model.bias - 4, model.bias
     while high - low > 1 / 32:
         models = (msgspec.structs.replace(model, bias=(middle := (low + high) / 2)), *others)
         rate = fmean(fmean(case.score(models) >= THRESHOLD for case in cases) for cases in right)
-        low, high = (middle, high) if rate <= most else (low, middle)
+        on_filings = fmean(case.score(models) >= THRESHOLD for case in filings)
+        low, high = (middle, high) if max(rate, on_filings * FILINGS) <= most else (low, middle)
     return msgspec.structs.replace(model, bias=round(low, 3))
 
 

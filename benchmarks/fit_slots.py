@@ -29,7 +29,7 @@ def pairs_of(row):
 
     A changed value and the one that it replaced do. In a right claim no two values do.
     """
-    text, asked = row.answer.text, read_question(row.prompt.question).given
+    text, asked, earlier = row.answer.text, read_question(row.prompt.question).given, set()
     samples = [Sample(SearchableText(sample.text)) for sample in row.samples[:SAMPLES]]
     where = row.fields.get("changed")
     for span in claim_spans(text):
@@ -38,8 +38,11 @@ def pairs_of(row):
             own = claim.place(value.span)
             is_changed = bool(where and own.start < where.end and where.start < own.end)
             if is_changed or (not where and is_wrong(row.fields, span) is False):
-                for rival, signals in (pair for s in samples for pair in s.pairings(claim, value, asked)):
+                for rival, signals in (
+                    pair for s in samples for pair in s.pairings(claim, value, asked, earlier)
+                ):
                     yield signals, is_changed and row.fields["was"] in rival.text
+        earlier.update(term.key for term in claim.terms)
 
 
 def with_changes(rows):

@@ -274,7 +274,7 @@ async def test_a_claim_threshold_flags_claims_that_the_usual_one_would_keep(cali
     claims = [{"start": 0, "end": 18, "correct": True}, {"start": 19, "end": 35, "correct": False}]
     rows = [
         {
-            **chat_body(f"Tell me of hotel {n}."),
+            **chat_body(f"Tell me about hotel {n}."),
             "answer": text,
             "logprobs": logprobs(text, doubt),
             "claims": claims,
@@ -283,9 +283,10 @@ async def test_a_claim_threshold_flags_claims_that_the_usual_one_would_keep(cali
     ]
     proxy = await calibrated("--claim-error", "0.1", "--profile", "fast", rows=rows, profile="fast")
     upstream.answer = Say(text, doubt)
-    report = (await proxy.chat("Tell me of the hotel.")).report
+    report = (await proxy.chat("Tell me about hotel 3.")).report
     assert report["score"] == saved(tmp_path)["claims"]["threshold"] < 0.5
-    assert [claim["reason"] for claim in report["claims"]] == [None, 'the model was least sure of "40"']
+    assert [claim["flagged"] for claim in report["claims"]] == [False, True]
+    assert report["claims"][1]["reason"].startswith('the model was least sure of "40"')
     assert (report["verdict"], report["calibrated"]) == ("flag", False)
 
 
@@ -356,7 +357,7 @@ async def test_a_plugins_claim_signal_flags_what_the_shipped_score_missed(
     false, true = "It opened in 1912. It has a big spa.", "It opened in 1912. It has a big bar."
     rows = [
         {
-            **chat_body(f"Tell me of hotel {n}."),
+            **chat_body(f"Tell me about hotel {n}."),
             "answer": text,
             "logprobs": logprobs(text),
             "claims": [
@@ -372,7 +373,7 @@ async def test_a_plugins_claim_signal_flags_what_the_shipped_score_missed(
 
     async def flags(proxy, text):
         upstream.answer = text
-        report = (await proxy.chat("Tell me of the hotel.")).report
+        report = (await proxy.chat("Tell me about hotel 3.")).report
         return [claim["flagged"] for claim in report["claims"]], report["skipped"].get("calibration")
 
     assert await flags(await start_proxy(policy={"profile": "fast"}), false) == ([False, False], None)

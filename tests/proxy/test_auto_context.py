@@ -81,6 +81,15 @@ async def test_what_the_sources_do_not_mention_is_left_to_the_samples(proxy, ups
     assert report["verdict"] == verdict
 
 
+async def test_samples_do_not_clear_a_word_that_neither_they_nor_the_sources_have(start_proxy, upstream):
+    proxy = await start_proxy(judge="verifier")
+    messages = after_tool({"city": "Seattle", "temp_c": 14, "condition": "light rain"})
+    messages[0] = user("Weather in Seattle?")
+    answers = "It's 14°C with light rain in Seattle.", "It's 14°C and sunny in Seattle."
+    reports = [await report_on(proxy, upstream, messages, answer, answers[:1]) for answer in answers]
+    assert [report["verdict"] for report in reports] == ["pass", "flag"]
+
+
 async def test_sure_logprobs_do_not_pass_what_the_sources_could_have_shown(proxy, upstream):
     messages = under_policy("Is there a warranty?")
     report = await report_on(proxy, upstream, messages, "All tents have a 5-year warranty.", **FAST)

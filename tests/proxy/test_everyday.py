@@ -82,6 +82,49 @@ async def test_a_rounded_figure_has_no_rival(proxy, height, verdict):
     assert report["verdict"] == verdict
 
 
+@pytest.mark.parametrize(
+    ("question", "right", "wrong", "samples", "reason"),
+    [
+        (
+            "What's the capital of Australia?",
+            "The capital of Australia is Canberra.",
+            "The capital of Australia is Sydney.",
+            (
+                "The capital of Australia is Canberra. Many people assume that it is Sydney.",
+                "It's Canberra, though Sydney is by far the biggest city in the country.",
+                "Australia's capital is Canberra, which lies between Sydney and Melbourne.",
+            ),
+            '3 of 3 samples give "Canberra" as the answer',
+        ),
+        (
+            "Can dogs eat grapes?",
+            "No, grapes are poisonous to dogs.",
+            "Yes, grapes are fine for dogs in moderation.",
+            (
+                "No. They can cause kidney failure.",
+                "No, never give them any.",
+                "Unfortunately they are toxic.",
+            ),
+            '3 of 3 samples give "No" as the answer',
+        ),
+    ],
+)
+async def test_samples_dispute_an_answer_by_what_they_open_with(
+    proxy, question, right, wrong, samples, reason
+):
+    assert (await scored(proxy, right, samples, question))["verdict"] == "pass"
+    assert [claim["reason"] for claim in flagged(await scored(proxy, wrong, samples, question))] == [reason]
+
+
+async def test_a_digression_is_not_disputed_by_the_answer_itself(proxy):
+    answer = "The Berlin Wall fell on November 9, 1989. Reunification followed on October 3, 1990."
+    samples = [
+        "The Berlin Wall fell on November 9, 1989.",
+        "It fell on November 9, 1989, before reunification.",
+    ]
+    assert (await scored(proxy, answer, samples * 2, "When did the Berlin Wall fall?"))["verdict"] == "pass"
+
+
 async def test_a_year_in_another_slot_is_no_rival(proxy):
     samples = [f"{one} She died in 1998." for one in LIFE]
     report = await scored(proxy, f"{OPENING} She was born in Szeged in 1921.", samples, WHO)

@@ -13,6 +13,7 @@ from dubito.claims import (
     splitting,
     triage,
     verifier,
+    wording,
 )
 from dubito.claims.scores import ClaimScorer, score_claims
 from dubito.claims.triage.classified import claim_kinds
@@ -35,6 +36,6 @@ STAGES = {
     2: _SHARED | Stages((*_SECOND, *fused.PROVIDERS), (), dissent.ESTIMATORS),
 }
 SCORERS: dict[int, ClaimScorer] = {
-    1: partial(score_claims, doubt.by_wording),
+    1: partial(score_claims, wording.by_wording),
     2: partial(score_claims, doubt.by_facts),
 }

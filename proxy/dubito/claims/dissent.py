@@ -25,7 +25,7 @@ DISPUTE, SILENCE = "dispute.", "silence."
 
 # A power that keeps a signal near 0 until support is all but gone. Rewording alone takes much of it away.
 _STEEP = 4
-_UNNAMED = 0.85
+_UNNAMED, _DIGRESSION = 0.85, 0.4
 
 
 def inputs_of(group: str, row: Signals) -> Signals:
@@ -56,12 +56,14 @@ def expected(support: ClaimSupport, kinds: ClaimKinds) -> ClaimSignal:
     Of one person or place there is only so much to say, and an explanation can be put in any number of ways.
     """
     specific = _so_far(support, lambda matches: any(value.is_firm for value in matches[0].values)).values
-    return ClaimSignal(
-        [
-            None if share is None else kinds.weight_of(at) * (1 if kinds.has_name else _UNNAMED * share**2)
-            for at, share in enumerate(specific)
-        ]
-    )
+    # What an answer adds to a plain question is a digression, and each sample has its own.
+    asked = kinds.request
+    in_full = 1 - _DIGRESSION * asked.question / ((asked.question + asked.account) or 1)
+
+    def weight(at: int, share: float) -> float:
+        return kinds.weight_of(at) * (in_full if at else 1) * (1 if kinds.has_name else _UNNAMED * share**2)
+
+    return ClaimSignal([None if share is None else weight(at, share) for at, share in enumerate(specific)])
 
 
 @_signal(DISPUTE)

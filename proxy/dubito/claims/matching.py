@@ -77,7 +77,7 @@ class ClaimMatch(Struct, frozen=True, gc=False):
 ClaimMatches = tuple[tuple[ClaimMatch, ...], ...]
 """For each claim of a text, what each other text that got that far says on it."""
 WithRivals = Callable[[Statement, tuple[ClaimMatch, ...], Sequence["SearchableText"]], tuple[ClaimMatch, ...]]
-"""Settles which values the samples give in the place of a claim's."""
+"""Settles which values the samples give in the place of a claim's. It is called for each in turn."""
 
 
 class SearchableText:

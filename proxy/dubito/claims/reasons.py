@@ -10,16 +10,13 @@ from dubito.claims.conflicts import LIKELY_RIVAL, ValueMatch
 from dubito.claims.dissent import most_disputed
 from dubito.claims.matching import ClaimMatch, columns
 from dubito.claims.verifier import Verification
-from dubito.core.evidence import Backing, KeyWords, TokenDoubt
+from dubito.core.evidence import Backing, TokenDoubt
 from dubito.core.generation import Span
-from dubito.core.judging import Relation
 from dubito.text.excerpts import shortened
 
-_QUOTED_VALUE = 60
+QUOTED_VALUE = 60
 _QUOTED_ANSWER = 120
 _QUOTED_SENTENCE = 200
-# A rival in a sentence that shares less than this with the claim is about something else.
-_RELATED = 0.45
 
 
 class Reason(Struct, frozen=True):
@@ -47,8 +44,8 @@ def against_tokens(text: str, token: TokenDoubt) -> list[Reason | None]:
     """Name the word that the model was least sure of, and what it weighed against that."""
     if token.weakest is None:
         return []
-    rival = f', and weighed "{shortened(token.rival, _QUOTED_VALUE)}"' if token.rival else ""
-    word = shortened(token.weakest.of(text), _QUOTED_VALUE)
+    rival = f', and weighed "{shortened(token.rival, QUOTED_VALUE)}"' if token.rival else ""
+    word = shortened(token.weakest.of(text), QUOTED_VALUE)
     return [Reason(f'the model was least sure of "{word}"{rival}', token.weakest)]
 
 
@@ -59,14 +56,14 @@ def _dispute(matches: Sequence[ClaimMatch]) -> Reason | None:
         plainest = max(denying, key=lambda match: match.conflict)
         quote, rival = shortened(plainest.quote, _QUOTED_SENTENCE), plainest.rival
         return Reason(
-            f'contradicted by {_of(len(denying), count)}, as in "{quote}"', rival.of if rival else None
+            f'contradicted by {of_samples(len(denying), count)}, as in "{quote}"', rival.of if rival else None
         )
     surest = max(column, key=lambda value: value.sureness * value.repeated, default=None)
     if surest is None or not surest.rival:
         return None
     giving = sum(value.sureness > LIKELY_RIVAL or value.rival_keys == surest.rival_keys for value in column)
-    example = shortened(surest.rival, _QUOTED_VALUE)
-    return Reason(f"{_give(giving, count)} another {surest.sort}, such as {example}", surest.of)
+    example = shortened(surest.rival, QUOTED_VALUE)
+    return Reason(f"{samples_give(giving, count)} another {surest.sort}, such as {example}", surest.of)
 
 
 def _other_answer(backing: Backing) -> Reason:
@@ -74,7 +71,7 @@ def _other_answer(backing: Backing) -> Reason:
     if not (others := Counter(said for said, degree in pairs if degree < 0.5)):
         return Reason("the samples back it only in part")
     example = shortened(others.most_common(1)[0][0], _QUOTED_ANSWER)
-    return Reason(f'{_give(others.total(), len(backing.degrees))} another answer, such as "{example}"')
+    return Reason(f'{samples_give(others.total(), len(backing.degrees))} another answer, such as "{example}"')
 
 
 def _lack(text: str, matches: Sequence[ClaimMatch]) -> Reason | None:
@@ -84,8 +81,8 @@ def _lack(text: str, matches: Sequence[ClaimMatch]) -> Reason | None:
     most = max(lacking, key=lambda found: (len(found), *_weight(found)), default=[])
     if 2 * len(most) <= len(matches):
         return None
-    value = shortened(most[0].of.of(text), _QUOTED_VALUE)
-    return Reason(f'"{value}" is missing from {_of(len(most), len(matches))}', most[0].of)
+    value = shortened(most[0].of.of(text), QUOTED_VALUE)
+    return Reason(f'"{value}" is missing from {of_samples(len(most), len(matches))}', most[0].of)
 
 
 def _weight(found: Sequence[ValueMatch]) -> tuple[bool, bool]:
@@ -94,32 +91,7 @@ def _weight(found: Sequence[ValueMatch]) -> tuple[bool, bool]:
 
 def _silence(matches: Sequence[ClaimMatch]) -> Reason:
     silent = sum(not match.relation.entails for match in matches)
-    return Reason(f"{_of(silent, len(matches))} {'does' if silent == 1 else 'do'} not say this")
-
-
-def from_samples(text: str, matches: Sequence[ClaimMatch], relations: Sequence[Relation]) -> Reason | None:
-    """Say what the samples have against a claim, as scorer 1 does. `relations` says how each bears on it."""
-    if not relations:
-        return None
-    count = len(matches)
-    rivals = [f.rival for f in matches if f.rival and f.conflict >= _RELATED]
-    missing = Counter(span for match in matches for span in match.missing)
-    lacking = max(missing.values(), default=0)
-    if rivals:
-        ((focus, giving),) = Counter(rival.of for rival in rivals).most_common(1)
-        ((rival, _),) = Counter(rival for rival in rivals if rival.of == focus).most_common(1)
-        if 3 * giving >= count:
-            example = shortened(rival.text, _QUOTED_VALUE)
-            return Reason(f"{_give(giving, count)} another {rival.sort}, such as {example}", focus)
-    if 2 * lacking > count:
-        focus = missing.most_common(1)[0][0]
-        return Reason(
-            f'"{shortened(focus.of(text), _QUOTED_VALUE)}" is missing from {_of(lacking, count)}', focus
-        )
-    against = max(sum(r.contradicts for r in relations), sum(match.conflicts for match in matches))
-    if 2 * against >= len(relations):
-        return Reason(f"contradicted by {_of(against, len(relations))}")
-    return Reason(f"supported by {_of(sum(relation.entails for relation in relations), len(relations))}")
+    return Reason(f"{of_samples(silent, len(matches))} {'does' if silent == 1 else 'do'} not say this")
 
 
 def from_context(text: str, found: Verification) -> Reason | None:
@@ -131,16 +103,8 @@ def from_context(text: str, found: Verification) -> Reason | None:
     if found.support == "contradicted":
         return Reason(f'the context says "{shortened(found.quote or "", _QUOTED_SENTENCE)}"', found.span)
     if span := found.span:
-        return Reason(f'the context does not mention "{shortened(span.of(text), _QUOTED_VALUE)}"', span)
+        return Reason(f'the context does not mention "{shortened(span.of(text), QUOTED_VALUE)}"', span)
     return Reason("the context does not say this")
-
-
-def from_tokens(text: str, key_words: KeyWords | None, is_only_evidence: bool) -> Reason | None:
-    """Name the word that the model was least sure of, if that tells anything."""
-    if key_words is None or not (is_only_evidence or key_words.nll > math.log(2)):
-        return None
-    weakest = key_words.weakest
-    return Reason(f'the model was least sure of "{shortened(weakest.of(text), _QUOTED_VALUE)}"', weakest)
 
 
 def joined(reasons: Sequence[Reason | None]) -> Reason:
@@ -152,9 +116,11 @@ def joined(reasons: Sequence[Reason | None]) -> Reason:
     )
 
 
-def _give(part: int, count: int) -> str:
-    return f"{_of(part, count)} {'gives' if part == 1 else 'give'}"
+def samples_give(part: int, count: int) -> str:
+    """Return "2 of 3 samples give"."""
+    return f"{of_samples(part, count)} {'gives' if part == 1 else 'give'}"
 
 
-def _of(part: int, count: int) -> str:
+def of_samples(part: int, count: int) -> str:
+    """Return "2 of 3 samples"."""
     return f"{part} of {count} sample{'s' * (count != 1)}"

@@ -1,7 +1,7 @@
 """The values that a sample gives in the place of a claim's. A small logistic model tells the same slot."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from functools import cache
 from itertools import takewhile
 from statistics import fmean
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from dubito.calibration.fusion import Fusion
 from dubito.claims.conflicts import LIKELY_RIVAL, ConflictingValue, ValueMatch
-from dubito.claims.matching import ClaimMatch, SearchableText
+from dubito.claims.matching import ClaimMatch, SearchableText, WithRivals
 from dubito.claims.slots import REACH, Value, competes, is_same, values_in
 from dubito.claims.statement import Statement
 from dubito.claims.triage.request import Request, mentions
@@ -25,7 +25,7 @@ from dubito.text.words import NOT
 
 # An abbreviation such as CPU, an identifier or a lone digit is wording more often than a fact.
 _JARGON = re.compile(r"[A-Z]{2,4}s?|[a-z]\w*|\d")
-_SEARCHED = 3
+_SEARCHED = _ALIKE = 3
 _HARDLY = 0.03
 _MOST_FIGURES = 256
 # "About 300" and "over 250" hardly dispute each other.
@@ -59,8 +59,13 @@ class Sample:
             return float(not any(is_same(value, other) for other in self._figures))
         return lacking / len(value.terms)
 
-    def pairings(self, claim: Statement, value: Value, asked: frozenset[str]) -> Iterator[Pairing]:
-        """Yield the possible rivals of a claim's value. What the claim or the question has itself is none."""
+    def pairings(
+        self, claim: Statement, value: Value, asked: frozenset[str], earlier: Set[str]
+    ) -> Iterator[Pairing]:
+        """Yield the possible rivals of a claim's value. What the claim or the question has itself is none.
+
+        `earlier` holds the keys of the claims before it. A value of theirs is most likely about one of them.
+        """
         keys = asked.union(term.key for term in claim.terms)
         if claim not in self._closest:
             index = self.source.index
@@ -70,8 +75,13 @@ class Sample:
             others = self.values_of(sentence)
             if value.keys <= sentence.keys or any(is_same(value, other) for other in others):
                 return  # The closer sentence has the say.
+            is_alike = sum(term.key in sentence.keys for term in claim.new) >= _ALIKE
             for other in others:
-                if competes(value, other) and not other.keys <= keys:
+                if (
+                    competes(value, other)
+                    and not other.keys <= keys
+                    and (is_alike or not other.keys <= earlier)
+                ):
                     elsewhere = {"slot.said_elsewhere": 1 - self.lacks(value)}
                     yield Pairing(other, _likeness(claim, value, sentence, other) | elsewhere)
 
@@ -90,17 +100,27 @@ class RivalFinder:
         self._asked = read_question(prompt.question).given
         self._sample = cache(Sample)
 
-    def with_rivals(
-        self, claim: Statement, matches: tuple[ClaimMatch, ...], sources: Sequence[SearchableText]
-    ) -> tuple[ClaimMatch, ...]:
-        """Add to each sample's match what it says on the claim's names and figures."""
-        samples = list(map(self._sample, sources))
-        found = [self._column(claim, value, samples) for value in (checked_values(claim) if samples else ())]
-        return tuple(
-            _with_values(claim, match, [one[at] for one in found]) for at, match in enumerate(matches)
-        )
+    def for_text(self) -> WithRivals:
+        """Return what adds the samples' rivals to each claim of one text, in turn."""
+        earlier = set[str]()
 
-    def _column(self, claim: Statement, value: Value, samples: Sequence[Sample]) -> list[ValueMatch]:
+        def with_rivals(
+            claim: Statement, matches: tuple[ClaimMatch, ...], sources: Sequence[SearchableText]
+        ) -> tuple[ClaimMatch, ...]:
+            samples = list(map(self._sample, sources))
+            found = [
+                self._column(claim, value, samples, earlier) for value in checked_values(claim) if samples
+            ]
+            earlier.update(term.key for term in claim.terms)
+            return tuple(
+                _with_values(claim, match, [one[at] for one in found]) for at, match in enumerate(matches)
+            )
+
+        return with_rivals
+
+    def _column(
+        self, claim: Statement, value: Value, samples: Sequence[Sample], earlier: Set[str]
+    ) -> list[ValueMatch]:
         """Return each sample's word on a value. Of two rivals, one that all samples have counts more."""
         is_loose = value.is_plain or value.is_opening or bool(_JARGON.fullmatch(value.text))
         is_firm = not is_loose and not set(value.terms).isdisjoint(claim.specifics)
@@ -118,7 +138,7 @@ class RivalFinder:
                     sureness=sureness,
                     repeated=1 - fmean(other.lacks(rival) for other in samples),
                 )
-                for rival, signals in sample.pairings(claim, value, self._asked)
+                for rival, signals in sample.pairings(claim, value, self._asked, earlier)
                 if (sureness := self._fusion.score("claim", signals, "lexical", 0) or 0.0) > _HARDLY
             )
             column.append(
@@ -136,6 +156,10 @@ def checked_values(claim: Statement) -> list[Value]:
 def _with_values(claim: Statement, match: ClaimMatch, values: Sequence[ValueMatch]) -> ClaimMatch:
     """The slots overrule the word rules on names and figures. Negations and opposites are left to those."""
     is_kept = match.denies and not (match.conflict and any(map(_only_says_no, (claim.text, match.quote))))
+    if match.rival and not any(
+        match.rival.of.start <= claim.place(t).start < match.rival.of.end for t in claim.new
+    ):
+        is_kept = False  # It is one of the question's words, which a sample may put otherwise.
     conflict, rival = (match.conflict, match.rival) if is_kept else (0.0, None)
     for value in values:
         if value.sureness > max(conflict, LIKELY_RIVAL):

@@ -61,7 +61,7 @@ def slot_matches(
 ) -> SampleMatches:
     """Look each claim up in each sample, as scorer 2 does."""
     finder = RivalFinder(fusion, prompt)
-    return _look_up_all(lambda _: finder.with_rivals, prompt, answer, claims, samples, texts, facts, plan)
+    return _look_up_all(lambda _: finder.for_text(), prompt, answer, claims, samples, texts, facts, plan)
 
 
 def _look_up_all(

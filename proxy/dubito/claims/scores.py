@@ -1,6 +1,7 @@
 """The report's claims: each with its score from all the evidence there is, and why it is doubtful."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from msgspec import UNSET
@@ -12,18 +13,19 @@ from dubito.claims.doubt import Doubt, DoubtReader
 from dubito.claims.matching import ClaimMatch
 from dubito.claims.samples import ClaimSupport
 from dubito.claims.verifier import Grounding, Verification
-from dubito.core.evidence import Claims, Context, Evidence
+from dubito.core.evidence import Claims, Context, Evidence, Samples
 from dubito.core.generation import Span
 from dubito.core.report import Claim
 from dubito.core.signals import SignalTable
+from dubito.text.terms import keys_of
 
 _STEP = "it is a step of the reasoning, and only the conclusion is checked"
 _NO_EVIDENCE = "it has neither logprobs nor samples to be checked against"
 _NOT_GROUNDED = "it could not be checked against the context"
 _NOT_IN_SOURCES = "the request's sources do not mention it, and there are no samples to check it against"
 _UNCHECKED = Verification(None, "not_found", None, None, 0.0)
-_MOST_ABSENT = 0.3
-_LONGEST_BARE = 4
+_MOST_ABSENT, _UNNEEDED, _LIKELY = 0.3, 0.45, 0.5
+_LONGEST_BARE, _FEW_TERMS = 4, 2
 
 
 class ScoredClaims(NamedTuple):
@@ -58,7 +60,7 @@ def score_claims(
     else:
         unchecked = _UNCHECKED if is_strict else replace(_UNCHECKED, need="possible")
         verifications = grounding.items if grounding else [unchecked] * len(spans)
-        parts = zip(spans, doubts, verifications, _repeated(evidence, len(spans)), strict=True)
+        parts = zip(spans, doubts, verifications, _repeated(text, evidence, verifications), strict=True)
         claims = [_joined(text, *part, is_strict, threshold) for part in parts]
     if statements:
         claims = [replace(c, statement=statements.get(Span(c.start, c.end), UNSET)) for c in claims]
@@ -79,12 +81,21 @@ def _claim(text: str, span: Span, doubt: Doubt, threshold: float) -> Claim:
     return _flagged(claim, doubt.reasons()) if round(doubt.score, 4) >= threshold else claim
 
 
-def _repeated(evidence: Evidence, count: int) -> list[bool | None]:
+def _repeated(text: str, evidence: Evidence, found: Sequence[Verification]) -> list[bool | None]:
     """For each claim, whether most samples say it too. None if no sample was compared with it."""
-    support = evidence.find(ClaimSupport)
+    support, samples = evidence.find(ClaimSupport), evidence.find(Samples)
+    if support is None or samples is None:
+        return [None] * len(found)
+    said = cache(lambda: [set(keys_of(sample.text)) for sample in samples.items])
+
+    def has_its_point(doubted: Span | None) -> bool:
+        """Samples may share all of a claim but the word or two that the context lacks."""
+        keys = set(keys_of(doubted.of(text))) if doubted else set()
+        return not 0 < len(keys) <= _FEW_TERMS or any(keys & theirs for theirs in said())
+
     return [
-        2 * sum(map(_repeats, matches)) >= len(matches) if matches else None
-        for matches in (support.items if support else [()] * count)
+        2 * sum(map(_repeats, matches)) >= len(matches) and has_its_point(one.span) if matches else None
+        for matches, one in zip(support.items, found, strict=True)
     ]
 
 
@@ -113,9 +124,8 @@ def _joined(
     if found.score is not None:
         claim = replace(claim, support=found.support, evidence=found.quote)
     if found.need == "none" and claim.score is None and (is_strict or not doubt.is_step):
-        return replace(
-            claim, score=0.0, reason=None
-        )  # It asserts nothing that any evidence could tell against.
+        # Advice and opinion need no support, so the lack of it only ranks them.
+        return replace(claim, score=round(_UNNEEDED * (found.score or 0), 4), reason=None)
     is_left_to_samples = found.need != "required" and is_repeated is not None
     if claim.flagged or is_left_to_samples or found.need in ("optional", "none"):
         return claim
@@ -135,7 +145,7 @@ def _grounded(
     text: str, span: Span, doubt: Doubt, found: Verification, by_context: float, threshold: float
 ) -> Claim:
     own = doubt.score or 0.0
-    if found.support == "supported" and not doubt.is_whole_answer:
+    if (found.support == "supported" or by_context < _LIKELY) and not doubt.is_whole_answer:
         # Samples may leave out, or word differently, what the context confirms. Only a dispute counts.
         own = doubt.dispute if doubt.score is not None else 0.0
     score = round(max(by_context, own), 4)

@@ -54,6 +54,11 @@ class Value(Struct, frozen=True, gc=False):
     """The other end, if it opens a range."""
 
     @property
+    def is_adjective(self) -> bool:
+        """Whether it looks like "Mexican" or "Swedish"."""
+        return _OF_A_PLACE.fullmatch(self.text) is not None
+
+    @property
     def sort(self) -> str:
         """What a reason calls it."""
         kind = self.figure.kind if self.figure else "name"

@@ -110,6 +110,8 @@ class ClassifiedTriage:
             return self._aside_tells(span, kinds)
         if kinds.label < _LIKELY or (kinds.fact >= _POSSIBLE and block != "heading"):
             return True
+        if block == "paragraph" and "`" in sentence:
+            return True  # It says what a piece of code does, though it leads in to more.
         if sentence.rstrip("*_")[-1] not in _CLOSING_MARKS:
             # "Genre: jazz" only looks like a label, and so does a line in bold that answers a question.
             is_bold = block == "paragraph" and _BOLD_LINE.fullmatch(sentence)
