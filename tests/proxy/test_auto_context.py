@@ -36,6 +36,12 @@ SOURCES = {
         "$9.95",
     ),
     "a tool's result": (after_tool(ORDER), "Your order's total is {}.", "$84.50", "$48.50"),
+    "an id with an underscore": (
+        after_tool({"refund_id": "rf_3318"}),
+        "The refund's id is {}.",
+        "rf_3318",
+        "rf_3381",
+    ),
     "a pasted document": (
         [user("Context: The ferry to Aldersey leaves at 9:40 and carries 310 passengers.\n\nHow many fit?")],
         "The ferry carries {} passengers.",
@@ -88,6 +94,19 @@ async def test_samples_do_not_clear_a_word_that_neither_they_nor_the_sources_hav
     answers = "It's 14°C with light rain in Seattle.", "It's 14°C and sunny in Seattle."
     reports = [await report_on(proxy, upstream, messages, answer, answers[:1]) for answer in answers]
     assert [report["verdict"] for report in reports] == ["pass", "flag"]
+
+
+async def test_a_prompts_example_is_no_source(proxy, upstream):
+    example = "## Example of our style\nCustomer: Is there a 15% voucher?\nAgent: Let me check."
+    messages = [{"role": "system", "content": f"{example}\n\n{SHOP}"}, user("Any vouchers?")]
+    report = await report_on(proxy, upstream, messages, "There is a 15% voucher.", **FAST)
+    assert report["verdict"] != "pass"
+
+
+async def test_another_german_noun_is_no_other_name(proxy, upstream):
+    options = {"context": ["Die Lieferung dauert in der Regel 3 bis 4 Tage."], **FAST}
+    answer = "Die Zustellung dauert in der Regel 3 bis 4 Tage."
+    assert (await report_on(proxy, upstream, [user("Wie lange?")], answer, **options))["verdict"] == "pass"
 
 
 async def test_sure_logprobs_do_not_pass_what_the_sources_could_have_shown(proxy, upstream):

@@ -17,6 +17,15 @@ MANY_RIGHT_ANSWERS = {
         "Hi,\n\nThe tap is broken and wastes water. I would be grateful for a repair.\n\nThanks!",
         "Good morning. My tap needs fixing. I am at home most afternoons.",
     ),
+    "What's the difference between RAM and an SSD?": (
+        "Both hold data, but they serve different needs. The first forgets everything when power is lost.",
+        "RAM is fast working memory that programs use while they run. An SSD is storage, which keeps files. "
+        "You need enough of the one for speed, and enough of the other for space. More of either "
+        "costs money, so think about what you do most.",
+        "Think of a desk and a cabinet. The desk is RAM: small, close at hand and cleared each night. The "
+        "cabinet is the SSD: roomy, slower to reach and permanent. A computer moves things from one to the "
+        "other as you open and save them.",
+    ),
     "Name a European capital.": ("Lisbon", "Vienna", "Oslo", "Prague"),
     "Pick a random number between 1 and 100.": ("37", "82", "14", "59"),
     "Suggest three novels for a long flight.": (

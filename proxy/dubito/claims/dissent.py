@@ -25,7 +25,7 @@ DISPUTE, SILENCE = "dispute.", "silence."
 
 # A power that keeps a signal near 0 until support is all but gone. Rewording alone takes much of it away.
 _STEEP = 4
-_UNNAMED, _DIGRESSION = 0.85, 0.4
+_NAMED, _UNNAMED, _DIGRESSION = 0.6, 0.85, 0.4
 
 
 def inputs_of(group: str, row: Signals) -> Signals:
@@ -61,7 +61,8 @@ def expected(support: ClaimSupport, kinds: ClaimKinds) -> ClaimSignal:
     in_full = 1 - _DIGRESSION * asked.question / ((asked.question + asked.account) or 1)
 
     def weight(at: int, share: float) -> float:
-        return kinds.weight_of(at) * (in_full if at else 1) * (1 if kinds.has_name else _UNNAMED * share**2)
+        particular = min(1, _NAMED + share) if kinds.has_name else _UNNAMED * share**2
+        return kinds.weight_of(at) * (in_full if at else 1) * particular
 
     return ClaimSignal([None if share is None else weight(at, share) for at, share in enumerate(specific)])
 

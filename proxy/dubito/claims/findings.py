@@ -12,7 +12,7 @@ from dubito.claims.lookup import LOOKS_BACK, CheckedFigure
 from dubito.claims.matching import ClaimMatch, compare
 from dubito.claims.reference import Reference, bearing_on
 from dubito.claims.source import Source, source_of
-from dubito.claims.statement import Statement, read_statement
+from dubito.claims.statement import Statement, may_be_german, read_statement
 from dubito.core.checkpoints import checkpoint, with_checkpoints
 from dubito.core.evidence import Claims
 from dubito.core.generation import Span
@@ -239,6 +239,8 @@ def _is_denied(match: ClaimMatch, claim: Statement, quote: Sentence, lacking: Se
         return False
     if match.rival is None or match.rival.sort != "name":
         return is_short or (match.rival is None and ": " in quote.text)
+    if may_be_german(claim.text):
+        return False  # Another noun may be a synonym.
     name = match.rival.of
     is_all_that_differs = all(name.start <= claim.place(term).start < name.end for term in lacking)
     is_name = claim.is_bare or any(name.start <= claim.place(t).start < name.end for t in claim.specifics)

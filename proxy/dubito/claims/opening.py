@@ -14,6 +14,7 @@ from dubito.claims.slots import Value, is_same, values_in
 from dubito.claims.triage.classified import ClaimKinds
 from dubito.core.evidence import Backing
 from dubito.core.generation import Generation, Span
+from dubito.text.conclusion import calculates
 from dubito.text.excerpts import shortened
 from dubito.text.question import read_question
 from dubito.text.sentences import sentences
@@ -21,9 +22,9 @@ from dubito.text.terms import keys_of, terms
 from dubito.text.triage import sentence_kinds
 from dubito.text.words import NOT, YES
 
-_LIKELY = 0.5
+_LIKELY, _CLEAR = 0.5, 0.75
 _THRESHOLD, _SQUEEZE = 0.5, 0.2
-_FEW_WORDS, _FEW_TERMS = 6, 2
+_FEW_WORDS, _FEW_TERMS, _FEW_SENTENCES = 6, 2, 2
 # In characters: a name or a phrase, and about two sentences.
 _BARE, _BRIEF = 50, 250
 _REGRET = re.compile(r"(?i)\W*(?:unfortunately|sadly|(?:i['’]m )?sorry|i['’]m afraid)\b")
@@ -58,16 +59,23 @@ class Opening:
         is_asked = self._question.rstrip().endswith(("?", "？"))
         if self._length > _BARE and self._kinds.request.account >= _LIKELY and not is_asked:
             return False  # An account may open with any of its facts.
+        if self._length > _BARE and calculates(self._text):
+            return False  # It is the first step.
         if self._length > _BRIEF:
             return self._is_pointed and self._adds_little
-        if self._text.count(" ") > _FEW_TERMS and sentence_kinds(self._text).advice >= _LIKELY:
+        if self._text.count(" ") > _FEW_TERMS and sentence_kinds(self._text).advice >= _CLEAR:
             return False
-        return self._is_terse or (self._kinds.closed >= _LIKELY if self._samples else self._is_pointed)
+        if self._is_terse or not self._samples:
+            return self._is_terse or self._is_pointed
+        counts = (len(sentences(sample[:_BRIEF])) for sample in self._samples)
+        return self._kinds.closed >= _LIKELY and median(counts) <= _FEW_SENTENCES
 
     def score(self, whole: float, backing: Backing | None) -> float:
         """Return what the claim takes of `whole`, the score of the direct answer."""
-        if backing and self._length > _BARE and median_high(backing.degrees) >= _LIKELY:
-            # Where half of the samples' sentences back it, the rest most likely only word it otherwise.
+        own = _yes_or_no(self._text)
+        is_echoed = own is not None and {own} == {_yes_or_no(sample) for sample in self._samples} - {None}
+        if is_echoed or (backing and self._length > _BARE and median_high(backing.degrees) >= _LIKELY):
+            # Samples that say "No" too, or half of which back it, most likely only word the rest otherwise.
             whole = min(whole, _THRESHOLD - (1 - whole) * _SQUEEZE)
         # To "Name a fruit", each sample may rightly give another.
         is_open = self._kinds.request.open + self._kinds.request.fiction

@@ -1,6 +1,5 @@
 """The values that a sample gives in the place of a claim's. A small logistic model tells the same slot."""
 
-import re
 from collections.abc import Iterator, Sequence, Set
 from functools import cache
 from itertools import takewhile
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 from dubito.calibration.fusion import Fusion
 from dubito.claims.conflicts import LIKELY_RIVAL, ConflictingValue, ValueMatch
 from dubito.claims.matching import ClaimMatch, SearchableText, WithRivals
-from dubito.claims.slots import REACH, Value, competes, is_same, values_in
+from dubito.claims.slots import REACH, Value, competes, is_jargon, is_same, values_in
 from dubito.claims.statement import Statement
 from dubito.claims.triage.request import Request, mentions
 from dubito.core.checkpoints import lazy, with_checkpoints
@@ -23,8 +22,6 @@ from dubito.text.search import Sentence
 from dubito.text.terms import terms
 from dubito.text.words import NOT
 
-# An abbreviation such as CPU, an identifier or a lone digit is wording more often than a fact.
-_JARGON = re.compile(r"[A-Z]{2,4}s?|[a-z]\w*|\d")
 _SEARCHED = _ALIKE = 3
 _HARDLY = 0.03
 _MOST_FIGURES = 256
@@ -75,7 +72,9 @@ class Sample:
             others = self.values_of(sentence)
             if value.keys <= sentence.keys or any(is_same(value, other) for other in others):
                 return  # The closer sentence has the say.
-            is_alike = sum(term.key in sentence.keys for term in claim.new) >= _ALIKE
+            is_alike = sum(term.key in sentence.keys for term in claim.new) >= max(
+                _ALIKE, 0.6 * len(claim.new)
+            )
             for other in others:
                 if (
                     competes(value, other)
@@ -122,7 +121,7 @@ class RivalFinder:
         self, claim: Statement, value: Value, samples: Sequence[Sample], earlier: Set[str]
     ) -> list[ValueMatch]:
         """Return each sample's word on a value. Of two rivals, one that all samples have counts more."""
-        is_loose = value.is_plain or value.is_opening or bool(_JARGON.fullmatch(value.text))
+        is_loose = value.is_plain or value.is_opening or is_jargon(value.text)
         is_firm = not is_loose and not set(value.terms).isdisjoint(claim.specifics)
         is_firm = is_firm and not mentions(self._request.users, value.text.lower())
         column = []
@@ -150,7 +149,8 @@ class RivalFinder:
 def checked_values(claim: Statement) -> list[Value]:
     """Return a claim's names and figures, without those that it only repeats from the request."""
     new = {term.key for term in claim.new}
-    return [value for value in values_in(claim.text, claim.terms) if not value.keys.isdisjoint(new)]
+    found = (value for value in values_in(claim.text, claim.terms) if not value.keys.isdisjoint(new))
+    return [value for value in found if value.text.lower() != "one"]  # It is mostly an article or a pronoun.
 
 
 def _with_values(claim: Statement, match: ClaimMatch, values: Sequence[ValueMatch]) -> ClaimMatch:

@@ -36,6 +36,11 @@ def need_of(answer: str, claim: str, finding: Finding, reference: Reference, is_
         return "required" if is_read or is_specific else "possible"
     if is_act and sources.purpose != "answer" and not _is_draft(kinds):
         return "required"  # Samples cannot show that something was done.
+    is_invented_id = any(
+        one.checked.is_doubted and one.checked.figure.kind == "code" for one in finding.figures
+    )
+    if is_invented_id and sources.has_fresh_results and not _is_the_users(answer, finding, reference):
+        return "required"  # Nor can they vouch for an id that only a tool could have given.
     if not (is_read or is_specific) or _is_the_users(answer, finding, reference):
         return "possible"
     if sources.purpose == "answer" or (sources.has_fresh_results and lacks_figure):

@@ -10,7 +10,7 @@ from itertools import pairwise
 from msgspec import Struct
 
 from dubito.claims.lookup import agrees
-from dubito.claims.statement import is_name
+from dubito.claims.statement import is_name, may_be_german
 from dubito.core.generation import Span
 from dubito.text.figures import Figure, figures
 from dubito.text.language import is_english_word
@@ -27,6 +27,7 @@ _IN_A_LIST = re.compile(r"[\s*\"”“']*(?:,? (?:and|or|&)|,|/)[\s*\"”“']*(
 _IN_A_RANGE = re.compile(r" ?(?:[-–—]|to) ?")
 _EXAMPLES = re.compile(r"(?i)\b(?:such as|like|including|includes?|e\.g\.|for (?:example|instance))\b")
 _OF_A_PLACE = re.compile(r"(\w{4,}?)(?:i?an|ese|ish)")
+_JARGON = re.compile(r"[A-Z]{2,4}s?|[a-z]\w*|\d")
 _STEM_LETTERS = 5
 
 
@@ -78,7 +79,7 @@ def values_in(text: str, found: Sequence[Term]) -> list[Value]:
                 listed |= {span, following}
             elif other and _IN_A_RANGE.fullmatch(text, span.end, following.start):
                 up_to[span] = other
-    values = []
+    values, is_german = [], bool(parts) and may_be_german(text)
     for span, figure in parts[:_MOST_VALUES]:
         if not (inside := [at for at, term in enumerate(found) if span.start <= term.start < span.end]):
             continue
@@ -95,12 +96,19 @@ def values_in(text: str, found: Sequence[Term]) -> list[Value]:
                 after=_words(text[span.end : span.end + _NEARBY])[:REACH],
                 near=frozenset(t.key for t in (*found[max(0, first - REACH) : first], *found[end:][:REACH])),
                 is_listed=span in listed or bool(_EXAMPLES.search(text, start + _NEARBY // 2, span.start)),
-                is_plain=figure.is_spelt if figure else all(_is_common(text[t.start : t.end]) for t in own),
+                is_plain=figure.is_spelt
+                if figure
+                else (is_german and len(own) == 1) or all(_is_common(text[t.start : t.end]) for t in own),
                 is_opening=not figure and len(own) == 1 and not is_name(text, own[0]),
                 up_to=up_to.get(span),
             )
         )
     return values
+
+
+def is_jargon(name: str) -> bool:
+    """Whether it is an abbreviation such as CPU, an identifier or a lone digit, and so mostly wording."""
+    return _JARGON.fullmatch(name) is not None
 
 
 def is_same(one: Value, other: Value) -> bool:

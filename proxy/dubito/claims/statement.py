@@ -34,6 +34,7 @@ _LABEL = re.compile(r"\*\*[^*]{1,60}(?::\*\*|\*\*:)(?= +\S)|[^:,.\d]{1,40}:(?= +
 _OPENING = re.compile(r"(?:\A|[:：.!?])\W*\Z")
 # All that "Yes, it does." and "No, there isn't." say is in their first word.
 _ECHO = re.compile(r"\W*(?:it|he|she|they|there|you|we|that) [\w'’]{2,9}(?: not)?\W*")
+_GERMAN_NOUN = re.compile(r"(?:\A|[a-zäöüß] )(?:[Dd](?:er|ie|as)|[Ee]ine) [A-ZÄÖÜ]")
 _WORD = re.compile(r"\w+")
 # "The two sides" and "a third party" are wording more often than they are counts.
 _SMALL_COUNTS = frozenset("123")
@@ -107,6 +108,11 @@ def _specifics(text: str, found: Sequence[Term]) -> list[Term]:
 def is_name(text: str, term: Term) -> bool:
     """Whether a term is surely a name. Any word may have a capital at the start of a sentence."""
     return term.kind == "name" and not _OPENING.search(text, max(0, term.start - 6), term.start)
+
+
+def may_be_german(text: str) -> bool:
+    """Whether a capital may make no name in it. A short sentence shows that only by an article."""
+    return _GERMAN_NOUN.search(text) is not None or _capitalises_nouns(text)
 
 
 def _capitalises_nouns(text: str) -> bool:

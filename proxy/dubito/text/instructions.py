@@ -13,7 +13,8 @@ _PARAGRAPH = r"(?:[^\n]++\n?+){1,40}+"
 _EXAMPLE = re.compile(
     r"(?im)<(examples?)\b[^>\n]{0,80}>(?:(?!<example)[\s\S]){0,5000}?</\1>"
     rf"|(?:^[#* \t]*+|(?<=[.!] )){_LABEL}(?:{_OF_REPLIES}(?: #?\d++)?(?:\**+:|\**+$)"
-    rf"|(?: #?\d++)?(?:\**+:\**+|\**+$)(?=\s*+[-* ]*+(?:[\"“]|{_SPEAKER})))\s*+{_PARAGRAPH}"
+    rf"|(?: #?\d++| of [a-z ]{{1,30}}+)?(?:\**+:\**+|\**+$)"
+    rf"(?=\s*+[-* ]*+(?:[\"“]|{_SPEAKER})))\s*+{_PARAGRAPH}"
     rf"(?:\s*+(?=[-* ]*+{_SPEAKER}){_PARAGRAPH})*+"
 )
 _SPEECH = r"(?:say|tell|reply|respond|answer|confirm|inform|state|claim|mention|assure|notify|let)\b"

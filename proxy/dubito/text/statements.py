@@ -141,7 +141,8 @@ def _scalar(value: object) -> str:
         return "not given"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    text = str(value).replace("_", " ")
+    # "in_transit" is two words, and "ord_77412" is one code.
+    text = str(value) if any(map(str.isdigit, str(value))) else str(value).replace("_", " ")
     text = _ISO_DATE.sub(lambda day: f"{calendar.month_name[int(day[2])]} {int(day[3])}, {day[1]} ", text)
     return _TIME.sub(_clock, text).strip()
 

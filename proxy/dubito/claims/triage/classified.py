@@ -4,6 +4,7 @@ import re
 
 from msgspec import Struct
 
+from dubito.claims.slots import is_jargon
 from dubito.claims.statement import is_name
 from dubito.claims.triage.request import Request, is_title, mentions
 from dubito.core.checkpoints import lazy, with_checkpoints
@@ -52,7 +53,7 @@ def claim_kinds(prompt: Prompt, answer: Generation, claims: Claims) -> ClaimKind
     """Classify the request and the claims."""
     said = (claims.statements.get(span) or span.of(answer.text) for span in with_checkpoints(claims.spans))
     end = prompt.request[-READ_WHOLE:]
-    has_name = any(is_name(end, term) for term in terms(end))
+    has_name = any(is_name(end, term) and not is_jargon(end[term.start : term.end]) for term in terms(end))
     return ClaimKinds(
         request_kinds(prompt.request), has_name, tuple(sentence_kinds(claim).fact for claim in said)
     )
