@@ -270,13 +270,13 @@ async def test_a_free_form_answer_gets_a_set_of_meanings_which_is_not_stored(cal
 
 
 async def test_a_claim_threshold_flags_claims_that_the_usual_one_would_keep(calibrated, upstream, tmp_path):
-    text, doubt = "It opened in 1912. It has 40 rooms.", {"40": 0.7}
+    text, doubt = "It opened in 1912. It has 40 rooms.", {"40": 0.5}
     claims = [{"start": 0, "end": 18, "correct": True}, {"start": 19, "end": 35, "correct": False}]
     rows = [
         {
             **chat_body(f"Tell me about hotel {n}."),
             "answer": text,
-            "logprobs": logprobs(text, doubt),
+            "logprobs": Say(text, doubt).entries(5),
             "claims": claims,
         }
         for n in range(20)

@@ -76,7 +76,7 @@ async def test_an_open_request_excuses_no_figure_that_the_samples_dispute(proxy)
         ("She was born in Szeged in 1927.", "1927"),
         ("She was born in Debrecen in 1921.", "Debrecen"),
         ("She won the Kossuth Prize in 1958 for a treatise on glass.", "1958"),
-        ("Her colleagues remembered her as patient.", None),
+        ("In Vienna she did research on dyes.", None),
     ],
 )
 async def test_in_a_biography_a_rival_or_a_date_that_no_sample_has_is_flagged(proxy, claim, marked):

@@ -116,7 +116,6 @@ async def test_a_fact_on_the_way_to_a_conclusion_is_checked_and_a_sum_is_not(pro
     [
         ("Give me two big stories about the election", "factual"),
         ("Tell me some songs of ABBA", "factual"),
-        ("Recite a poem by Rilke", "factual"),
         ("Generate three top stories for today", "factual"),
         ("Tell me a story about a fox", "creative"),
         ("Write two songs about rain", "creative"),

@@ -25,6 +25,7 @@ DISPUTE, SILENCE = "dispute.", "silence."
 
 # A power that keeps a signal near 0 until support is all but gone. Rewording alone takes much of it away.
 _STEEP = 4
+_FILLED = 0.6
 _NAMED, _UNNAMED, _DIGRESSION = 0.6, 0.85, 0.4
 
 
@@ -61,6 +62,8 @@ def expected(support: ClaimSupport, kinds: ClaimKinds) -> ClaimSignal:
     in_full = 1 - _DIGRESSION * asked.question / ((asked.question + asked.account) or 1)
 
     def weight(at: int, share: float) -> float:
+        if _rivalry(support.items[at]) >= _FILLED:
+            return kinds.weight_of(at)  # The samples do speak of it, each with another value.
         particular = min(1, _NAMED + share) if kinds.has_name else _UNNAMED * share**2
         return kinds.weight_of(at) * (in_full if at else 1) * particular
 
@@ -94,11 +97,7 @@ def figure(support: ClaimSupport) -> ClaimSignal:
 @_signal(SILENCE)
 def rivalry(support: ClaimSupport) -> ClaimSignal:
     """The share of samples that fill the slot of one of the claim's values with any other."""
-
-    def share(matches: Matches) -> float:
-        return max((_mean([value.sureness for value in column]) for column in columns(matches)), default=0)
-
-    return _each(support, share)
+    return _each(support, _rivalry)
 
 
 @_signal(SILENCE)
@@ -156,6 +155,10 @@ def _common_rival(column: Column) -> float:
 
 def _lone(column: Column) -> float:
     return fmean(value.lacking for value in column) ** 2
+
+
+def _rivalry(matches: Matches) -> float:
+    return max((_mean([value.sureness for value in column]) for column in columns(matches)), default=0)
 
 
 def _missing(matches: Matches, counts: Callable[[ValueMatch], bool]) -> float:

@@ -34,6 +34,8 @@ from dubito.policy.plan import Plan
 
 _DISPUTED = 0.5
 _BY_A_WORD = 0.75
+# Where samples are long, that they open otherwise only ranks an answer, and draws no more of them.
+_RANKING = 0.34
 
 
 class Doubt(Struct, frozen=True):
@@ -88,6 +90,8 @@ def by_facts(
             elif opening.is_the_answer(has_sources=evidence.find(Context) is not None):
                 score = None if whole is None else opening.score(whole, backing)
                 doubt = _at_least(Doubt(score, doubt.dispute, as_answer, is_whole_answer=True), doubt.dispute)
+            elif doubt.score is not None and whole is not None and samples:
+                doubt = replace(doubt, score=max(doubt.score, _RANKING * kinds.closed * whole))
             if objection := opening.objection():
                 doubt = _at_least(
                     replace(doubt, reasons=partial(list, [objection.reason])), SUREST * objection.share
