@@ -14,6 +14,7 @@ from dubito.claims.slots import Value, is_same, values_in
 from dubito.claims.triage.classified import ClaimKinds
 from dubito.core.evidence import Backing
 from dubito.core.generation import Generation, Span
+from dubito.core.report import DEFAULT_THRESHOLD
 from dubito.text.conclusion import calculates
 from dubito.text.excerpts import shortened
 from dubito.text.question import read_question
@@ -23,7 +24,7 @@ from dubito.text.triage import sentence_kinds
 from dubito.text.words import NOT, YES
 
 _LIKELY, _CLEAR = 0.5, 0.75
-_THRESHOLD, _SQUEEZE = 0.5, 0.2
+_SQUEEZE = 0.2
 _FEW_WORDS, _FEW_TERMS, _FEW_SENTENCES = 6, 2, 2
 # In characters: a name or a phrase, and about two sentences.
 _BARE, _BRIEF = 50, 250
@@ -47,6 +48,8 @@ class Opening:
         self._claim, self._text, self._question, self._kinds = claim, claim.of(answer), question, kinds
         self._samples = [sample.text for sample in samples]
         self._length = median(map(len, self._samples)) if samples else 0
+        self._reply = _yes_or_no(self._text)
+        self._replies = [] if self._reply is None else list(map(_yes_or_no, self._samples))
         self._asked = read_question(question).given
         self._adds_little = len(set(keys_of(self._text)) - self._asked) <= _FEW_TERMS
         self._is_terse = self._adds_little or len(self._text.split()) <= _FEW_WORDS
@@ -72,11 +75,10 @@ class Opening:
 
     def score(self, whole: float, backing: Backing | None) -> float:
         """Return what the claim takes of `whole`, the score of the direct answer."""
-        own = _yes_or_no(self._text)
-        is_echoed = own is not None and {own} == {_yes_or_no(sample) for sample in self._samples} - {None}
+        is_echoed = set(self._replies) - {None} == {self._reply}
         if is_echoed or (backing and self._length > _BARE and median_high(backing.degrees) >= _LIKELY):
             # Samples that say "No" too, or half of which back it, most likely only word the rest otherwise.
-            whole = min(whole, _THRESHOLD - (1 - whole) * _SQUEEZE)
+            whole = min(whole, DEFAULT_THRESHOLD - (1 - whole) * _SQUEEZE)
         # To "Name a fruit", each sample may rightly give another.
         is_open = self._kinds.request.open + self._kinds.request.fiction
         return whole * min(1, (1 - is_open) / _LIKELY)
@@ -84,8 +86,8 @@ class Opening:
     def objection(self) -> Objection | None:
         """Find the other answer that most samples open with. They may well go on to mention this one."""
         count, others, focus = len(self._samples), list[str](), None
-        if (own := _yes_or_no(self._text)) is not None:
-            others = ["No" if own else "Yes"] * sum(_yes_or_no(one) is (not own) for one in self._samples)
+        if self._reply is not None:
+            others = ["No" if self._reply else "Yes"] * self._replies.count(not self._reply)
         elif (
             self._is_pointed
             and self._adds_little

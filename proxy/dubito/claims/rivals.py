@@ -42,6 +42,7 @@ class Sample:
     def __init__(self, source: SearchableText) -> None:
         self.source = source
         self._values: dict[str, list[Value]] = {}
+        self.lacks = cache(self._lacks)
         self._closest: dict[Statement, Sequence[Sentence]] = {}
 
     def values_of(self, sentence: Sentence) -> list[Value]:
@@ -49,7 +50,7 @@ class Sample:
             self._values[sentence.text] = values_in(sentence.text, sentence.terms)
         return self._values[sentence.text]
 
-    def lacks(self, value: Value) -> float:
+    def _lacks(self, value: Value) -> float:
         """Return the share of a value that is nowhere in the sample."""
         lacking = sum(not self.source.has(term) for term in value.terms)
         if value.figure and (lacking or value.figure.unit):  # "6 eggs" does not give "6 minutes".
@@ -68,6 +69,7 @@ class Sample:
             index = self.source.index
             is_lone = len(index.sentences) == 1
             self._closest = {claim: index.sentences if is_lone else index.search(claim.terms, _SEARCHED)}
+        elsewhere = {"slot.said_elsewhere": 1 - self.lacks(value)}
         for sentence in self._closest[claim]:
             others = self.values_of(sentence)
             if value.keys <= sentence.keys or any(is_same(value, other) for other in others):
@@ -81,7 +83,6 @@ class Sample:
                     and not other.keys <= keys
                     and (is_alike or not other.keys <= earlier)
                 ):
-                    elsewhere = {"slot.said_elsewhere": 1 - self.lacks(value)}
                     yield Pairing(other, _likeness(claim, value, sentence, other) | elsewhere)
 
     @lazy
@@ -107,9 +108,8 @@ class RivalFinder:
             claim: Statement, matches: tuple[ClaimMatch, ...], sources: Sequence[SearchableText]
         ) -> tuple[ClaimMatch, ...]:
             samples = list(map(self._sample, sources))
-            found = [
-                self._column(claim, value, samples, earlier) for value in checked_values(claim) if samples
-            ]
+            values = checked_values(claim) if samples else []
+            found = [self._column(claim, value, samples, earlier) for value in values]
             earlier.update(term.key for term in claim.terms)
             return tuple(
                 _with_values(claim, match, [one[at] for one in found]) for at, match in enumerate(matches)
