@@ -9,11 +9,12 @@ result on the other half. The llama2 and smollm2 files were also used to fit the
 import argparse
 import asyncio
 import random
+from itertools import product
 from pathlib import Path
 from statistics import fmean, median
 
 from msgspec.structs import replace
-from recorded import engine_with
+from recorded import engine_with, is_held_out
 from scipy.stats import binom
 
 from dubito.core.errors import SetupError
@@ -34,12 +35,18 @@ ANSWERS = [
     ("triviaqa-llama2-7b", "thorough", 0.20),
     ("triviaqa-smollm2-1.7b", "balanced", 0.40),
 ]
+WITNESSED = ("triviaqa-mistral-7b", "triviaqa-llama2-7b", 0.15)
 CLAIMS = [("wikibio-gpt3", "thorough", False, 0.2), ("ragtruth-qa", "fast", True, 0.1)]
 
 
-async def examples_of(options, name, profile, context=False):
+async def examples_of(options, name, profile, context=False, witness=None, held_out=False):
     records = read_records(options.data / "recorded" / f"{name}.jsonl")
+    records = [record for record in records if not held_out or is_held_out({"id": record.id})]
     plan = Planner(Policy(deadline_ms=3_600_000), 20, ()).plan(Options(profile=profile, context=context))
+    if witness:
+        theirs = {one.id: one.samples for one in read_records(options.data / "recorded" / f"{witness}.jsonl")}
+        records = [replace(record, witnesses={witness: theirs[record.id]}) for record in records]
+        plan = plan.with_witnesses([witness])
     records = [record for record in records if len(record.samples) >= plan.max_samples]
     random.Random(0).shuffle(records)  # Of several models' answers to a question, only the first counts.
     async with engine_with(options.judge) as engine:
@@ -92,6 +99,14 @@ def main():
         examples = asyncio.run(examples_of(options, name, profile))
         head = f"`{name}` | {len(examples):,} | {fmean(e.is_wrong for e in examples):.0%} | `{profile}`"
         print(f"| {head} | {bound:.0%} | {answer_figures(examples, bound, options.splits)} |", flush=True)
+    for profile, is_unseen in product(("balanced", "thorough"), (False, True)):
+        name, witness, bound = WITNESSED
+        examples = asyncio.run(examples_of(options, name, profile, witness=witness, held_out=is_unseen))
+        head = f"`{name}` | {len(examples):,} | {fmean(e.is_wrong for e in examples):.0%} | `{profile}`"
+        print(
+            f"| {head}, a witness | {bound:.0%} | {answer_figures(examples, bound, options.splits)} |",
+            flush=True,
+        )
     print("\n| File | Answers | Profile | `--claim-error` | Answers with a false claim kept | Claims kept |")
     print("|---|--:|---|--:|--:|--:|")
     for name, profile, context, bound in CLAIMS:

@@ -140,11 +140,12 @@ async def milliseconds(title: str, rows: list[Row], warm_up: Row, retime: bool) 
     return known[key]
 
 
-def read_uqlm(path: Path) -> dict[str, dict[str, dict]]:
+def read_uqlm(path: Path, samples: int = 10) -> dict[str, dict[str, dict]]:
     """Without a last line that is still being written."""
     found = defaultdict(dict)
     for line in map(json.loads, path.read_text().split("\n")[:-1]):
-        found[line["set"]][line["id"]] = line
+        if line["samples"] == samples:
+            found[line["set"]][line["id"]] = line
     return found
 
 

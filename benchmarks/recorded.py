@@ -5,7 +5,8 @@ import hashlib
 import json
 import lzma
 import sqlite3
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -38,6 +39,7 @@ class Row:
     prompt: Prompt
     answer: Generation
     samples: list[Generation]
+    witnesses: dict[str, list[Generation]] = field(default_factory=dict)
 
     @property
     def is_wrong(self):
@@ -166,6 +168,36 @@ async def engine_with(judge, model=DEFAULT_MODEL, remembers=True, scorer=NEWEST,
 
 async def score(engine, row, policy=None, **options):
     """The report that the proxy would give, had the upstream said what was recorded."""
+    return (await assess(engine, row, policy, **options)).report
+
+
+async def assess(engine, row, policy=None, witness_samples=0, **options):
+    """The same with its evidence. The row's witnesses are the policy's."""
     planner = Planner(Policy(deadline_ms=3_600_000, **policy or {}), 20, engine.registry.estimators)
-    with Scoring(engine, row.prompt, planner.plan(Options(**options)), GivenSamples(row.samples)) as scoring:
-        return (await scoring.score([row.answer])).report
+    plan = planner.plan(Options(**options)).with_witnesses(row.witnesses, witness_samples)
+    witnesses = {name: GivenSamples(said) for name, said in row.witnesses.items()}
+    with Scoring(engine, row.prompt, plan, GivenSamples(row.samples), witnesses=witnesses) as scoring:
+        return await scoring.score([row.answer])
+
+
+def witnessed(rows, *others):
+    """The rows that each of `others` has too, with its samples, or else its answer, as a witness's."""
+    by_request = [
+        {(row.fields["id"], row.prompt.digest, row.prompt.schemas): row for row in each} for each in others
+    ]
+    found = (
+        (row, [each.get((row.fields["id"], row.prompt.digest, row.prompt.schemas)) for each in by_request])
+        for row in rows
+    )
+    return [
+        replace(row, witnesses={one.fields["model"]: one.samples or [one.answer] for one in theirs})
+        for row, theirs in found
+        if all(theirs)
+    ]
+
+
+def by_model(rows):
+    models = defaultdict(list)
+    for row in rows:
+        models[row.fields["model"]].append(row)
+    return models

@@ -1,71 +1,83 @@
-"""Replay recorded answers through a running proxy, as an upstream would give them, and measure the score."""
+"""A running proxy in front of two upstreams that replay recorded answers: a model's, and its witnesses'."""
 
-import argparse
 import asyncio
+import contextlib
 import json
+import tempfile
 from collections import Counter
 from pathlib import Path
-from types import SimpleNamespace
 
 import openai
 from aiohttp import web
-from recorded import is_held_out
 from rig import dubito
-from sklearn.metrics import roc_auc_score
 
-SAMPLES = 10
 # Accuracy is measured here, not speed, so a slow machine must not turn reports partial.
-PATIENT = {"DUBITO_POLICIES__DEFAULT__DEADLINE_MS": "600000"}
+PATIENT = {"deadline_ms": 600_000}
 
 
-def upstream_for(rows):
-    async def chat(request):
-        body = await request.json()
-        row = rows[int(body["user"])]
-        said = (
-            row["samples"][: body["n"]]
-            if "n" in body
-            else [{"text": row["answer"], "logprobs": row.get("logprobs")}]
+class Replay:
+    """Asks a proxy one row's question at a time, and answers its calls from that row."""
+
+    def __init__(self):
+        self.client = self._row = None
+        self._given = Counter()
+
+    async def report(self, row, **options):
+        self._row, self._given = row, Counter()
+        settings = {name: row.fields[name] for name in ("messages", "tools") if row.fields.get(name)}
+        reply = await self.client.chat.completions.create(
+            model="model", **settings, extra_body={"uncertainty": options}
         )
-        choices = [
-            {"index": n, "message": {"content": one["text"]}, "logprobs": {"content": one.get("logprobs")}}
-            for n, one in enumerate(said)
-        ]
+        assert reply.uncertainty["usage"]["samples"] <= self._given.total()
+        return reply.uncertainty | {"extra_answers": self._given.total()}
+
+    async def chat(self, request):
+        body, row = await request.json(), self._row
+        model, said = body["model"], [row.answer]
+        if "x-dubito-call" in request.headers:
+            recorded = row.samples if model == "model" else next(iter(row.witnesses.values()))
+            said = recorded[self._given[model] :][: body.get("n", 1)]
+            self._given[model] += len(said)
+        choices = [{"index": at, **_choice(one)} for at, one in enumerate(said)]
         return web.json_response({"choices": choices})
 
-    app = web.Application()
-    app.router.add_post("/v1/chat/completions", chat)
-    return web.AppRunner(app)
+
+def _choice(said):
+    calls = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        for call in said.tool_calls
+    ]
+    tokens = said.tokens if isinstance(said.tokens, tuple) else ()
+    entries = [
+        {
+            "token": said.text[token.start : token.end],
+            "logprob": token.logprob,
+            "top_logprobs": [{"token": one.token, "logprob": one.logprob} for one in token.alternatives],
+        }
+        for token in tokens
+    ]
+    message = {"content": said.text, "tool_calls": calls or None}
+    return {"message": message, "logprobs": {"content": entries or None}, "finish_reason": "stop"}
 
 
-async def main(options):
-    rows = [json.loads(line) for line in Path(options.file).read_bytes().splitlines()]  # noqa: ASYNC240 - once
-    runner = upstream_for(rows)
+@contextlib.asynccontextmanager
+async def replaying():
+    """The models are named `model` and `witness`. A request must turn the witness off to go without."""
+    replay, app = Replay(), web.Application(client_max_size=2**26)
+    app.router.add_post("/v1/chat/completions", replay.chat)
+    runner = web.AppRunner(app)
     await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    address = SimpleNamespace(url=f"http://127.0.0.1:{runner.addresses[0][1]}/v1")
-    reports = []
-    with dubito(address, ":memory:", "--judge", options.judge, env=PATIENT) as proxy:
-        client = openai.AsyncOpenAI(base_url=proxy.url, api_key="none")
-        for index, row in enumerate(rows):
-            asked = {"model": row["model"], "messages": row["messages"], "user": str(index)}
-            reply = await client.chat.completions.create(
-                **asked, extra_body={"uncertainty": {"samples": SAMPLES}}
-            )
-            reports.append(reply.uncertainty)
-    print(dict(Counter((report["status"], report["judge"]) for report in reports)))
-    for part, is_in in [("all", lambda row: True), ("held-out", is_held_out)]:
-        # An unscored answer counts as the most doubtful, so that none is dropped.
-        scored = [
-            (not row["correct"], 1 if r["score"] is None else r["score"])
-            for row, r in zip(rows, reports, strict=True)
-            if is_in(row)
-        ]
-        print(f"{part} {len(scored):,} rows: AUROC {roc_auc_score(*zip(*scored, strict=True)):.3f}")
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", help="recorded answers with ten samples each")
-    parser.add_argument("--judge", default="lexical")
-    asyncio.run(main(parser.parse_args()))
+    for _ in range(2):
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+    upstreams = {
+        name: {"url": f"http://127.0.0.1:{port}/v1", "models": name}
+        for name, (_, port) in zip(("model", "witness"), runner.addresses, strict=True)
+    }
+    policy = {"witnesses": ["witness"], **PATIENT}
+    settings = {"upstreams": upstreams, "policies": {"default": policy}, "cache_minutes": 0}
+    with tempfile.TemporaryDirectory() as folder:
+        await asyncio.to_thread((config := Path(folder, "dubito.yaml")).write_text, json.dumps(settings))
+        with dubito(None, ":memory:", "--config", config) as proxy:
+            replay.client = openai.AsyncOpenAI(base_url=proxy.url, api_key="none")
+            yield replay
+    await runner.cleanup()

@@ -109,13 +109,16 @@ def measure(row: dict, scorers: list[RecordScorer]) -> dict:
         found = scorer(row)
         cpu_seconds |= dict.fromkeys(found, round(time.process_time() - started, 5))
         scores |= found
-    return {"set": row["set"], "id": row["id"], "scores": scores, "cpu_seconds": cpu_seconds}
+    place = {"set": row["set"], "id": row["id"], "samples": len(row["samples"])}
+    return place | {"scores": scores, "cpu_seconds": cpu_seconds}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--rows", type=int, default=80, help="at most this many rows a set")
+    parser.add_argument("--sets", nargs="+", default=SETS)
+    parser.add_argument("--samples", nargs="+", type=int, default=[10], help="each count is scored")
     parser.add_argument("--model", default=DUBITO_MODEL, help="give each model an --output of its own")
     parser.add_argument("--output", type=Path, default=CACHE / "uqlm.jsonl")
     options = parser.parse_args()
@@ -131,11 +134,13 @@ def main() -> None:
     ]
     with options.output.open("a+", encoding="utf-8", buffering=1) as output:
         output.seek(0)
-        done = {(row["set"], row["id"]) for row in map(json.loads, output)}
-        for row in in_turn([held_out_rows(options.data, name, options.rows) for name in SETS]):
-            if (row["set"], row["id"]) not in done:
-                output.write(json.dumps(measure(row, scorers)) + "\n")
-                print(row["set"], row["id"], flush=True)
+        done = {(row["set"], row["id"], row["samples"]) for row in map(json.loads, output)}
+        for row in in_turn([held_out_rows(options.data, name, options.rows) for name in options.sets]):
+            for count in options.samples:
+                if (row["set"], row["id"], count) not in done:
+                    found = measure(row | {"samples": row["samples"][:count]}, scorers)
+                    output.write(json.dumps(found) + "\n")
+            print(row["set"], row["id"], flush=True)
 
 
 if __name__ == "__main__":

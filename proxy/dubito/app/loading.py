@@ -255,7 +255,7 @@ def require_servable(settings: Settings) -> None:
             "clarifier_model": policy.clarifier_model,
             "second_opinion": policy.second_opinion,
         }
-        for name, model in named.items():
+        for name, model in (*named.items(), *(("witnesses", witness) for witness in policy.witnesses)):
             if model and not any(matches(each.models, model) for each in settings.upstreams.values()):
                 raise SetupError(
                     f"No upstream serves {'.'.join(path)}.{name}. Add it to an upstream's models"

@@ -68,6 +68,7 @@ def _rule(settings: Settings, engines: EnginePool, name: str, policy: Policy, pl
     is_set = {
         "judge: verifier": judge == VERIFIER,
         "second_opinion": policy.second_opinion,
+        "witnesses": policy.witnesses,
         "context: auto": policy.context == AUTO,
     }
     newer = next((setting for setting, value in is_set.items() if value), None)

@@ -12,9 +12,9 @@ from dubito.core.errors import SetupError
 from dubito.core.limits import MAX_GIVEN_SAMPLES
 from dubito.policy.options import suggest
 from dubito.policy.policy import ConflictingSetting, JudgeName, Policy
-from dubito.upstream.upstream import MAX_CALLS, MAX_TOKENS
+from dubito.upstream.upstream import LITELLM, MAX_CALLS, MAX_TOKENS
 
-LOCAL, LITELLM = "local:", "litellm:"
+LOCAL = "local:"
 DEFAULT = "default"
 
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from urllib.parse import unquote, urlsplit
 
-from dubito.app.settings import LITELLM, LOCAL, UpstreamSettings
+from dubito.app.settings import LOCAL, UpstreamSettings
 from dubito.core.backend import GENERIC, Backend
 from dubito.core.errors import SetupError
 from dubito.policy.options import suggest
 from dubito.scoring.registry import load_entry_points
 from dubito.upstream.http import Address, HttpTransport, WorkerTransport
 from dubito.upstream.transport import Transport
-from dubito.upstream.upstream import Throttle, Upstream
+from dubito.upstream.upstream import LITELLM, Throttle, Upstream
 from dubito.workers.process import Worker, require
 
 

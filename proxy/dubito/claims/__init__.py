@@ -1,10 +1,7 @@
 """An answer's claims: finding them, checking each against samples and the context, and scoring them."""
 
-from functools import partial
-
 from dubito.claims import (
     dissent,
-    doubt,
     fused,
     key_words,
     samples,
@@ -13,9 +10,7 @@ from dubito.claims import (
     splitting,
     triage,
     verifier,
-    wording,
 )
-from dubito.claims.scores import ClaimScorer, score_claims
 from dubito.claims.triage.classified import claim_kinds
 from dubito.core.signals import Stages
 
@@ -34,8 +29,4 @@ _SECOND = (triage.classified_sentences, claim_kinds, key_words.claim_tokens, sam
 STAGES = {
     1: _SHARED | Stages(_FIRST, (), signals.ESTIMATORS),
     2: _SHARED | Stages((*_SECOND, *fused.PROVIDERS), (), dissent.ESTIMATORS),
-}
-SCORERS: dict[int, ClaimScorer] = {
-    1: partial(score_claims, wording.by_wording),
-    2: partial(score_claims, doubt.by_facts),
 }

@@ -91,7 +91,7 @@ def lone_value(support: ClaimSupport) -> ClaimSignal:
 @_signal(DISPUTE)
 def figure(support: ClaimSupport) -> ClaimSignal:
     """1 if the disputed value is a date or a number. A sentence has room for more names than figures."""
-    return _of_disputed(support, lambda column: column[0].sort != "name")
+    return _of_disputed(support, _is_figure)
 
 
 @_signal(SILENCE)
@@ -135,6 +135,22 @@ def most_disputed(matches: Matches) -> Column:
     return max(
         columns(matches), key=lambda one: _consensus(one) + _common_rival(one) + _lone(one), default=()
     )
+
+
+def dispute_of(matches: Matches) -> Signals:
+    """Return the signals of the group `DISPUTE` for one claim, by their bare names."""
+    column = most_disputed(matches)
+    measures = {
+        "consensus": _consensus,
+        "common_rival": _common_rival,
+        "lone_value": _lone,
+        "figure": _is_figure,
+    }
+    return {name: measure(column) if column else 0.0 for name, measure in measures.items()}
+
+
+def _is_figure(column: Column) -> float:
+    return float(column[0].sort != "name")
 
 
 def _of_disputed(support: ClaimSupport, measure: Callable[[Column], float]) -> ClaimSignal:

@@ -15,8 +15,8 @@ from dubito.core.generation import Span
 from dubito.text.excerpts import shortened
 
 QUOTED_VALUE = 60
-_QUOTED_ANSWER = 120
-_QUOTED_SENTENCE = 200
+QUOTED_ANSWER = 120
+QUOTED_SENTENCE = 200
 
 
 class Reason(Struct, frozen=True):
@@ -54,7 +54,7 @@ def _dispute(matches: Sequence[ClaimMatch]) -> Reason | None:
     denying = [match for match in matches if match.denies and match.conflicts]
     if 2 * len(denying) > count:
         plainest = max(denying, key=lambda match: match.conflict)
-        quote, rival = shortened(plainest.quote, _QUOTED_SENTENCE), plainest.rival
+        quote, rival = shortened(plainest.quote, QUOTED_SENTENCE), plainest.rival
         return Reason(
             f'contradicted by {of_samples(len(denying), count)}, as in "{quote}"', rival.of if rival else None
         )
@@ -70,7 +70,7 @@ def _other_answer(backing: Backing) -> Reason:
     pairs = zip(backing.samples, backing.degrees, strict=True)
     if not (others := Counter(said for said, degree in pairs if degree < 0.5)):
         return Reason("the samples back it only in part")
-    example = shortened(others.most_common(1)[0][0], _QUOTED_ANSWER)
+    example = shortened(others.most_common(1)[0][0], QUOTED_ANSWER)
     return Reason(f'{samples_give(others.total(), len(backing.degrees))} another answer, such as "{example}"')
 
 
@@ -101,7 +101,7 @@ def from_context(text: str, found: Verification) -> Reason | None:
     if found.reason:
         return Reason(found.reason, found.span)
     if found.support == "contradicted":
-        return Reason(f'the context says "{shortened(found.quote or "", _QUOTED_SENTENCE)}"', found.span)
+        return Reason(f'the context says "{shortened(found.quote or "", QUOTED_SENTENCE)}"', found.span)
     if span := found.span:
         return Reason(f'the context does not mention "{shortened(span.of(text), QUOTED_VALUE)}"', span)
     return Reason("the context does not say this")

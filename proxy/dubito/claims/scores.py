@@ -94,12 +94,13 @@ def _repeated(text: str, evidence: Evidence, found: Sequence[Verification]) -> l
         return not 0 < len(keys) <= _FEW_TERMS or any(keys & theirs for theirs in said())
 
     return [
-        2 * sum(map(_repeats, matches)) >= len(matches) and has_its_point(one.span) if matches else None
+        2 * sum(map(repeats, matches)) >= len(matches) and has_its_point(one.span) if matches else None
         for matches, one in zip(support.items, found, strict=True)
     ]
 
 
-def _repeats(match: ClaimMatch) -> bool:
+def repeats(match: ClaimMatch) -> bool:
+    """Whether a text makes the claim too."""
     return match.relation.entails or not (match.missing or match.conflicts or match.absent > _MOST_ABSENT)
 
 

@@ -54,6 +54,7 @@ def calibrate(
     profile: flags.Profile = None,
     samples: Annotated[int | None, Option(metavar="N", min=0, help="Exactly this many samples.")] = None,
     context: flags.Context = False,
+    witness: flags.Witness = None,
     judge: flags.Judge = None,
     grader: flags.Grader = None,
     model: Annotated[
@@ -73,6 +74,10 @@ def calibrate(
         raise SetupError("Say what to guarantee: --max-error 0.1, --claim-error 0.1 or --coverage 0.9")
     if set_method.lower() not in ("lac", "aps"):
         raise SetupError("--set-method must be lac or aps")
+    if witness and file is None:
+        raise SetupError(
+            "--witness needs a file. Feedback in the store has the witnesses that it was served with"
+        )
     page_path = out.with_name(f"{out.stem}.html")
     if out.is_dir() or page_path == out or (file and file.resolve() in (out.resolve(), page_path.resolve())):
         raise SetupError(f"The calibration cannot be written to {out}. Give another --out, such as my.json")
@@ -93,7 +98,7 @@ def calibrate(
         if file is None:
             source = from_feedback("the store", run(stored_feedback(load_settings(given, config))), wanted)
         else:
-            source = _from_file(file, settings, wanted, grader)
+            source = _from_file(file, settings, wanted, grader, witness)
         parts = examples.split(source.examples)
         aims = fitting.WantedBounds(
             max_error, claim_error, coverage, "aps" if set_method.lower() == "aps" else "lac"
@@ -110,25 +115,30 @@ def calibrate(
     saved = f"Saved {out} and {page_path}. To serve it, set policies.{named}.calibration"
     if calibration.method.profile != "balanced":
         saved += f", with profile: {calibration.method.profile}"
+    if calibration.method.witnesses:
+        saved += f", with witnesses: [{', '.join(calibration.method.witnesses)}]"
     print_lines(*report.lines(calibration, source, found), saved)
 
 
 def _from_file(
-    file: Path, settings: Settings, wanted: "FeedbackFilter", grader: str | None
+    file: Path, settings: Settings, wanted: "FeedbackFilter", grader: str | None, named: list[str] | None
 ) -> "LabelledData":
     from dubito.offline.calibrate.examples import examples_in, from_feedback, read_export
     from dubito.offline.formats import read_text
     from dubito.offline.journal import locked_folder
     from dubito.offline.labelling import FileJob
     from dubito.offline.reader import read_records
+    from dubito.offline.witnesses import chosen_witnesses
 
     if (exported := read_export(read_text(file), str(file))) is not None:
         return from_feedback(file.name, exported, wanted)
+    records = read_records(file)
+    settings = settings.for_one_command(witnesses=chosen_witnesses(named, settings.policy, records))
     plan = Dubito(settings).planner.plan(Options())
     if plan.profile == "off":
         raise SetupError("The profile off gives no score to calibrate. Choose another with --profile")
     # The folder of `dubito eval`, so that neither command asks again what the other has recorded.
-    job, records = FileJob(file, Path(f"{file.stem}-eval"), [plan], wanted.model, grader), read_records(file)
+    job = FileJob(file, Path(f"{file.stem}-eval"), [plan], wanted.model, grader)
     with locked_folder(job.folder):
         return run(examples_in(job, records, ProxyResources(settings)))
 

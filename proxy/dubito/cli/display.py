@@ -43,9 +43,12 @@ def _lines(report: Report) -> list[Text]:
     if len(report.alternatives) > 1 and len(report.claims) < 2:
         for other in report.alternatives[:_SHOWN_ALTERNATIVES]:
             served = "  (served)" if other.served else ""
-            lines.append(Text(f"{other.share:4.0%}  {_one_line(other.text)}{served}", "dim"))
+            model = f"{_one_line(other.model)}: " if other.model else ""
+            lines.append(Text(f"{other.share:4.0%}  {model}{_one_line(other.text)}{served}", "dim"))
     shortfalls = [
-        why.message for name, why in report.skipped.items() if name in ("samples", "judge", "second_opinion")
+        why.message
+        for name, why in report.skipped.items()
+        if name in ("samples", "witnesses", "judge", "second_opinion")
     ]
     return lines + [Text(f"partial: {printable(message)}", "yellow") for message in shortfalls]
 

@@ -24,5 +24,12 @@ Model = Annotated[
 Grader = Annotated[
     str | None, Option(metavar="MODEL", help="Grade against gold with this model, or by: match.")
 ]
+Witness = Annotated[
+    list[str] | None,
+    Option(
+        metavar="MODEL",
+        help="Another model to ask, or none. Repeatable. Default: the policy's, or the file's.",
+    ),
+]
 Context = Annotated[bool, Option("--context", help="Check answers against their own messages.")]
 Limit = Annotated[int | None, Option(metavar="N", min=1, help="Only the first N rows.")]

@@ -34,6 +34,7 @@ def evaluate(
         list[str] | None, Option(metavar="NAME", help="A signal to measure as well, or all. Repeatable.")
     ] = None,
     context: flags.Context = False,
+    witness: flags.Witness = None,
     grader: flags.Grader = None,
     limit: flags.Limit = None,
     out: Annotated[
@@ -53,12 +54,14 @@ def evaluate(
     from dubito.offline.journal import JSON_NAME, locked_folder, save
     from dubito.offline.labelling import FileJob
     from dubito.offline.reader import read_records
+    from dubito.offline.witnesses import chosen_witnesses
 
     settings = command_settings({"upstream": upstream, "judge": judge}, config, policy, model)
     folder = out or Path(f"{file.stem}-eval")
     with one_line_errors(folder):
-        plans = _plans(settings, profile or _MEASURED, signal or (), context)
         records = read_records(file, limit)
+        settings = settings.for_one_command(witnesses=chosen_witnesses(witness, settings.policy, records))
+        plans = _plans(settings, profile or _MEASURED, signal or (), context)
         if file.resolve() == (folder / JSON_NAME).resolve():
             raise SetupError(f"The results would replace {file}. Give another --out")
         with locked_folder(folder):
@@ -76,8 +79,10 @@ def _plans(settings: Settings, profiles: Sequence[str], signals: Sequence[str], 
             if name not in choices:
                 raise SetupError(f"{flag} cannot be '{name}'. {suggest(name, choices)}")
     extra = known if "all" in signals else tuple(signals)
+    # Alone, `fast` is measured with the witnesses. Beside the others it stands for no extra call.
+    witnesses = settings.policy.witnesses if set(profiles) == {"fast"} else None
     return [
-        dubito.planner.plan(Options(profile=profile, signals=extra, context=context or None))
+        dubito.planner.plan(Options(profile, signals=extra, witnesses=witnesses, context=context or None))
         for profile in _MEASURED
         if profile in profiles
     ]

@@ -35,6 +35,12 @@ class Samples(Struct, frozen=True):
     items: tuple[Generation, ...]
 
 
+class WitnessSamples(Struct, frozen=True):
+    """Other models' answers to the same request, each with its `model`. There is at least one."""
+
+    items: tuple[Generation, ...]
+
+
 class Context(Struct, frozen=True):
     """The passages that the answer must rest on."""
 

@@ -33,6 +33,8 @@ class Method(Struct, frozen=True, kw_only=True):
     prompts: str | None = None
     """A digest of the system prompts that the samples are drawn across."""
     second_opinion: str | None = None
+    witnesses: tuple[str, ...] = ()
+    witness_samples: int = 0
 
 
 class Case(Struct, frozen=True, kw_only=True):

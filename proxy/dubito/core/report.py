@@ -61,7 +61,10 @@ class CompetingAnswer(Struct, frozen=True):
 
     text: str | None
     share: float
+    """Of the samples of the model that gave it."""
     served: bool
+    model: str | UnsetType = UNSET
+    """That model, where witnesses were heard."""
 
 
 class PredictionSet(Struct, frozen=True):
@@ -114,6 +117,10 @@ class Report(Struct, frozen=True, kw_only=True):
     def each_choice(self) -> tuple["Report", ...]:
         """Return the report of each choice."""
         return self.choices or (self,)
+
+    def own_alternatives(self, model: str) -> tuple[CompetingAnswer, ...]:
+        """Return the meanings among the samples of the model that answered, without the witnesses'."""
+        return tuple(other for other in self.alternatives if other.model in (UNSET, model))
 
     def worst(self) -> "Report":
         """Return the choice to worry about most. One that was not checked is worse than one that passed."""

@@ -49,6 +49,17 @@ class GivenSamples:
             raise Unavailable("too_few_samples", f"only {len(self._given)} samples were given")
 
 
+def by_source(
+    given: Sequence[Generation], model: str
+) -> tuple[list[Generation], dict[str, list[Generation]]]:
+    """Part given samples into the model's own and each witness's: those that name another model."""
+    own: list[Generation] = []
+    witnesses: dict[str, list[Generation]] = {}
+    for sample in given:
+        (own if sample.model in ("", model) else witnesses.setdefault(sample.model, [])).append(sample)
+    return own, witnesses
+
+
 class Draws(Struct, frozen=True):
     """For each draw of a Bayesian adapter's weights, the probability of each label."""
 

@@ -71,7 +71,7 @@ class VariationResult(Struct, frozen=True):
 def has_doubt(report: Report) -> bool:
     """Whether to look for a cause. It takes less than a flag, as a few samples may agree by luck."""
     chances = (report.signals.get(name, 0.0) for name in ("key_doubt", "label_doubt"))
-    has_rivals = len(report.claims) <= 1 and len(report.alternatives) > 1
+    has_rivals = len(report.claims) <= 1 and not all(other.served for other in report.alternatives)
     is_near = report.score is None or report.score >= KNOWN_SHARE * report.threshold
     return report.verdict != "pass" or is_near or has_rivals or max(chances) >= 1 - KNOWN_SHARE
 

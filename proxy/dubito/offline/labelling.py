@@ -18,6 +18,7 @@ from dubito.offline.recording import record_answers
 from dubito.offline.records import Record, digest, is_gold
 from dubito.offline.rows import quoted
 from dubito.offline.terminal import progress
+from dubito.offline.witnesses import record_witnesses, unheard
 from dubito.policy.plan import Plan
 from dubito.text.final_answer import final_text
 from dubito.wire.objects import Members, raw
@@ -80,12 +81,22 @@ async def answer_and_grade(
     if job.grader and not any(record.gold for record in records):
         raise SetupError(f"--grader compares with gold answers, and {job.file} has none. Add them as gold")
     notes: list[str] = []
-    if questions or job.grading_model:
-        purpose = f"{job.file}, {questions[0].place} has no answer" if questions else "--grader names a model"
-        async with resources.client(purpose) as client:
+    plan = job.plans[-1]
+    purposes = [
+        *(f"{job.file}, {question.place} has no answer" for question in questions[:1]),
+        *(f"{job.file} has no answer of the witness {name}" for name in unheard(records, plan)),
+        *(["--grader names a model"] if job.grading_model else ()),
+    ]
+    if purposes:
+        async with resources.client(purposes[0]) as client:
+            model = (
+                job.model or _model_named_in(questions) or (await client.only_model() if questions else "")
+            )
+            if unheard(records, plan := plan.for_model(model)):
+                records, notes = await record_witnesses(records, client, model, plan, job.folder)
             if questions:
-                model = job.model or _model_named_in(questions) or await client.only_model()
-                records, notes = await record_answers(records, client, model, job.plans[-1], job.folder)
+                records, more_notes = await record_answers(records, client, model, plan, job.folder)
+                notes += more_notes
             if job.grading_model:
                 graded, more_notes = await _by_model(records, client, job.grading_model, job.folder)
                 return graded, notes + more_notes
@@ -96,7 +107,8 @@ async def score_rows(
     job: FileJob, records: Sequence[Record], plan: Plan, resources: Resources
 ) -> tuple[list[Outcome], int]:
     """Return each record's outcome, from the folder if an earlier run left it, and the scorer's version."""
-    needs_judge = bool(plan.max_samples and any(one.samples for one in records)) or plan.context is not False
+    is_sampled = plan.draws and any(one.samples or one.witnesses for one in records)
+    needs_judge = is_sampled or plan.context is not False
     with Journal(job.folder / "scores.jsonl", Outcome, is_paid_for=False) as journal:
         async with resources.scorer(needs_judge, plan.signals) as scorer:
             outcomes = await score_all(records, scorer, plan, resources.scoring_settings, journal)

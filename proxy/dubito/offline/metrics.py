@@ -83,6 +83,17 @@ def bootstrap_interval(
     return float(low), float(high)
 
 
+def gain_interval(scores: Scores, baseline: Scores, is_wrong: Labels) -> tuple[float, float]:
+    """The interval for the AUROC of `scores` less that of `baseline`, with each answer drawn for both."""
+    ours, theirs = np.asarray(scores), np.asarray(baseline)
+
+    def gain(rows: Scores, labels: Labels) -> float:
+        drawn = np.asarray(rows, dtype=np.intp)
+        return auroc(ours[drawn], labels) - auroc(theirs[drawn], labels)
+
+    return bootstrap_interval(np.arange(len(ours), dtype=np.float64), is_wrong, gain)
+
+
 def calibration_error(probabilities: Scores, outcomes: Labels) -> float:
     """The expected calibration error (ECE), over ten bins of equal width."""
     gaps = np.bincount(bins_of(probabilities), np.subtract(outcomes, probabilities, dtype=np.float64))

@@ -85,7 +85,9 @@ async def score_all(
     method = digest(plan, scorer.engine.judges.name, scorer.probes, settings, code_version())
     outcomes = []
     for record in tracked(f"Scoring {plan.profile}", records):
-        key = digest(method, record.model, record.body, record.answer, record.samples, record.labels)
+        key = digest(
+            method, record.model, record.body, record.answer, record.samples, record.labels, record.witnesses
+        )
         if (outcome := journal.get(key)) is None:
             outcome = await score(record, scorer, plan, key)
             if outcome.is_repeatable:
@@ -101,8 +103,9 @@ async def score(record: Record, scorer: RecordScorer, plan: Plan, key: str = "")
     # As in the proxy, or a calibration would not match: samples across prompts are never drawn in one round.
     sampler = GivenSamples(record.samples, has_long_prompt(request) and not plan.prompts)
     access = scorer.access(record, plan)
+    witnesses = {name: GivenSamples(record.witnesses.get(name, ())) for name in plan.witnesses}
     started = time.perf_counter()
-    with Scoring(scorer.engine, request.prompt, plan, sampler, access) as scoring:
+    with Scoring(scorer.engine, request.prompt, plan, sampler, access, witnesses=witnesses) as scoring:
         assessment = await scoring.score([record.answer or Generation("")])
     report, seconds = assessment.report, time.perf_counter() - started
     claims = tuple(ScoredClaim(Span(claim.start, claim.end), claim.score) for claim in report.claims)
@@ -117,7 +120,7 @@ async def score(record: Record, scorer: RecordScorer, plan: Plan, key: str = "")
         seconds,
         assessment.seen,
         plan.labels or request.prompt.labels,
-        report.alternatives,
+        report.own_alternatives(record.model),
     )
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from dubito.core.errors import ApiError, SetupError
 from dubito.core.generation import Generation, Span
 from dubito.core.records import ClaimLabel
+from dubito.core.sources import by_source
 from dubito.offline.formats import placed_in, read_text, rows_in
 from dubito.offline.records import Record, calls_in, digest, is_gold
 from dubito.offline.rows import (
@@ -57,13 +58,15 @@ def _record(row: FileRow) -> Record:
     messages = _messages(given)
     answer, samples = _generations(row, messages)
     body = mended(json.dumps({"messages": messages, **_settings(given)}).encode())
+    own, witnesses = by_source(samples, _text(given, "model"))
     record = Record(
         id=_text(given, "id") or digest(body)[:_ID_CHARACTERS],
         place=row.place,
         model=_text(given, "model"),
         body=members(body),
         answer=answer,
-        samples=samples,
+        samples=tuple(own),
+        witnesses={name: tuple(said) for name, said in witnesses.items()},
         gold=_gold(row),
         labels=_labels(row),
     )

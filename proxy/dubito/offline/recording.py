@@ -40,6 +40,8 @@ class RecordedOutput(Struct, frozen=True, omit_defaults=True):
     logprobs: list[dict[str, Any]] | None = None
     truncated: bool = False
     tool_calls: tuple[ToolCall, ...] = ()
+    model: str = ""
+    """Only of a witness's answer."""
 
 
 class QuestionReplies(Struct, frozen=True):
@@ -80,6 +82,9 @@ class RecordedAnswer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @classmethod
     def of(cls, question: Record, model: str, replies: QuestionReplies) -> "RecordedAnswer":
         answer = Generation(replies.answer.text, tool_calls=replies.answer.tool_calls)
+        witnessed = [
+            (name, one) for name, said in question.witnesses.items() if name != model for one in said
+        ]
         return cls(
             key=replies.key,
             id=question.id,
@@ -88,7 +93,10 @@ class RecordedAnswer(Struct, frozen=True, kw_only=True, omit_defaults=True):
             tool_calls=answer.tool_calls,
             logprobs=replies.answer.logprobs,
             truncated=replies.answer.truncated,
-            samples=replies.samples,
+            samples=(
+                *replies.samples,
+                *(replace(recorded_sample(one), model=name) for name, one in witnessed),
+            ),
             gold=question.gold,
             labels=question.labels,
             correct=is_gold(answer, question.gold, question.labels),
@@ -144,7 +152,8 @@ async def record_answers(
 ) -> tuple[list[Record], list[str]]:
     """Return the records, now all with answers, and notes for the user. `plan` says how many samples."""
     # One row for each question, and no row is rewritten: so another model or more samples make another file.
-    path = folder / f"answers-{re.sub(r'[^A-Za-z0-9.]+', '-', model)[-80:]}-{plan.max_samples}.jsonl"
+    heard = f"-with-{digest(plan.witnesses, plan.most_witness_samples)[:6]}" if plan.witnesses else ""
+    path = folder / f"answers-{re.sub(r'[^A-Za-z0-9.]+', '-', model)[-80:]}-{plan.max_samples}{heard}.jsonl"
     with (
         Journal(folder / "replies.jsonl", QuestionReplies) as replies,
         Journal(path, RecordedAnswer, is_paid_for=False) as answers,

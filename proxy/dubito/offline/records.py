@@ -39,6 +39,8 @@ class Record(Struct, frozen=True, kw_only=True):
     answer: Generation | None = None
     """None for a question that is yet to be asked."""
     samples: tuple[Generation, ...] = ()
+    witnesses: dict[str, tuple[Generation, ...]] = {}
+    """Other models' answers, by model."""
     gold: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     """The closed set that the answer is chosen from."""

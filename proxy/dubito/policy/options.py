@@ -39,6 +39,7 @@ class Options(Struct, frozen=True):
     profile: Profile | None = None
     samples: Annotated[int, Meta(ge=0)] | None = None
     signals: tuple[str, ...] | None = None
+    witnesses: tuple[str, ...] | None = None
     context: bool | str | tuple[str, ...] | None = None
     labels: tuple[str, ...] | None = None
     explain: bool | tuple[Variation, ...] | None = None

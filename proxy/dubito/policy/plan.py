@@ -1,5 +1,6 @@
 """What will be done for one request."""
 
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -24,6 +25,7 @@ SAMPLE_SIGNALS = (
     "semantic_entropy",
     "weighted_semantic_entropy",
 )
+WITNESS_SIGNALS = ("witness_dissent",)
 LABEL_SIGNALS = ("label_doubt", "label_entropy")
 # Each takes one call, which generates at most a token.
 CHEAP_WHITE_BOX = (
@@ -31,6 +33,7 @@ CHEAP_WHITE_BOX = (
     *("c_lora_entropy", "c_lora_within_entropy", "c_lora_between_entropy"),
 )
 WHITE_BOX_SIGNALS = (*CHEAP_WHITE_BOX, "claim_p_true", "full_token_entropy", "eigenscore")
+_THOROUGH_WITNESS_SAMPLES = 3
 
 
 class ExplanationPlan(Struct, frozen=True):
@@ -82,6 +85,15 @@ class Plan(Struct, frozen=True):
     traffic: bytes | None = None
     """Names the recent scores that `flag_share` goes by."""
     too_little_traffic: Skipped | None = None
+    witnesses: tuple[str, ...] = ()
+    """The other models to ask, in order of name."""
+    witness_samples: int = 0
+    """The answers that each is asked for at first."""
+
+    @property
+    def draws(self) -> bool:
+        """Whether it asks any model for another answer."""
+        return bool(self.max_samples or self.witnesses)
 
     @property
     def has_strict_context(self) -> bool:
@@ -117,13 +129,13 @@ class Plan(Struct, frozen=True):
     def without_extra_calls(self) -> "Plan":
         """Return the plan for a request that `sample_rate` leaves out. It has no samples to calibrate."""
         return replace(
-            self,
+            self.with_witnesses(()),
             profile="fast",
             signals=tuple(name for name in self.signals if name not in SAMPLE_SIGNALS),
             first_samples=0,
             max_samples=0,
             splits_sentences=False,
-            calibration=self.calibration if self.profile == "fast" and not self.max_samples else None,
+            calibration=self.calibration if self.profile == "fast" and not self.draws else None,
             makes_extra_calls=False,
             white_box=(),
             explaining=None,
@@ -134,12 +146,34 @@ class Plan(Struct, frozen=True):
         """Return the plan for a choice among these labels."""
         return replace(self, labels=labels, signals=tuple(dict.fromkeys((*self.signals, *LABEL_SIGNALS))))
 
-    def with_samples(self, count: int) -> "Plan":
+    def with_witnesses(self, names: Iterable[str], count: int = 0) -> "Plan":
+        """Return the plan that asks these models in place of its own, each for `count` answers at first."""
+        witnesses = tuple(sorted(set(names)))
+        signals = tuple(name for name in self.signals if name not in WITNESS_SIGNALS)
+        if not witnesses:
+            return replace(self, signals=signals, witnesses=(), witness_samples=0) if self.witnesses else self
+        count = count or (_THOROUGH_WITNESS_SAMPLES if self.profile == "thorough" else 1)
+        return replace(self, signals=(*signals, *WITNESS_SIGNALS), witnesses=witnesses, witness_samples=count)
+
+    def for_model(self, model: str) -> "Plan":
+        """Return the plan for one model's answers. No model is its own witness."""
+        if model not in self.witnesses:
+            return self
+        return self.with_witnesses(set(self.witnesses) - {model}, self.witness_samples)
+
+    @property
+    def most_witness_samples(self) -> int:
+        """The most answers that one witness may be asked for: a lone one that differs gets a second."""
+        return max(2, self.witness_samples)
+
+    def with_samples(self, count: int, witnesses: Mapping[str, int]) -> "Plan":
         """Return the plan for samples that exist already. It uses all, unless fewer are certified."""
         if (method := self.calibration and self.calibration.method) and (
             (method.profile, method.max_samples) == (self.profile, self.max_samples)
             and self.max_samples <= count
+            and all(witnesses.get(name, 0) >= self.most_witness_samples for name in method.witnesses)
         ):
-            return self
+            return self.with_witnesses(method.witnesses, method.witness_samples)
         signals = tuple(dict.fromkeys((*self.signals, *(SAMPLE_SIGNALS if count else ()))))
-        return replace(self, signals=signals, first_samples=count, max_samples=count, samples_wait=False)
+        plan = replace(self, signals=signals, first_samples=count, max_samples=count, samples_wait=False)
+        return plan.with_witnesses(witnesses, max(witnesses.values(), default=0))

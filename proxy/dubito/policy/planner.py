@@ -24,6 +24,7 @@ from dubito.policy.plan import (
     LOGPROB_SIGNALS,
     SAMPLE_SIGNALS,
     WHITE_BOX_SIGNALS,
+    WITNESS_SIGNALS,
     ExplanationPlan,
     Plan,
 )
@@ -70,7 +71,7 @@ class Planner:
         calibration = self._fitted.calibration
         self._has_auto = (policy.scorer or (calibration and calibration.method.scorer)) != 1
         inputs = calibration.inputs if calibration else ()
-        usual = (*LOGPROB_SIGNALS, *SAMPLE_SIGNALS, *LABEL_SIGNALS)
+        usual = (*LOGPROB_SIGNALS, *SAMPLE_SIGNALS, *LABEL_SIGNALS, *WITNESS_SIGNALS)
         self._calibrated_on = [name for name in inputs if name in known_signals and name not in usual]
 
     def plan(self, options: Options) -> Plan:
@@ -78,11 +79,8 @@ class Planner:
         policy = self._policy
         self._check(options)
         profile = options.profile or policy.profile
-        if (
-            profile == "off"
-            and options.profile is None
-            and (options.samples or options.signals or options.context or options.labels or options.asks_why)
-        ):
+        asked = (options.samples, options.signals, options.context, options.labels, options.witnesses)
+        if profile == "off" and options.profile is None and (any(asked) or options.asks_why):
             profile = "fast"  # The caller asked for something to be measured.
         defaults = _PROFILES[profile]
         # A caller who names a profile means that profile's number of samples, not the policy's.
@@ -121,7 +119,7 @@ class Planner:
             second_opinion=None if context is False else policy.second_opinion,
             fields=tuple(policy.fields.items()),
             flag_share=policy.flag_share,
-        )
+        ).with_witnesses(self._witnesses(options))
         labels = policy.labels if options.labels is None else options.labels
         return plan.with_labels(labels) if labels else plan
 
@@ -143,6 +141,13 @@ class Planner:
         if more == Options():
             return None
         return self.plan(more) if more.asks_why else replace(self.plan(more), explaining=None)
+
+    def _witnesses(self, options: Options) -> tuple[str, ...]:
+        """A caller who lowers the profile to `fast` wants no extra call."""
+        if options.witnesses is not None:
+            return options.witnesses
+        is_lowered = options.profile in ("off", "fast") and options.profile != self._policy.profile
+        return () if is_lowered else self._policy.witnesses
 
     def _context(self, options: Options) -> bool | Literal["auto"] | tuple[str, ...]:
         """Any other string than `auto` is one passage."""
@@ -172,6 +177,12 @@ class Planner:
             raise invalid_option("samples", f"is over this server's cap of {self._sample_cap} (max_samples)")
         if options.context == AUTO and not self._has_auto:
             raise invalid_option("context", "is auto, which needs scorer 2, and this policy uses scorer 1")
+        for name in options.witnesses or ():
+            if name not in (allowed := self._policy.witnesses):
+                choices = suggest(name, allowed) if allowed else "It has none"
+                raise invalid_option(
+                    "witnesses", f"names {name[:100]!r}, which is not a witness of this policy. {choices}"
+                )
         if flaw := flaw_in_labels(options.labels or ()):
             raise invalid_option("labels", flaw)
         for name in options.signals or ():

@@ -69,6 +69,7 @@ class Policy(BaseModel):
     profile: Profile = "balanced"
     samples: int | None = Field(default=None, ge=0)
     signals: tuple[str, ...] = ()
+    witnesses: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     context: bool | Literal["auto"] | tuple[str, ...] | None = None
     """By default `auto`, and under scorer 1 false."""
     fields: dict[str, FieldRule] = {}
@@ -128,6 +129,11 @@ class Policy(BaseModel):
     @classmethod
     def _bare_off(cls, value: object) -> object:
         return "off" if value is False else value  # YAML reads a bare `off` as false.
+
+    @field_validator("witnesses", mode="before")
+    @classmethod
+    def _one_or_many(cls, models: object) -> object:
+        return [models] if isinstance(models, str) else models
 
     @field_validator("labels")
     @classmethod

@@ -21,7 +21,7 @@ from dubito.scoring.engine import Engine, Judges
 from dubito.scoring.report import has_faults, picked
 from dubito.scoring.scorers import Scorer, digest
 
-_SHORTFALLS = frozenset({"samples", "judge", "claims", "second_opinion"})
+_SHORTFALLS = frozenset({"samples", "witnesses", "judge", "claims", "second_opinion"})
 _OTHER_EVIDENCE = Skipped("mismatch", "the evidence is less than the calibration was made with")
 _NO_SETS = Skipped("not_calibrated", "a prediction set needs a calibration made with --coverage and labels")
 
@@ -70,7 +70,9 @@ def observe(
         signals=picked(table.answer, plan.signals),
         parts=(*claims, *fields),
         claim_signals=claim_signals if any(claim_signals) else (),
-        options=chances.probabilities if chances else tuple(other.share for other in report.alternatives),
+        options=chances.probabilities
+        if chances
+        else tuple(one.share for one in report.own_alternatives(prompt.model)),
     )
 
 
@@ -85,6 +87,7 @@ def _judges_of(report: Report, evidence: Evidence, judges: Judges) -> str | None
 
 def method_of(plan: Plan, model: str, scorer: Scorer) -> Method:
     """Return how this plan gathers and scores evidence, as a calibration records it."""
+    plan = plan.for_model(model)
     return Method(
         model=model,
         profile=plan.profile,
@@ -100,6 +103,8 @@ def method_of(plan: Plan, model: str, scorer: Scorer) -> Method:
         rules=scorer.rules,
         prompts=digest(plan.prompts.prompts) if plan.prompts else None,
         second_opinion=plan.second_opinion,
+        witnesses=plan.witnesses,
+        witness_samples=plan.witness_samples,
     )
 
 

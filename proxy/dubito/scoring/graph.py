@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from dubito.claims.reference import Reference
 from dubito.core.checkpoints import with_checkpoints
 from dubito.core.errors import Skipped, Unavailable
-from dubito.core.evidence import Claims, Context, Deadline, Evidence, Fields, Samples
+from dubito.core.evidence import Claims, Context, Deadline, Evidence, Fields, Samples, WitnessSamples
 from dubito.core.generation import Generation, Prompt
 from dubito.core.signals import ClaimSignal, FieldSignal, Signals, SignalTable
 from dubito.core.sources import Probe
@@ -54,9 +54,10 @@ class EvidenceGraph:
     @property
     def characters(self) -> int:
         """How much text there is to work on, without the context."""
-        answer, samples = self.evidence.find(Generation), self.evidence.find(Samples)
-        sizes = (one.size for one in (answer, *(samples.items if samples else ())) if one)
-        return sum(sizes) + self._prompt_work
+        find = self.evidence.find
+        answer, own, others = find(Generation), find(Samples), find(WitnessSamples)
+        drawn = (*(own.items if own else ()), *(others.items if others else ()))
+        return sum(one.size for one in (answer, *drawn) if one) + self._prompt_work
 
     def give(self, given: Mapping[type, object]) -> None:
         """Set given evidence, and forget what was made from any that has changed."""

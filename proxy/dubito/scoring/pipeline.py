@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Self
 
@@ -17,7 +17,7 @@ from dubito.claims.second_opinion import Reviewer
 from dubito.claims.triage import Sentences
 from dubito.claims.verifier import Grounding
 from dubito.core.errors import SHED, Skipped
-from dubito.core.evidence import AnswerWithLogprobs, Context, Evidence, Meanings, Samples
+from dubito.core.evidence import AnswerWithLogprobs, Context, Evidence, Meanings, Samples, WitnessSamples
 from dubito.core.generation import ASSERT_NOTHING, Generation, Prompt
 from dubito.core.judging import ClaimReader, Judge
 from dubito.core.records import Observation
@@ -31,8 +31,9 @@ from dubito.scoring.engine import Engine, WatchedJudge, WatchedReader, is_all_en
 from dubito.scoring.graph import EvidenceGraph, estimate, grace_for
 from dubito.scoring.registry import Node
 from dubito.scoring.report import REPORT_NEEDS, build_report, in_served_text, score_answer
-from dubito.scoring.sampling import Sampling
+from dubito.scoring.sampling import Sampling, Standing
 from dubito.text.final_answer import FinalAnswer
+from dubito.witnesses.testimony import Testimony
 from dubito.workers.failures import log_failure
 from dubito.workers.offload import CallerQueue, Share, backlog_seconds, offload, take_turn
 
@@ -70,20 +71,22 @@ class Scoring:
         shed: frozenset[str] = frozenset(),
         caller: str = "",
         report_id: str | None = None,
+        witnesses: Mapping[str, Sampler] | None = None,
     ) -> None:
-        """Without `access`, no call is made but the sampler's. `shed` may name `judge` and `samples`."""
+        """Without `access`, no call is made but the samplers'. `shed` may name `judge` and `samples`."""
         self.id = report_id or new_report_id()
         self.engine = engine
         self.prompt = prompt
+        plan, witnesses = plan.for_model(prompt.model), witnesses or {}
         if plan.context == AUTO and not engine.scorer.has_verifier:
             plan = replace(plan, context=False)
         self.plan = plan.with_labels(prompt.labels) if prompt.labels and not plan.labels else plan
-        given = sampler.size if isinstance(sampler, GivenSamples) else 0
+        given = sum(one.size for one in (sampler, *witnesses.values()) if isinstance(one, GivenSamples))
         self._size = sum(map(len, passages_of(prompt, plan))) + given
         """The characters to be read beside the answers, as far as they are known."""
         if backlog_seconds(caller, self._size) > _SHED_AT * plan.deadline_seconds:
             shed |= {"judge"} if isinstance(sampler, GivenSamples) else {"judge", "samples"}
-        self.sampling = Sampling(sampler, plan, engine.scorer.stopping, "samples" in shed)
+        self.sampling = Sampling(sampler, witnesses, plan, engine.scorer.stopping, "samples" in shed)
         self.access: ModelAccess | Skipped = SHED if "samples" in shed else access or NO_CALLS
         """The models for every extra call but the judge's, or why none is made."""
         self._access = access
@@ -102,7 +105,7 @@ class Scoring:
     @property
     def usage(self) -> Usage:
         """What the request's extra calls have cost so far."""
-        return replace(self._access.usage if self._access else Usage(), samples=self.sampling.drawn)
+        return replace(self._access.usage if self._access else Usage(), samples=self.sampling.total)
 
     async def score(self, answers: Sequence[Generation]) -> Assessment:
         """Score the choices of the client's own call. It never fails: the answer must go out regardless."""
@@ -180,17 +183,19 @@ class Scoring:
     async def _sample(self, choices: Sequence["_Choice"], deadline: float) -> None:
         sampling = self.sampling
         # Choices are assessed in turn, so one's slow provider must not keep the next one's from starting.
-        for choice in choices if self.plan.max_samples or len(choices) > 1 else ():
+        for choice in choices if self.plan.draws or len(choices) > 1 else ():
             await take_turn()
             choice.start_early()
-        if not self.plan.max_samples:
+        if not self.plan.draws:
             return
         if not (asserting := [choice for choice in choices if await choice.asserts_anything()]):
             sampling.cancel()  # There is no point in waiting, or paying, for samples of a refusal or a poem.
             return
         await sampling.finish_first_round(deadline)
-        while sampling.may_go_on and any([await choice.wants_samples() for choice in asserting]):
-            await sampling.draw(sampling.next_round, deadline)
+        while sampling.may_go_on and (
+            more := sampling.next_round([await one.standing() for one in asserting])
+        ):
+            await sampling.draw(more, deadline)
 
 
 class _Choice:
@@ -219,6 +224,7 @@ class _Choice:
         self._refresh()
         to_come = (
             Samples,
+            WitnessSamples,
             Judge,
             ClaimReader,
             Reviewer,
@@ -231,25 +237,26 @@ class _Choice:
         sentences = (await self.graph.gather((Sentences,))).find(Sentences)
         return sentences is None or sentences.kind not in ASSERT_NOTHING
 
-    async def wants_samples(self) -> bool:
-        """Whether a provisional score, from the word rules and no model's verdict, leaves it in doubt."""
+    async def standing(self) -> Standing:
+        """Return where it stands by a provisional score, from the word rules and no model's verdict."""
         plan, sampling = self._scoring.plan, self._scoring.sampling
         self._refresh()
         evidence = await self.graph.gather(self._score_needs)
         logprobs = evidence.find(AnswerWithLogprobs)
         lacks_logprobs = logprobs is None or isinstance(logprobs.answer.tokens, Skipped)
-        if sampling.drawn and plan.explaining and not plan.calibration and lacks_logprobs:
-            return True  # Three tosses of a coin agree too often to rule out doubt.
-        grounding = evidence.find(Grounding)
-        if grounding and not sampling.drawn and any(one.need == "expected" for one in grounding.items):
-            return True  # What the sources lack is flagged only until samples repeat it.
+        grounding, testimony = evidence.find(Grounding), evidence.find(Testimony)
+        if sampling.drawn:  # Three tosses of a coin agree too often to rule out doubt.
+            needs_samples = bool(plan.explaining) and not plan.calibration and lacks_logprobs
+        else:  # What the sources lack is flagged only until samples repeat it.
+            needs_samples = grounding is not None and any(one.need == "expected" for one in grounding.items)
 
-        def provisional_score() -> float | None:
+        def provisional() -> Standing:
             table = estimate(self._registry.score_inputs, evidence)
             score = score_answer(evidence, table, self._scoring.engine.scorer, plan.threshold).score
-            return None if score is None else round(score, 4)
+            dissenter = testimony.lone_dissenter if testimony else None
+            return Standing(None if score is None or needs_samples else round(score, 4), dissenter)
 
-        return not sampling.is_settled(await offload(self.graph.characters, provisional_score))
+        return await offload(self.graph.characters, provisional)
 
     async def assess(self) -> Assessment:
         """Gather all that the plan asks for, and report on it."""
@@ -269,6 +276,7 @@ class _Choice:
         uncompared = self._late(Meanings, ClaimSupport) if scoring.sampling.drawn else None
         lacking = {
             "samples": scoring.sampling.shortfall or uncompared,
+            "witnesses": scoring.sampling.witness_shortfall or self._late(Testimony),
             "judge": judge_failure,
             "context": self._late(Grounding) if self.graph.evidence.find(Context) else None,
             "second_opinion": reviewer.shortfall if reviewer else None,
@@ -283,7 +291,8 @@ class _Choice:
 
     def _refresh(self) -> None:
         """Give the graph the samples so far. They may also have been the first to show which server it is."""
-        given: dict[type, object] = {Samples: self._scoring.sampling.samples}
+        sampling = self._scoring.sampling
+        given: dict[type, object] = {Samples: sampling.samples, WitnessSamples: sampling.witness_samples}
         if (
             isinstance(self._answer.tokens, Skipped)
             and self._scoring.plan.rescores
@@ -306,7 +315,7 @@ class _Choice:
     async def _gather_with_judge(self) -> Skipped | None:
         """Gather what needs no probe. Return why the word rules judged in place of a model, if they did."""
         scoring, lexical = self._scoring, self._scoring.engine.judges.lexical
-        is_compared = self.graph.evidence.find(Context) is not None or scoring.sampling.drawn
+        is_compared = self.graph.evidence.find(Context) is not None or scoring.sampling.total
         judge, failure = scoring.judge_of(self._answer) if is_compared else (lexical, None)
         is_grounded = await self._has_claims_to_verify()
         reader, unread = scoring.reader_of(self._answer) if is_grounded else (None, None)

@@ -17,7 +17,7 @@ from dubito.calibration.fusion import Fusion
 from dubito.claims.reference import Reference
 from dubito.claims.second_opinion import Reviewer
 from dubito.core.errors import SetupError
-from dubito.core.evidence import Context, Deadline, Samples
+from dubito.core.evidence import Context, Deadline, Samples, WitnessSamples
 from dubito.core.generation import Generation, Prompt
 from dubito.core.judging import ClaimReader, Judge
 from dubito.core.sources import AuxiliaryModel, Probe
@@ -30,7 +30,7 @@ Functions = Mapping[str, Callable[..., Any]]
 _PLUGIN_THREADS = 2
 
 GIVEN: frozenset[type] = frozenset(
-    {Prompt, Generation, Samples, Context, Reference, ContextValues, Plan, Fusion, Deadline}
+    {Prompt, Generation, Samples, WitnessSamples, Context, Reference, ContextValues, Plan, Fusion, Deadline}
     | {Judge, ClaimReader, Reviewer, Probe, TeacherForcing, AuxiliaryModel}
 )
 """The evidence that the pipeline gives. Providers make the rest from it."""

@@ -22,7 +22,7 @@ from dubito.core.evidence import (
     Meanings,
     Samples,
 )
-from dubito.core.generation import ASSERT_NOTHING, Generation, Span, Unchecked
+from dubito.core.generation import ASSERT_NOTHING, Generation, Prompt, Span, Unchecked
 from dubito.core.judging import VERIFIER, ClaimReader, Judge
 from dubito.core.report import Claim, CompetingAnswer, Field, Report, Status, Verdict
 from dubito.core.signals import Signals, SignalTable
@@ -31,6 +31,8 @@ from dubito.scoring.partial_context import UNSEEN, unscore_claims, unscore_field
 from dubito.scoring.scorers import Scorer
 from dubito.text.excerpts import shortened
 from dubito.text.final_answer import FinalAnswer
+from dubito.witnesses.scores import heard_fields, witness_alternatives
+from dubito.witnesses.testimony import Testimony
 
 REPORT_NEEDS = (Claims, ClaimKeyWords, Fields, Meanings, ClaimSupport, Grounding)
 """The evidence that a report is made of, beside the signals."""
@@ -78,6 +80,8 @@ def score_answer(evidence: Evidence, table: SignalTable, scorer: Scorer, thresho
         answer.text, evidence, table, scorer.fusion, judge, threshold, whole
     )
     fields = scorer.score_fields(data, table, scorer.fusion, threshold) if data else ()
+    if testimony := evidence.find(Testimony):
+        fields = heard_fields(fields, testimony, scorer.fusion, threshold)
     as_scored = decisive, fields
     if (context := evidence.find(Context)) and context.is_partial and context.is_strict:
         claims, decisive = unscore_claims(claims), unscore_claims(decisive)
@@ -89,9 +93,9 @@ def score_answer(evidence: Evidence, table: SignalTable, scorer: Scorer, thresho
     scores = [part.score for part in parts if part.score is not None]
     # One flagged part flags the answer, but it passes only if all were checked.
     score = max(scores) if scores and (why is None or any(part.flagged for part in parts)) else None
-    is_brief = found.kind == "factual" and 1 < len(decisive) <= _BRIEF_CLAIMS
+    is_brief = scorer.version == 1 and found.kind == "factual" and 1 < len(decisive) <= _BRIEF_CLAIMS
     if score is not None and whole is not None and samples and is_brief and not evidence.find(Context):
-        # Samples may back each claim and still answer otherwise. That ranks an answer, but stays below 0.5.
+        # Samples may back each claim and still answer otherwise. Scorer 2 ranks that by the first claim.
         score += max(0, 0.5 - score) * whole
     return AnswerScore(score, why, claims, fields)
 
@@ -149,7 +153,7 @@ def build_report(
 
 def _judge_name(evidence: Evidence) -> str | None:
     if evidence.why_absent(ClaimReader):
-        is_compared = evidence.find(Samples) or evidence.find(Context)
+        is_compared = evidence.find(Samples) or evidence.find(Context) or evidence.find(Testimony)
         return cast("Judge", evidence[Judge]).name if is_compared else None
     return VERIFIER
 
@@ -239,6 +243,15 @@ def _verdict(score: float | None, threshold: float) -> Verdict:
 
 
 def _alternatives(evidence: Evidence) -> tuple[CompetingAnswer, ...]:
+    """The meanings among the model's own samples, and then those among each witness's."""
+    own, testimony = _own_alternatives(evidence), evidence.find(Testimony)
+    if testimony is None or testimony.direct is None:
+        return own
+    model = cast("Prompt", evidence[Prompt]).model
+    return (*(replace(one, model=model) for one in own), *witness_alternatives(testimony.direct))
+
+
+def _own_alternatives(evidence: Evidence) -> tuple[CompetingAnswer, ...]:
     texts, meanings = evidence.find(ComparedTexts), evidence.find(Meanings)
     if texts is None or meanings is None:
         return ()

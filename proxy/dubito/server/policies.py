@@ -33,7 +33,9 @@ class CompiledPolicy:
         if self.policy.enforces:
             return self._at_sample_rate(self.plan), self.planner.tightened(options)
         plan = self.planner.plan(options)
-        is_insisted_on = options.profile or options.samples is not None or options.asks_why
+        is_insisted_on = (
+            options.profile or options.samples is not None or options.witnesses or options.asks_why
+        )
         return plan if is_insisted_on else self._at_sample_rate(plan), None
 
     def access(self, caller: Caller, model: str, budget: Budget, exchange: Exchange | None) -> UpstreamAccess:

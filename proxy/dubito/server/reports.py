@@ -11,9 +11,10 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from dubito.core.errors import ApiError, Skipped
+from dubito.core.generation import Generation
 from dubito.core.records import ClaimLabel, Entry, Feedback
 from dubito.core.report import Report
-from dubito.core.sources import GivenSamples, Sampler
+from dubito.core.sources import GivenSamples, Sampler, by_source
 from dubito.core.store import Store
 from dubito.policy.withholding import without_samples
 from dubito.scoring.pipeline import Assessment, Scoring
@@ -25,6 +26,7 @@ from dubito.upstream.budget import has_long_prompt
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.pool import PooledSampler, SamplePool
 from dubito.upstream.upstream import find
+from dubito.upstream.witnesses import Witnesses
 from dubito.wire.api import Output, work_in
 from dubito.wire.chat import CHAT
 from dubito.wire.given import read_given
@@ -67,8 +69,14 @@ async def score_given(context: RequestContext) -> None:
         compiled = context.tenant.policies.for_model(given.model)
         plan = compiled.planner.plan(options) if options else compiled.plan
         request = CHAT.read_request({name: body[name] for name in _FOR_SAMPLES if name in body}, given.model)
+        own, heard = given.samples or [], dict[str, list[Generation]]()
+        if compiled.engine.scorer.hears_witnesses:
+            own, heard = by_source(own, given.model)
         if given.samples is not None:
-            plan, shed = plan.with_samples(len(given.samples)), shed - {"samples"}
+            # Only the witnesses that the request itself names are asked beside those that it brings.
+            counts = dict.fromkeys((options and options.witnesses) or (), plan.witness_samples)
+            plan = plan.with_samples(len(own), counts | {name: len(said) for name, said in heard.items()})
+            shed = shed if counts.keys() - heard.keys() else shed - {"samples"}
         plan = await context.with_threshold(plan, compiled, given.model)
         budget, caller = context.budget(plan), context.caller
         draws = given.samples is None and plan.max_samples > 0
@@ -78,15 +86,19 @@ async def score_given(context: RequestContext) -> None:
             plan = replace(plan, white_box=())
         is_served = draws or find(caller.upstreams, given.model)
         exchange = Exchange.of(caller, request, budget) if is_served else None
-        sampler: Sampler = GivenSamples(given.samples or (), has_long_prompt(request))
+        sampler: Sampler = GivenSamples(own, has_long_prompt(request))
         if exchange:
             exchange.conclude(Output([given.answer], None))
         if exchange and draws:
             sampler = PooledSampler(SamplePool(exchange, plan, context.services.samples))
         access = compiled.access(caller, given.model, budget, exchange)
+        witnesses = Witnesses(caller, request, budget, context.services.samples, exchange).samplers(plan)
+        witnesses |= {name: GivenSamples(said) for name, said in heard.items()}
         with (
             contextlib.closing(budget),
-            Scoring(compiled.engine, request.prompt, plan, sampler, access, shed, caller.id) as scoring,
+            Scoring(
+                compiled.engine, request.prompt, plan, sampler, access, shed, caller.id, None, witnesses
+            ) as scoring,
         ):
             if plan.profile == "off":
                 assessment = Assessment(scoring.unscored("skipped", _OFF))
@@ -94,7 +106,7 @@ async def score_given(context: RequestContext) -> None:
                 assessment = await unless_disconnected(client.receive, assess(scoring, [given.answer]))
         report = assessment.report
         context.services.recent_scores.add(plan, report)
-        if compiled.policy.enforces and given.samples is None:
+        if compiled.policy.enforces and (given.samples is None or set(plan.witnesses) - heard.keys()):
             report = without_samples(report)
         waited = time.time() - context.began
         await record_report(context, compiled.name, request.prompt, assessment, report, waited)

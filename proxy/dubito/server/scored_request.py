@@ -24,6 +24,7 @@ from dubito.text.excerpts import both_ends
 from dubito.upstream.exchange import Exchange, PrimaryReply, call_primary
 from dubito.upstream.pool import PooledSampler, SamplePool
 from dubito.upstream.transport import header
+from dubito.upstream.witnesses import Witnesses
 from dubito.wire.api import Output
 from dubito.workers.disconnect import unless_disconnected
 
@@ -58,6 +59,9 @@ class ScoredRequest:
         """When the client could have had an answer. What follows is the wait that Dubito adds."""
         self._plan, self._asked_plan = plans
         self._pool = SamplePool(exchange, self._plan, context.services.samples)
+        self._witnesses = Witnesses(
+            context.caller, exchange.request, exchange.budget, context.services.samples, exchange
+        )
         self._access = compiled.access(context.caller, exchange.target.model, exchange.budget, exchange)
         self._assessment: Assessment | None = None
         self._under_way = contextlib.ExitStack()
@@ -114,13 +118,17 @@ class ScoredRequest:
         return replace(scored, own=replace(scored.own, usage=usage), asked=asked)
 
     def _scoring_by(self, plan: Plan, report_id: str | None = None) -> Scoring:
-        engine, prompt, sampler = (
+        return Scoring(
             self.compiled.engine,
             self.exchange.request.prompt,
+            plan,
             PooledSampler(self._pool),
+            self._access if plan.makes_extra_calls else None,
+            self.shed,
+            self.context.caller.id,
+            report_id,
+            self._witnesses.samplers(plan),
         )
-        access = self._access if plan.makes_extra_calls else None
-        return Scoring(engine, prompt, plan, sampler, access, self.shed, self.context.caller.id, report_id)
 
 
 async def assess(scoring: Scoring, answers: Sequence[Generation]) -> Assessment:

@@ -8,8 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dubito.core.backend import Backend
-from dubito.upstream.transport import Headers, caller_of, for_rewritten_request, without_identity
-from dubito.upstream.upstream import Upstream, choose
+from dubito.upstream.transport import (
+    Headers,
+    caller_of,
+    for_rewritten_request,
+    of_the_trace,
+    without_identity,
+)
+from dubito.upstream.upstream import LITELLM, Upstream, choose, find
 from dubito.wire.api import Api, Request
 
 _DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/]+")
@@ -29,6 +35,14 @@ class Caller:
         upstream = choose(self.upstreams, model)
         headers = for_rewritten_request(upstream.headers_for(self.headers))
         return Target(self, upstream, model, api, route or "/v1" + api.path, headers)
+
+    def for_witness(self, witness: str, model: str) -> "Caller":
+        """Return the caller as a witness sees it. Its key and headers are for the provider of its `model`."""
+        upstream = choose(self.upstreams, witness)
+        is_same = upstream is find(self.upstreams, model)
+        if is_same and upstream.url == LITELLM:  # One upstream, with many providers behind it.
+            is_same = "/" in model and witness.startswith(model.partition("/")[0] + "/")
+        return self if is_same else Caller(self.upstreams, of_the_trace(self.headers), self.id)
 
 
 class Target(Struct, frozen=True):

@@ -136,6 +136,11 @@ def without_credential(headers: Headers) -> Headers:
     return [pair for pair in headers if pair[0] not in _OF_THE_ACCOUNT]
 
 
+def of_the_trace(headers: Headers) -> Headers:
+    """Keep only what ties a call to the client's trace. Any other header may be a secret of some gateway."""
+    return [pair for pair in headers if pair[0] == b"traceparent"]
+
+
 def keys_in(headers: Headers) -> list[bytes]:
     """Return the API keys in the headers."""
     return sorted({value.split()[-1] for name, value in headers if name in _CREDENTIALS and value.strip()})

@@ -26,6 +26,9 @@ from dubito.upstream.transport import (
 from dubito.wire.api import Request
 from dubito.wire.objects import TEXT, MalformedJson, Members, each_members, members, read
 
+LITELLM = "litellm:"
+"""The URL of the upstream that reaches providers through the litellm library."""
+
 _PAUSE_SECONDS = 2.0
 _MAX_PAUSE_SECONDS = 60.0
 # Signatures are in a reply's outer fields, which come before or after its long ones.

@@ -154,6 +154,9 @@ class Api(Protocol):
 
     def with_messages(self, request: Request, messages: Messages) -> Request: ...
 
+    def as_plain_chat(self, request: Request) -> dict[str, Any]:
+        """Return the conversation and its tools as any chat server takes them, or raise `Unavailable`."""
+
     def asks_for_logprobs(self, body: Members) -> bool: ...
 
     def logprob_fields(self, body: Members, top: int, as_count: bool) -> Members:

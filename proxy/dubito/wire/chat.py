@@ -27,6 +27,7 @@ from dubito.wire.schemas import Format, contract_in, enum_in, hosted_tool, schem
 # Each makes the server search or act on its own.
 _SIDE_EFFECTS = ("web_search_options", "plugins", "mcp_servers", "background", "conversation")
 _GRAMMARS = ("structured_outputs", "guided_json", "json_schema")
+_STANDARD = ("messages", "stop", "tools", "tool_choice", "parallel_tool_calls", "functions", "function_call")
 
 
 class _InputMessage(Struct):
@@ -101,8 +102,51 @@ class Chat(ChoicesApi):
         written = [_written(message, given, request.prompt.turns) for message in messages]
         return self.read_request({**request.body, "messages": raw(written)}, request.prompt.model)
 
+    def as_plain_chat(self, request: Request) -> dict[str, Any]:
+        body = {
+            name: read(request.body[name], ANYTHING) for name in _STANDARD if is_set(request.body.get(name))
+        }
+        body["messages"] = [plain_message(message) for message in objects_in(body.get("messages"))]
+        if "tools" in body:
+            body["tools"] = [_only(tool, "type", "function", "custom") for tool in objects_in(body["tools"])]
+        layout = read(request.body.get("response_format"), _FORMAT) or Format()
+        return body | plain_format(request.prompt, layout)
+
 
 CHAT = Chat()
+
+
+def objects_in(listed: Any) -> list[dict[str, Any]]:
+    """Return the objects in a list, or none if it is anything else."""
+    return [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
+
+
+def plain_message(message: dict[str, Any]) -> dict[str, Any]:
+    """Return a chat message without what one server alone knows, such as reasoning or cache markers."""
+    plain = _only(message, "role", "content", "name", "tool_call_id", "function_call")
+    if plain.get("role") == "developer":
+        plain["role"] = "system"
+    if parts := objects_in(plain.get("content")):
+        text, attachments = read_content(parts)
+        plain["content"] = (
+            [_only(part, "type", str(part.get("type"))) for part in parts] if attachments else text
+        )
+    if calls := objects_in(message.get("tool_calls")):
+        plain["tool_calls"] = [_only(call, "id", "type", "function", "custom") for call in calls]
+    return plain
+
+
+def plain_format(prompt: Prompt, layout: Format) -> dict[str, Any]:
+    """Return the standard `response_format` for a request's schema, however that was given."""
+    if schema := read(prompt.contract.output or None, ANYTHING):
+        return {
+            "response_format": {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
+        }
+    return {"response_format": {"type": "json_object"}} if layout.is_json else {}
+
+
+def _only(members: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: members[name] for name in names if name in members}
 
 
 def _written(message: Message, given: list[Members], turns: tuple[Turn, ...]) -> Members:

@@ -1,5 +1,8 @@
 """OpenAI's legacy Completions protocol."""
 
+from typing import Any
+
+from dubito.core.errors import Unavailable
 from dubito.core.generation import Messages, Prompt, Turn
 from dubito.wire.api import Request, estimate_tokens, read_effort
 from dubito.wire.choices import ChoicesApi
@@ -46,6 +49,12 @@ class Completions(ChoicesApi):
         """Join the messages into one prompt, since the model may have no chat template."""
         text = "\n\n".join(message.text for message in messages) + "\n" * (len(messages) > 1)
         return self.read_request({**request.body, "prompt": raw(text)}, request.prompt.model)
+
+    def as_plain_chat(self, request: Request) -> dict[str, Any]:
+        if request.why_not_varied:
+            raise Unavailable("unsupported", request.why_not_varied)
+        stop = {"stop": request.body["stop"]} if is_set(request.body.get("stop")) else {}
+        return {"messages": [{"role": "user", "content": request.prompt.request}], **stop}
 
 
 COMPLETIONS = Completions()

@@ -9,9 +9,11 @@ from dubito.core.errors import ApiError
 from dubito.core.generation import Generation, ToolCall
 from dubito.core.limits import MAX_GIVEN_SAMPLES
 from dubito.text.json_data import json_in
-from dubito.wire.objects import NULL, is_object, is_set, items, mended, raw
+from dubito.wire.objects import NULL, TEXT, is_object, is_set, items, mended, raw, read
 from dubito.wire.parts import read_call
 from dubito.wire.tokens import read_entries, trusted_tokens
+
+_LONGEST_NAME = 200
 
 
 class _GivenMessage(Struct):
@@ -23,6 +25,7 @@ class _Sample(Struct):
     text: str | None = None
     logprobs: Raw = NULL
     tool_calls: Raw = NULL
+    model: Raw = NULL
 
 
 class _Body(Struct):
@@ -53,7 +56,7 @@ def read_given(data: bytes) -> GivenAnswer:
         raise ApiError(400, "invalid_request", f"{str(error).replace('`$.', '`')}.") from None
     answer = _generation(body.answer, body.logprobs, body.tool_calls, "answer")
     samples = [
-        _generation(sample.text, sample.logprobs, sample.tool_calls, f"samples[{at}].text")
+        _generation(sample.text, sample.logprobs, sample.tool_calls, f"samples[{at}].text", sample.model)
         for at, sample in enumerate(body.samples or ())
     ]
     return GivenAnswer(body.model, answer, None if body.samples is None else samples)
@@ -79,7 +82,7 @@ def _only_spells(text: str, calls: tuple[ToolCall, ...]) -> bool:
         return False
 
 
-def _generation(text: str | None, logprobs: Raw, tool_calls: Raw, name: str) -> Generation:
+def _generation(text: str | None, logprobs: Raw, tool_calls: Raw, name: str, model: Raw = NULL) -> Generation:
     if calls := read_calls(tool_calls):
         text = "" if text is None or _only_spells(text, calls) else text
     elif text is None:
@@ -88,4 +91,9 @@ def _generation(text: str | None, logprobs: Raw, tool_calls: Raw, name: str) -> 
     if is_set(logprobs) and not entries and not is_object(logprobs):
         message = "`logprobs` must be a list of {token, logprob} objects, or a choice's `logprobs` object."
         raise ApiError(400, "invalid_request", message, "logprobs")
-    return Generation(text, trusted_tokens(entries, text, filtered=False), calls)
+    return Generation(
+        text,
+        trusted_tokens(entries, text, filtered=False),
+        calls,
+        model=(read(model, TEXT) or "")[:_LONGEST_NAME],
+    )

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from dubito.core.errors import ApiError
+from dubito.core.errors import ApiError, Skipped, Unavailable
 from dubito.core.generation import Messages, Prompt, Turn
 from dubito.core.report import Report
 from dubito.wire.api import (
@@ -20,9 +20,10 @@ from dubito.wire.api import (
     read_effort,
     size_of,
 )
-from dubito.wire.chat import CHAT
+from dubito.wire.chat import CHAT, objects_in, plain_format, plain_message
 from dubito.wire.errors import error_body, error_object, has_error
 from dubito.wire.objects import (
+    ANYTHING,
     FLAG,
     INTEGER,
     NULL,
@@ -49,6 +50,10 @@ _SIDE_EFFECTS = ("background", "conversation", "prompt")
 _STORED = ("previous_response_id", "conversation", "prompt")
 _BRING_TOOLS = ("additional_tools", "tool_search_output")
 _NOT_PLAIN_TEXT = "on /v1/responses it needs a request of plain text, with none stored"
+_SHAPING = ("instructions", "input", "tools", "tool_choice")
+_NOT_IN_CHAT = Skipped(
+    "unsupported", "the request has a file, a tool or an item that a chat request cannot hold"
+)
 _KEPT_IN_CHAT = ("model", "cache_salt", "lora_path", "user", "provider")
 _HARMLESS = (
     *("id", "object", "created_at", "model", "usage", "service_tier", "instructions", "metadata", "store"),
@@ -151,6 +156,23 @@ class Responses:
         body["messages"] = raw([{"role": message.role, "content": message.text} for message in messages])
         return CHAT.read_request(body, request.prompt.model)
 
+    def as_plain_chat(self, request: Request) -> dict[str, Any]:
+        if request.prompt.is_partial:
+            raise Unavailable(
+                "unsupported", "part of the prompt is stored upstream, where a witness cannot see it"
+            )
+        body = {name: read(request.body.get(name), ANYTHING) for name in _SHAPING}
+        given = body["input"]
+        items = [{"role": "user", "content": given}] if isinstance(given, str) else objects_in(given)
+        lead = [{"role": "system", "content": body["instructions"]}] if body["instructions"] else []
+        layout = (read(request.body.get("text"), _TEXT_OPTIONS) or _TextOptions()).format or Format()
+        plain = {"messages": _as_messages([*lead, *items]), **plain_format(request.prompt, layout)}
+        if tools := objects_in(body["tools"]):
+            plain["tools"] = list(map(_as_function, tools))
+        if choice := tools and body["tool_choice"]:
+            plain["tool_choice"] = _as_function(choice) if isinstance(choice, dict) else choice
+        return plain
+
     def length_field(self, body: Members, preferred: str | None, is_refused: bool = False) -> str:
         return "max_output_tokens"
 
@@ -177,6 +199,45 @@ class Responses:
         ending = {"status": "completed", "error": None, "incomplete_details": None}
         response = {**output.kept(_HARMLESS), **ending, "output": [message], "uncertainty": report}
         return _as_events(response) if as_stream else encode(response)
+
+
+def _as_messages(items: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Write input items as chat messages. Reasoning is left out, as only its own model can read it."""
+    messages: list[dict[str, Any]] = []
+    for item in items:
+        kind = item.get("type") or "message"
+        if kind == "message":
+            content = list(map(_as_part, objects_in(item.get("content")))) or item.get("content")
+            messages.append(plain_message({"role": item.get("role"), "content": content}))
+        elif kind == "function_call":
+            if not messages or messages[-1]["role"] != "assistant":
+                messages.append({"role": "assistant", "content": None})
+            function = {"name": item.get("name"), "arguments": item.get("arguments")}
+            call = {"id": item.get("call_id"), "type": "function", "function": function}
+            messages[-1].setdefault("tool_calls", []).append(call)
+        elif kind == "function_call_output":
+            text = read_content(item.get("output"))[0]
+            messages.append({"role": "tool", "tool_call_id": item.get("call_id"), "content": text})
+        elif kind != "reasoning":
+            raise Unavailable.of(_NOT_IN_CHAT)
+    return messages
+
+
+def _as_part(part: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(text := part.get("text", part.get("refusal")), str):
+        return {"type": "text", "text": text}
+    if not part.get("image_url"):
+        raise Unavailable.of(_NOT_IN_CHAT)
+    return {"type": "image_url", "image_url": {"url": part["image_url"]}}
+
+
+def _as_function(tool: dict[str, Any]) -> dict[str, Any]:
+    if tool.get("type") != "function":
+        raise Unavailable.of(_NOT_IN_CHAT)
+    return {
+        "type": "function",
+        "function": {n: tool[n] for n in ("name", "description", "parameters") if tool.get(n)},
+    }
 
 
 def _included(body: Members) -> list[str]:

@@ -15,6 +15,7 @@ from dubito.offline.labelling import FileJob, Resources, answer_and_grade, score
 from dubito.offline.learning import split_by_hash
 from dubito.offline.outcomes import Outcome, is_in_false_text
 from dubito.offline.records import Record, label_sources, matches
+from dubito.offline.witnesses import NO_WITNESS
 from dubito.text.labels import label_in
 
 FITTING_SHARE = 0.3
@@ -208,7 +209,7 @@ def _right_options(record: Record, outcome: Outcome) -> tuple[int, ...] | None:
 
 
 def _why_unusable(outcome: Outcome) -> str:
-    found = (outcome.skipped.get(name) for name in ("samples", "judge", "claims", "score"))
+    found = (outcome.skipped.get(name) for name in ("samples", "witnesses", "judge", "claims", "score"))
     return next((why.message for why in found if why), "part of the answer could not be checked")
 
 
@@ -232,9 +233,27 @@ async def examples_in(job: FileJob, records: Sequence[Record], resources: Resour
         )
     if short := len(records) - len(sampled):
         notes.append(f"Left out: {short:,} with fewer than {plan.max_samples} samples.")
+    sampled = _with_witnesses(job, sampled, notes)
     outcomes, _ = await score_rows(job, sampled, plan, resources)
     graded_by = label_sources(Counter(record.graded_by for record in sampled), job.grading_model)
     return from_records(job.file.name, sampled, outcomes, graded_by, [*notes, *resources.notes])
+
+
+def _with_witnesses(job: FileJob, records: Sequence[Record], notes: list[str]) -> list[Record]:
+    """A witness is asked again only if it differs, so rows with too few of its answers would skew it."""
+    plan = job.plans[0].for_model(records[0].model)
+    most = plan.most_witness_samples
+    heard = [
+        one for one in records if all(len(one.witnesses.get(name, ())) >= most for name in plan.witnesses)
+    ]
+    if 2 * len(heard) <= len(records):
+        raise SetupError(
+            f"{plan.profile} takes up to {most} answers of each witness ({', '.join(plan.witnesses)}), and "
+            f"most rows of {job.file} have fewer. Record more, or give --witness {NO_WITNESS}"
+        )
+    if short := len(records) - len(heard):
+        notes.append(f"Left out: {short:,} with fewer than {most} answers of a witness.")
+    return heard
 
 
 def _of_one_model(job: FileJob, records: Sequence[Record]) -> Sequence[Record]:

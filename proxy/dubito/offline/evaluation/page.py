@@ -28,7 +28,12 @@ from dubito.offline.pages import (
 )
 from dubito.offline.terminal import NO_FIGURE
 
-_HEADINGS = {"Profile": "Profiles", "Claims": "Claim by claim", "Signal": "Single signals"}
+_HEADINGS = {
+    "Profile": "Profiles",
+    "Witness": "Each witness alone",
+    "Claims": "Claim by claim",
+    "Signal": "Single signals",
+}
 _GLOSSARY = {
     "AUROC": "The chance that a wrong answer scores above a right one. Guessing gives 0.5.",
     "AUC-PR": "Average precision for wrong answers. Guessing gives the share that is wrong.",

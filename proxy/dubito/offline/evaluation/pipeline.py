@@ -10,10 +10,18 @@ from msgspec.structs import asdict, replace
 
 from dubito.core.errors import SetupError
 from dubito.offline import metrics
-from dubito.offline.evaluation.results import AnswerResult, Detection, Evaluation, ProfileResult, SignalResult
+from dubito.offline.evaluation.results import (
+    AnswerResult,
+    Detection,
+    Evaluation,
+    ProfileResult,
+    SignalResult,
+    WitnessResult,
+)
 from dubito.offline.labelling import FileJob, Resources, answer_and_grade, score_rows
 from dubito.offline.outcomes import FAULTS, OVERLOOKED, Outcome, labelled_claims
 from dubito.offline.records import Record
+from dubito.offline.witnesses import recorded_witnesses
 from dubito.policy.plan import Plan
 
 
@@ -31,7 +39,9 @@ async def evaluate(job: FileJob, records: Sequence[Record], resources: Resources
     for plan in job.plans:
         outcomes, scorer = await score_rows(job, records, plan, resources)
         runs.append(ProfileRun(plan, outcomes))
+    witnesses = await _each_witness(job, records, resources)
     return Evaluation(
+        witnesses=witnesses,
         file=job.file.name,
         models=sorted({record.model for record in records if record.model}),
         count=len(records),
@@ -53,6 +63,31 @@ async def evaluate(job: FileJob, records: Sequence[Record], resources: Resources
             for index, record in enumerate(records)
         ],
     )
+
+
+async def _each_witness(job: FileJob, records: Sequence[Record], resources: Resources) -> list[WitnessResult]:
+    """Measure the cheapest profile that has witnesses without any, and then with each alone."""
+    plan = next((plan for plan in job.plans if plan.witnesses), None)
+    if plan is None or not metrics.has_both_classes(is_wrong := np.array(_is_wrong(records))):
+        return []
+    results, alone = [], None
+    for name in (None, *(name for name in plan.witnesses if name in recorded_witnesses(records))):
+        outcomes, _ = await score_rows(job, records, plan.with_witnesses([name] if name else ()), resources)
+        scores = [outcome.score for outcome in outcomes]
+        alone = _ranked(scores) if alone is None else alone
+        flagged = np.array([score is not None and score >= plan.threshold for score in scores])
+        results.append(
+            WitnessResult(
+                model=name,
+                profile=plan.profile,
+                answers=detection(scores, _is_wrong(records)),
+                gain_interval=metrics.gain_interval(_ranked(scores), alone, is_wrong) if name else None,
+                wrong_flagged=float(flagged[is_wrong].mean()),
+                right_flagged=float(flagged[~is_wrong].mean()),
+                samples_per_answer=fmean(outcome.samples for outcome in outcomes),
+            )
+        )
+    return results
 
 
 def _require_both_classes(records: Sequence[Record], notes: Sequence[str]) -> None:
@@ -181,6 +216,9 @@ def _shortfalls(records: Sequence[Record], run: ProfileRun) -> Iterator[str]:
     if short := [len(record.samples) for record in records if len(record.samples) < wanted]:
         have = f"{min(short)} to {max(short)}" if min(short) < max(short) else f"{short[0] or 'none'}"
         yield f"it wants up to {wanted} samples, and used what there is: {have} for {len(short):,} answers"
+    for name in run.plan.witnesses:
+        if absent := sum(not one.witnesses.get(name) and one.model != name for one in records):
+            yield f"the witness {name} has no answer for {absent:,} answers"
     losses = {"judge": "the judge fell back to lexical", "second_opinion": "the second opinion was not had"}
     for name, loss in losses.items():
         reasons = Counter(o.skipped[name].message for o in run.outcomes if name in o.skipped)

@@ -45,6 +45,20 @@ class ProfileResult(SignalResult, frozen=True, kw_only=True):
     """Of what is left after rejecting the most doubtful 0%, 2%, ..., 98%. Empty if nothing was scored."""
 
 
+class WitnessResult(Struct, frozen=True, kw_only=True):
+    """A profile's figures with one witness, or with none."""
+
+    model: str | None
+    profile: str
+    answers: Detection
+    gain_interval: tuple[float, float] | None
+    """Of its AUROC over that with no witness, on the same answers."""
+    wrong_flagged: float
+    right_flagged: float
+    samples_per_answer: float
+    """The model's own and the witness's."""
+
+
 class AnswerResult(Struct, frozen=True):
     """One answer's label, and its score under each profile."""
 
@@ -70,6 +84,7 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     signals: list[SignalResult]
     notes: list[str]
     answers: list[AnswerResult]
+    witnesses: list[WitnessResult] = []
 
 
 _DETECTION = ("AUROC", "95% interval", "AUC-PR", "PRR", "Unscored")
@@ -93,6 +108,9 @@ class ResultTable(Struct, frozen=True):
 def tables(results: Evaluation) -> Iterator[ResultTable]:
     """The tables of profiles, claims and signals."""
     yield ResultTable("Profile", (*_DETECTION, *_COST), [_row(profile) for profile in results.profiles])
+    if results.witnesses:
+        columns = (*_DETECTION[:3], "Caught", "False alarms", "Samples", "Unscored")
+        yield ResultTable("Witness", columns, list(map(_witness_row, results.witnesses)))
     if claims := [_claims_row(p.name, p.claims) for p in results.profiles if p.claims]:
         yield ResultTable("Claims", (*_DETECTION, "Count", "Wrong"), claims)
     if signals := [_row(signal) for signal in results.signals if signal.answers.auroc is not None]:
@@ -115,6 +133,7 @@ def overview(results: Evaluation) -> list[tuple[str, str]]:
 def remarks(results: Evaluation) -> Iterator[str]:
     """The notes, and what went unscored and why."""
     yield from results.notes
+    yield from (_advice(one, results.witnesses[0]) for one in results.witnesses[1:])
     for profile in results.profiles:
         if reasons := profile.unscored_reasons:
             rest = profile.answers.auroc_scored_only
@@ -133,6 +152,26 @@ def remarks(results: Evaluation) -> Iterator[str]:
     shown = (line.detection for table in tables(results) for line in table.lines)
     if any(found.unscored and found.auroc is not None for found in shown):
         yield "Nothing unscored is dropped: in every figure it ties for the most doubtful."
+
+
+def _advice(found: WitnessResult, alone: WitnessResult) -> str:
+    """Say whether a witness is worth its cost."""
+    if found.gain_interval is None or found.answers.auroc is None:
+        return f"The witness {found.model} could not be compared with none."
+    (low, high), gain = found.gain_interval, found.answers.auroc - (alone.answers.auroc or 0.5)
+    verdict = "is worth asking" if low > 0 else "does harm" if high < 0 else "shows no clear gain"
+    if low > 0 and found.wrong_flagged - found.right_flagged < alone.wrong_flagged - alone.right_flagged:
+        verdict = "ranks better, but raises false alarms, so calibrate with it first"
+    return (
+        f"The witness {found.model} {verdict}: under {found.profile}, AUROC changes by {gain:+.3f} "
+        f"({low:+.3f} to {high:+.3f}) for {found.samples_per_answer - alone.samples_per_answer:+.1f} samples."
+    )
+
+
+def _witness_row(found: WitnessResult) -> ResultRow:
+    shares = (f"{found.wrong_flagged:.1%}", f"{found.right_flagged:.1%}", f"{found.samples_per_answer:.1f}")
+    *ranking, _, unscored = _cells(found.answers)
+    return ResultRow(found.model or "none", found.answers, (*ranking, *shares, unscored))
 
 
 def duration(seconds: float) -> str:

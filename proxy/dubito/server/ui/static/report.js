@@ -85,13 +85,13 @@ function parts({ claims, fields = [] }) {
 }
 
 function alternatives(report) {
-  const row = ({ text, share, served }) =>
+  const row = ({ text, share, served, model }) =>
     h(
       "li",
       h("span.number", percent(share)),
       h(
         "div",
-        h("p.clamped", { dir: "auto" }, served && h("span.tag", "served"), text ?? (!served && "Another answer")),
+        h("p.clamped", { dir: "auto" }, model && h("span.tag", model), served && h("span.tag", "served"), text ?? (!served && "Another answer")),
         bar(share, served ? "served" : "rival"),
       ),
     );
