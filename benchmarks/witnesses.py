@@ -148,13 +148,11 @@ def plot(points):
 
     parts = ['<rect width="680" height="320" fill="white"/>']
     for area in np.arange(0.7, 0.951, 0.05):
-        parts.append(
-            f'<path d="M60 {y(area):.0f}H508" stroke="#ddd"/><text x="24" y="{y(area) + 4:.0f}">{area:.2f}</text>'
-        )
+        parts.append(f'<path d="M60 {y(area):.0f}H508" stroke="#ddd"/>')
+        parts.append(f'<text x="24" y="{y(area) + 4:.0f}">{area:.2f}</text>')
     parts += [f'<text x="{x(count) - 4}" y="288">{count}</text>' for count in range(0, 15, 2)]
-    parts.append(
-        '<text x="180" y="310">Extra answers for each answer, on average</text><text x="14" y="10">AUROC</text>'
-    )
+    parts.append('<text x="180" y="310">Extra answers for each answer, on average</text>')
+    parts.append('<text x="14" y="10">AUROC</text>')
     for (title, line), colour in zip(points.items(), ("#0b6e4f", "#1f5fbf", "#b4530a"), strict=True):
         spots = [(round(x(answers)), round(y(area))) for answers, area in sorted(line)]
         parts.append(
@@ -165,7 +163,7 @@ def plot(points):
         parts.append(
             f'<text x="{spots[-1][0] + 10}" y="{spots[-1][1] + nudge}" fill="{colour}">{title}</text>'
         )
-    head = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 -6 680 326" font-family="sans-serif" font-size="13">'
+    head = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 -6 680 326" style="font: 13px sans-serif">'
     return "\n".join([head, *parts, "</svg>\n"])
 
 

@@ -20,7 +20,12 @@ def sure_rows(count, **witnesses):
     for n in range(count):
         gold = CITIES[n % 3 == 0]
         theirs = [{"text": say(n, gold), "model": name} for name, say in witnesses.items() for _ in range(2)]
-        yield {**chat_body(f"Where is stop {n}?"), "answer": "Paris", "gold": gold, "samples": ["Paris"] * 5 + theirs}
+        yield {
+            **chat_body(f"Where is stop {n}?"),
+            "answer": "Paris",
+            "gold": gold,
+            "samples": ["Paris"] * 5 + theirs,
+        }
 
 
 def knows(n, gold):

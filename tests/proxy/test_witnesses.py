@@ -17,7 +17,10 @@ BOOK = {
     "function": {
         "name": "book",
         "description": "Book a flight.",
-        "parameters": {"type": "object", "properties": {"city": {"type": "string"}, "seats": {"type": "integer"}}},
+        "parameters": {
+            "type": "object",
+            "properties": {"city": {"type": "string"}, "seats": {"type": "integer"}},
+        },
     },
 }
 LIFE = "Ada Lovelace was an English mathematician. She was born in London in {}. She worked with Charles Babbage."
@@ -64,7 +67,12 @@ async def test_an_error_that_every_sample_repeats_is_caught(start, upstream, oth
         {"text": "Paris", "share": 1, "served": False, "model": "w"},
     ]
     assert (report["signals"]["witness_dissent"], report["signals"]["dissent"]) == (1, 0)
-    assert (drawn(upstream), drawn(other), report["usage"]["samples"], report["usage"]["calls"]) == (2, 2, 4, 3)
+    assert (drawn(upstream), drawn(other), report["usage"]["samples"], report["usage"]["calls"]) == (
+        2,
+        2,
+        4,
+        3,
+    )
 
 
 async def test_a_witness_that_agrees_in_other_words_is_asked_once(start, upstream, other):
@@ -234,7 +242,7 @@ async def test_the_first_servers_private_fields_are_left_out(start, other):
     private = {"guided_json": schema, "top_k": 5, "chat_template_kwargs": {}, "logit_bias": {"1": 5}}
     await (await start()).chat(messages=messages, stop=["\n"], max_tokens=50, stream=True, **private)
     sent = other.seen[0].body
-    assert sent.pop("seed") is not None
+    assert (sent.pop("seed") is not None, sent.pop("store")) == (True, False)
     assert sent == {
         "model": "w",
         "messages": [
@@ -256,7 +264,9 @@ async def test_other_protocols_reach_the_witness_as_chat(start, other):
     ]
     proxy = await start()
     tools = [{"type": "function", **BOOK["function"]}]
-    await proxy.post("/v1/responses", {"model": "m", "instructions": "Be brief.", "input": items, "tools": tools})
+    await proxy.post(
+        "/v1/responses", {"model": "m", "instructions": "Be brief.", "input": items, "tools": tools}
+    )
     await proxy.post("/v1/completions", {"model": "m", "prompt": QUESTION})
     stored = await proxy.post("/v1/responses", {"model": "m", "input": "And?", "previous_response_id": "r"})
 
@@ -275,11 +285,11 @@ async def test_other_protocols_reach_the_witness_as_chat(start, other):
 
 async def test_only_the_claim_that_a_witness_disputes_is_flagged(start, upstream, other):
     says(upstream, LIFE.format(1825))
-    says(other, "Ada Lovelace, a daughter of Lord Byron, was born in London in 1815. She died young.")
+    says(other, "Ada Lovelace wrote the first program. Born in London in 1815, she died young.")
     report = (await (await start()).chat("Tell me about Ada Lovelace.")).report
     assert [claim["flagged"] for claim in report["claims"]] == [False, True, False]
     claim = report["claims"][1]
-    assert claim["reason"] == "the witness w gives another date: 1815"
+    assert claim["reason"] == "the witness w gives another year: 1815"
     assert upstream.answer[claim["focus"]["start"] : claim["focus"]["end"]] == "1825"
 
 
