@@ -23,7 +23,7 @@ BOOK = {
         },
     },
 }
-LIFE = "Ada Lovelace was an English mathematician. She was born in London in {}. She worked with Charles Babbage."
+LIFE = "Ada Lovelace was an English mathematician. She was born in London in {}. She worked with Babbage."
 
 
 @pytest.fixture
@@ -251,7 +251,11 @@ async def test_the_first_servers_private_fields_are_left_out(start, other):
             {"role": "user", "content": QUESTION},
         ],
         "response_format": {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}},
-        **{"stop": ["\n"], "max_tokens": 50, "temperature": 1, "logprobs": True, "top_logprobs": 2},
+        "stop": ["\n"],
+        "max_tokens": 50,
+        "temperature": 1,
+        "logprobs": True,
+        "top_logprobs": 2,
     }
 
 
