@@ -58,7 +58,7 @@ class FakeAnthropic:
         turn = self.script.popleft() if self.script else self.default
         if turn.status != 200:
             return web.json_response(_error(turn.status, turn.text), status=turn.status, headers=turn.headers)
-        message = _message(turn, body["model"])
+        message = message_of(turn, body["model"])
         if not body.get("stream"):
             if turn.fault == "hang":
                 await self._hang()
@@ -67,7 +67,7 @@ class FakeAnthropic:
         response = web.StreamResponse(headers={"content-type": "text/event-stream", **turn.headers})
         await response.prepare(request)
         with contextlib.suppress(ConnectionResetError):
-            for event in _events(message, turn.fault):
+            for event in events_of(message, turn.fault):
                 await response.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
         if turn.fault == "drop":
             request.transport.close()
@@ -87,7 +87,7 @@ def _error(status, message):
     return {"type": "error", "error": {"type": kinds.get(status, "api_error"), "message": message}}
 
 
-def _message(turn, model):
+def message_of(turn, model):
     content = [{"type": "text", "text": turn.text}] if turn.text else []
     if turn.tool:
         content.append({"type": "tool_use", "id": "toolu_1", "name": turn.tool[0], "input": turn.tool[1]})
@@ -103,7 +103,7 @@ def _message(turn, model):
     }
 
 
-def _events(message, fault):
+def events_of(message, fault=None):
     opening = {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 1}}
     yield {"type": "message_start", "message": message | opening}
     for index, block in enumerate(message["content"]):

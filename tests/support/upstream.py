@@ -1,4 +1,4 @@
-"""A scripted upstream on loopback that speaks chat, legacy completions and the Responses API."""
+"""A scripted upstream on loopback that speaks chat, legacy completions, Responses and Messages."""
 
 import asyncio
 import inspect
@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass, field
 
 from aiohttp import web
+from tests.support.anthropic import Turn, events_of, message_of
 
 
 @dataclass
@@ -131,11 +132,13 @@ class ScriptedUpstream:
     def payload_for(self, seen, said=None):
         """The reply's JSON, or the list of its events. `said` overrides the script, one for each choice."""
         path = seen.request.path
-        if seen.method != "POST" or not path.endswith(("completions", "responses")):
+        if seen.method != "POST" or not path.endswith(("completions", "responses", "messages")):
             return {"object": "list", "data": [{"id": "m", "object": "model"}]}
         body = seen.body
         said = said or [self._next(seen) for _ in range(body.get("n") or 1)]
         says = [one if isinstance(one, Say) else Say(one) for one in said]
+        if path.endswith("/messages"):
+            return _messages(says[0], body)
         if path.endswith("/responses"):
             return _response_events(says[0], body) if body.get("stream") else _response(says[0], body)
         if not path.endswith("/chat/completions"):
@@ -144,6 +147,15 @@ class ScriptedUpstream:
 
     def _next(self, seen):
         return self.samples[next(self._drawn) % len(self.samples)] if seen.is_sample else self.answer
+
+
+def _messages(say, body):
+    message = message_of(Turn(say.text, next(iter(say.tool_calls), None)), body["model"])
+    return [named(event) for event in events_of(message)] if body.get("stream") else message
+
+
+def named(event):
+    return f"event: {event['type']}\n".encode() + sse(event)
 
 
 def _calls(say):
@@ -172,7 +184,7 @@ def _chat(says, body):
 
 
 def _chat_events(says, body):
-    def events_of(index, say):
+    def chunks_of(index, say):
         yield chunk({"role": "assistant", "content": ""}, index=index)
         for item in say.entries(body.get("top_logprobs") or 0):
             yield chunk(
@@ -185,7 +197,7 @@ def _chat_events(says, body):
             yield chunk({"tool_calls": [{"index": n, "function": {"arguments": arguments[3:]}}]}, index=index)
         yield chunk({}, "tool_calls" if say.tool_calls else say.finish_reason, index)
 
-    interleaved = itertools.zip_longest(*(events_of(index, say) for index, say in enumerate(says)))
+    interleaved = itertools.zip_longest(*(chunks_of(index, say) for index, say in enumerate(says)))
     events = [event for turn in interleaved for event in turn if event]
     if (body.get("stream_options") or {}).get("include_usage"):
         events.append({**chunk({}), "choices": [], "usage": USAGE})

@@ -6,6 +6,7 @@ import json
 import os
 from unittest.mock import patch
 
+import anthropic
 import openai
 import pytest
 import pytest_asyncio
@@ -217,3 +218,21 @@ async def test_a_client_that_leaves_ends_the_providers_call(client, provider, st
                 await asyncio.sleep(0.01)
             call.cancel()
         assert await provider.abandoned.wait()
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+async def test_anthropics_own_protocol_passes_with_the_callers_key(client, provider, is_streamed):
+    request = {"model": MODEL, "max_tokens": 50, "messages": QUESTION, "metadata": {"user_id": "u"}}
+    async with anthropic.AsyncAnthropic(
+        base_url=str(client.base_url).removesuffix("v1/"), api_key=CALLER_KEY
+    ) as sdk:
+        if is_streamed:
+            stream = await sdk.post("/messages", body=request | {"stream": True}, cast_to=str)
+            assert (stream.count("text_delta"), "message_stop" in stream) == (len(ANSWER.split()), True)
+        else:
+            assert (await sdk.post("/messages", body=request, cast_to=object))["content"][0]["text"] == ANSWER
+        with pytest.raises(anthropic.BadRequestError) as refused:
+            await sdk.post(
+                "/messages", body=request | {"tools": [{"type": "advisor_20260301"}]}, cast_to=object
+            )
+    assert (refused.value.body["type"], [seen.key for seen in provider.received]) == ("error", [CALLER_KEY])

@@ -80,7 +80,7 @@ class DubitoGuardrail(CustomGuardrail):
                     if event.data and event.data != b"[DONE]":
                         fields = json.loads(event.data)
                         if "error" in fields:
-                            raise _exception(502, fields)
+                            raise _exception(422 if "uncertainty" in fields else 502, fields)
                         yield ModelResponseStream(**fields)
 
     async def require_allowed(self, data: dict[str, Any], key: UserAPIKeyAuth) -> None:

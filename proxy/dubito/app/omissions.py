@@ -14,7 +14,7 @@ _MAY_GO = frozenset(
     {
         *("models", "on_unscored", "if_still_flagged", "allow_routes", "sample_rate", "white_box"),
         *("abstain_text", "escalate_to", "explain", "demonstrations", "clarifier_model", "max_questions"),
-        *("sampling", "scorer"),
+        *("sampling", "scorer", "stream", "live_claims", "redact_marker"),
     }
 )
 _IS_NO_LAXER: dict[str, Callable[[Policy, Policy], bool]] = {

@@ -69,6 +69,7 @@ def _rule(settings: Settings, engines: EnginePool, name: str, policy: Policy, pl
         "judge: verifier": judge == VERIFIER,
         "second_opinion": policy.second_opinion,
         "witnesses": policy.witnesses,
+        "stream: sentences": policy.releases_sentences,
         "context: auto": policy.context == AUTO,
     }
     newer = next((setting for setting, value in is_set.items() if value), None)

@@ -37,6 +37,10 @@ class Claim(Struct, frozen=True):
     signals: dict[str, float] | UnsetType = UNSET
     """Those of the report's signals that have a value for each claim."""
 
+    @property
+    def span(self) -> Span:
+        return Span(self.start, self.end)
+
     def without_text(self) -> "Claim":
         """Return its scores and offsets. The reason goes too, as it quotes the samples and the context."""
         evidence = UNSET if self.evidence is UNSET else None
@@ -75,6 +79,19 @@ class PredictionSet(Struct, frozen=True):
     coverage: float
 
 
+class Revision(Struct, frozen=True):
+    """How a revised answer differs from the first, whose text stays withheld."""
+
+    of: str
+    """The id of the first answer's report."""
+    score: float | None
+    """The first answer's."""
+    removed: int
+    """How many of its flagged claims and fields are gone."""
+    added: tuple[Span, ...]
+    """The claims that it did not have."""
+
+
 class Usage(Struct, frozen=True):
     """What scoring cost on top of the client's own call."""
 
@@ -108,6 +125,7 @@ class Report(Struct, frozen=True, kw_only=True):
     fields: tuple[Field, ...] | UnsetType = UNSET
     prediction_set: PredictionSet | UnsetType = UNSET
     explanation: Explanation | UnsetType = UNSET
+    revision: Revision | UnsetType = UNSET
     choices: tuple["Report", ...] | UnsetType = UNSET
 
     def skipping(self, **skipped: Skipped) -> "Report":

@@ -26,6 +26,10 @@ class Sampler(Protocol):
         """The samples that have arrived. They stay when a draw is cancelled or falls short."""
 
     @property
+    def under_way(self) -> Sequence[str]:
+        """The text so far of those that are being streamed."""
+
+    @property
     def is_round_costly(self) -> bool:
         """Whether paying for the prompt a second time would cost more than stopping early saves."""
 
@@ -35,6 +39,8 @@ class Sampler(Protocol):
 
 class GivenSamples:
     """Samples that exist already, handed out as if they were drawn."""
+
+    under_way: Sequence[str] = ()
 
     def __init__(self, given: Sequence[Generation] = (), is_round_costly: bool = False) -> None:
         self._given = given

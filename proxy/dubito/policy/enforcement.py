@@ -8,10 +8,13 @@ from msgspec.structs import replace
 from dubito.core.errors import ApiError, Skipped
 from dubito.core.explanation import Explanation
 from dubito.core.generation import Generation, Prompt
-from dubito.core.report import Report
+from dubito.core.report import Claim, Report
 from dubito.policy.policy import Policy
 from dubito.policy.withholding import asking, redacted, withheld, without_samples
 from dubito.text.question import questions_asked
+
+CAUSES = ("samples", "witnesses", "judge", "claims", "score", "context", "calibration")
+"""The keys of `skipped` that say why there is less evidence than planned."""
 
 _UNCHECKED = Skipped("no_evidence", "part of the answer could not be checked")
 _AMBIGUOUS = "The answer is withheld, as the request is ambiguous."
@@ -32,8 +35,34 @@ class ScoredReply(Struct, frozen=True):
         return sum(answer.size for answer in self.answers)
 
     @property
+    def reports(self) -> tuple[Report, ...]:
+        return (self.own, self.asked) if self.asked else (self.own,)
+
+    @property
     def is_flagged(self) -> bool:
-        return any(report.worst().verdict == "flag" for report in (self.own, self.asked) if report)
+        return any(report.worst().verdict == "flag" for report in self.reports)
+
+    @property
+    def flagged_claims(self) -> list[Claim]:
+        """Those of the first choice, in order."""
+        return sorted(
+            (c for report in self.reports for c in report.claims if c.flagged), key=lambda c: c.start
+        )
+
+    @property
+    def shown(self) -> Report:
+        """The first choice's report, as the caller would get it."""
+        return replace(_ChoiceReports(self.own, self.asked or self.own).shown, usage=self.own.usage)
+
+    def flagging(self, claims: Sequence[Claim]) -> "ScoredReply":
+        """Return it with these claims flagged as they are, in place of the policy's own at their places."""
+        if not claims:
+            return self
+        starts = {claim.start for claim in claims}
+        kept = (claim for claim in self.own.claims if claim.start not in starts)
+        score = max(self.own.score or 0, *(claim.score or 0 for claim in claims))
+        own = replace(self.own, claims=tuple(sorted((*kept, *claims), key=lambda claim: claim.start)))
+        return replace(self, own=replace(own, score=score, verdict="flag"))
 
 
 class Decision(Struct, frozen=True):
@@ -57,9 +86,7 @@ class _ChoiceReports(Struct, frozen=True):
     @property
     def shown(self) -> Report:
         """The caller's own report, unless the policy's has worse to tell."""
-        is_worse = self.asked.verdict != "flag" and (
-            self.own.verdict == "flag" or _missing_evidence(self.own)
-        )
+        is_worse = self.asked.verdict != "flag" and (self.own.verdict == "flag" or missing_evidence(self.own))
         shown = self.own if is_worse else self.asked
         if not (explanation := self.asked.explanation or self.own.explanation):
             return shown
@@ -91,13 +118,13 @@ def enforce(action: str, policy: Policy, scored: ScoredReply) -> Decision:
         return _blocked(scored, choices, _uncertain(flagged))
     if policy.on_unscored == "block":
         for choice in choices:
-            if (why := _missing_evidence(choice.own)) and not (choice.is_flagged and action == "abstain"):
+            if (why := missing_evidence(choice.own)) and not (choice.is_flagged and action == "abstain"):
                 message = f"The answer is withheld, as it could not be checked in full: {why.message}."
                 return _blocked(scored, choices, ApiError(422, "scoring_unavailable", message))
     if not flagged or action == "annotate":
         return Decision(_joined(scored, [without_samples(choice.shown) for choice in choices]))
     rewritten = [
-        _rewritten(action, policy, choice, answer)
+        _rewritten(action, policy, scored.prompt, choice, answer)
         for choice, answer in zip(choices, scored.answers, strict=True)
     ]
     reports, texts = zip(*rewritten, strict=True)
@@ -110,7 +137,7 @@ def worst_versions(scored: ScoredReply, choices: Sequence[int]) -> ScoredReply:
     asked = asked if len(asked) == len(own) else own
 
     def doubt(at: int) -> tuple[bool, ...]:
-        lacks = _missing_evidence(own[at]) is not None
+        lacks = missing_evidence(own[at]) is not None
         return own[at].verdict == "flag", asked[at].verdict == "flag", lacks, own[at].score is not None
 
     if len(own) < len(choices):  # Scoring failed as a whole.
@@ -133,7 +160,7 @@ def _with_question(own: Report) -> Explanation | None:
     return own.explanation if asserts and own.explanation and own.explanation.question else None
 
 
-def _missing_evidence(report: Report) -> Skipped | None:
+def missing_evidence(report: Report) -> Skipped | None:
     """Why there is less evidence than the policy asks for. What asserts nothing needs none."""
     skipped = report.skipped
     if "score" in skipped and skipped["score"].code == "asserts_nothing":
@@ -141,8 +168,7 @@ def _missing_evidence(report: Report) -> Skipped | None:
     # Without its calibration, an answer is held to another threshold than the certified one.
     if report.status == "complete" and "calibration" not in skipped:
         return None
-    causes = ("samples", "judge", "claims", "score", "context", "calibration")
-    return next((skipped[name] for name in causes if name in skipped), _UNCHECKED)
+    return next((skipped[name] for name in CAUSES if name in skipped), _UNCHECKED)
 
 
 def _is_data(scored: ScoredReply, flagged: Sequence[Report]) -> bool:
@@ -154,12 +180,16 @@ def _is_data(scored: ScoredReply, flagged: Sequence[Report]) -> bool:
     )
 
 
-def _rewritten(action: str, policy: Policy, choice: _ChoiceReports, answer: Generation) -> tuple[Report, str]:
+def _rewritten(
+    action: str, policy: Policy, prompt: Prompt, choice: _ChoiceReports, answer: Generation
+) -> tuple[Report, str]:
     if not choice.is_flagged:
         return without_samples(choice.shown), answer.text
-    if action == "redact" and (left := redacted(choice.shown, answer, (choice.own, choice.asked))):
+    if action == "redact" and (
+        left := redacted(choice.shown, answer, (choice.own, choice.asked), policy.redact_marker)
+    ):
         return left
-    return withheld(choice.shown, "abstain"), policy.abstain_text
+    return withheld(choice.shown, "abstain"), policy.abstention(prompt.request)
 
 
 def _uncertain(flagged: Sequence[Report]) -> ApiError:

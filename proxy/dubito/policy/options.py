@@ -45,6 +45,7 @@ class Options(Struct, frozen=True):
     explain: bool | tuple[Variation, ...] | None = None
     clarifications: Annotated[tuple[_Text, ...], Meta(min_length=2, max_length=MAX_VARIANTS)] | None = None
     demonstrations: Demonstrations | None = None
+    live_claims: bool | None = None
 
     @property
     def asks_why(self) -> bool:

@@ -89,6 +89,9 @@ class Plan(Struct, frozen=True):
     """The other models to ask, in order of name."""
     witness_samples: int = 0
     """The answers that each is asked for at first."""
+    live_claims: bool = False
+    streams_samples: bool = False
+    """Samples and witnesses are streamed, so that the answer's start can be scored before they end."""
 
     @property
     def draws(self) -> bool:

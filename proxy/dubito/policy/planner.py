@@ -80,7 +80,11 @@ class Planner:
         self._check(options)
         profile = options.profile or policy.profile
         asked = (options.samples, options.signals, options.context, options.labels, options.witnesses)
-        if profile == "off" and options.profile is None and (any(asked) or options.asks_why):
+        if (
+            profile == "off"
+            and options.profile is None
+            and any((*asked, options.asks_why, options.live_claims))
+        ):
             profile = "fast"  # The caller asked for something to be measured.
         defaults = _PROFILES[profile]
         # A caller who names a profile means that profile's number of samples, not the policy's.
@@ -119,6 +123,7 @@ class Planner:
             second_opinion=None if context is False else policy.second_opinion,
             fields=tuple(policy.fields.items()),
             flag_share=policy.flag_share,
+            live_claims=policy.live_claims if options.live_claims is None else options.live_claims,
         ).with_witnesses(self._witnesses(options))
         labels = policy.labels if options.labels is None else options.labels
         return plan.with_labels(labels) if labels else plan

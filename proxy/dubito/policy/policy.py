@@ -21,9 +21,11 @@ from pydantic import (
 from dubito.core.explanation import Variation
 from dubito.core.report import DEFAULT_THRESHOLD
 from dubito.policy.options import Demonstrations, FieldRule, Profile, flaw_in_labels
+from dubito.text.language import known_languages, language_code
 
-Action = Literal["observe", "annotate", "block", "abstain", "redact", "clarify", "escalate"]
+Action = Literal["observe", "annotate", "block", "abstain", "redact", "clarify", "escalate", "revise"]
 
+OTHER_LANGUAGES = "default"
 FILES = ("calibration", "feature_gaps", "prompts")
 """The settings that name a fitted file, each of which was fitted for one model."""
 
@@ -58,6 +60,20 @@ def _demonstrations(given: object) -> Demonstrations:
     except msgspec.ValidationError as error:
         hint = ". Put quotes around it" if "Expected `str`" in str(error) else ""
         raise ValueError(f"is invalid. {str(error).replace('`$.', '`')}{hint}") from None
+
+
+def _texts(given: object) -> str | dict[str, str]:
+    if not isinstance(given, dict):
+        if not (given and isinstance(given, str)):
+            raise ValueError("must be a text, or one for each language, such as {en: ..., de: ...}")
+        return given
+    # YAML reads Norwegian's bare `no` as false.
+    texts = {"no" if code is False else str(code).lower(): text for code, text in given.items()}
+    if not texts or not all(text and isinstance(text, str) for text in texts.values()):
+        raise ValueError("must have a text for each language that it names")
+    if unknown := sorted(texts.keys() - {OTHER_LANGUAGES, *known_languages()}):
+        raise ValueError(f"names '{unknown[0]}'. Use a language's code, such as en or pt, or default")
+    return texts
 
 
 class Policy(BaseModel):
@@ -95,7 +111,13 @@ class Policy(BaseModel):
     action: Action = "annotate"
     on_unscored: Literal["allow", "block"] | None = None
     allow_routes: tuple[str, ...] = ()
-    abstain_text: str = Field(default="I am not sure enough to answer that.", min_length=1)
+    stream: Literal["whole", "sentences"] = "whole"
+    live_claims: bool = False
+    abstain_text: Annotated[str | dict[str, str], PlainValidator(_texts)] = (
+        "I am not sure enough to answer that."
+    )
+    """Or one for each language, by its code."""
+    redact_marker: str = ""
     escalate_to: str | None = None
     if_still_flagged: Literal["block", "abstain", "redact", "annotate"] = "block"
     deadline_ms: int | None = Field(default=None, gt=0)
@@ -108,6 +130,16 @@ class Policy(BaseModel):
     def enforces(self) -> bool:
         """Whether it may withhold an answer."""
         return self.action not in ("observe", "annotate")
+
+    @property
+    def releases_sentences(self) -> bool:
+        return self.enforces and self.stream == "sentences"
+
+    def abstention(self, request: str) -> str:
+        """Return `abstain_text` in a request's language, or else the default one, or else the first."""
+        if isinstance(texts := self.abstain_text, str):
+            return texts
+        return texts.get(language_code(request)) or texts.get(OTHER_LANGUAGES) or next(iter(texts.values()))
 
     @property
     def files(self) -> list[Path]:
@@ -177,6 +209,14 @@ class Policy(BaseModel):
             raise ConflictingSetting(
                 "is required with the action escalate. Name the stronger model", "escalate_to"
             )
+        if self.releases_sentences and self.action not in ("block", "abstain", "redact"):
+            problem = (
+                f"is sentences, and the action {self.action} replaces an answer, which must not have gone out"
+            )
+            raise ConflictingSetting(f"{problem}. Use whole, or block, abstain or redact", "stream")
+        if self.releases_sentences and self.calibration:
+            problem = "is sentences, and a calibration guarantees only answers that were scored whole"
+            raise ConflictingSetting(f"{problem}. Use whole, or a threshold in its place", "stream")
         named = None if isinstance(self.explain, bool) else self.explain
         if named and "prompts" in named and not self.prompts:
             raise ConflictingSetting(

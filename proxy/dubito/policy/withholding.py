@@ -6,7 +6,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from dubito.core.explanation import Explanation
-from dubito.core.generation import Generation, Span, Unchecked
+from dubito.core.generation import Generation, Unchecked
 from dubito.core.report import Claim, Report
 from dubito.text.final_answer import FinalAnswer
 from dubito.text.markdown import code_spans
@@ -36,23 +36,30 @@ def without_samples(report: Report) -> Report:
     )
 
 
-def redacted(shown: Report, answer: Generation, reports: Sequence[Report]) -> tuple[Report, str] | None:
+def redacted(
+    shown: Report, answer: Generation, reports: Sequence[Report], marker: str
+) -> tuple[Report, str] | None:
     """Remove what any of `reports` flagged or left unchecked. None if that is nothing, or every claim."""
     if any(r.verdict == "flag" and not any(claim.flagged for claim in r.claims) for r in reports):
         return None
     final = FinalAnswer(answer)  # Reasoning goes too, as it may well repeat what is taken out.
-    doubted = [
-        Span(final.in_final(claim.start), final.in_final(claim.end))
-        for report in reports
-        for claim in report.claims
-        if claim.flagged or claim.score is None
-    ]
-    left = redact(final.generation.text, doubted)
-    claims = tuple(_placed(claim, final, left) for claim in shown.claims)
+
+    def in_final(claim: Claim) -> Claim:
+        return replace(claim, start=final.in_final(claim.start), end=final.in_final(claim.end))
+
+    doubted = (in_final(c).span for report in reports for c in report.claims if c.flagged or c.score is None)
+    left = redact(final.generation.text, doubted, marker)
+    report = after_redaction(replace(shown, claims=tuple(map(in_final, shown.claims))), left)
+    return (report, left.text) if report else None
+
+
+def after_redaction(shown: Report, left: Redaction) -> Report | None:
+    """Return the report of what is left of an answer, or None if no claim is."""
+    claims = tuple(_placed(claim, left) for claim in shown.claims)
     if not any(claim.text for claim in claims):
         return None
     code = tuple(Unchecked("code", span.start, span.end) for span in code_spans(left.text))
-    return replace(shown.without_text(), claims=claims, unchecked=code or UNSET, action="redact"), left.text
+    return replace(shown.without_text(), claims=claims, unchecked=code or UNSET, action="redact")
 
 
 def _quotes(report: Report, said: set[str | None]) -> bool:
@@ -61,10 +68,10 @@ def _quotes(report: Report, said: set[str | None]) -> bool:
     return "label_entropy" not in report.signals and not said.isdisjoint(labels or ())
 
 
-def _placed(claim: Claim, final: FinalAnswer, left: Redaction) -> Claim:
+def _placed(claim: Claim, left: Redaction) -> Claim:
     """A removed claim is left as an empty one, where it stood."""
-    before = Span(final.in_final(claim.start), final.in_final(claim.end))
-    start, end = left.place(before.start), left.place(before.end)
-    if end - start == before.end - before.start:
-        return replace(claim, text=left.text[start:end], start=start, end=end, focus=UNSET)
-    return replace(claim.without_text(), text="", start=start, end=start, focus=UNSET)
+    start, end = left.place(claim.start), left.place(claim.end)
+    if not left.keeps(claim.span):
+        return replace(claim.without_text(), text="", start=start, end=start, focus=UNSET)
+    reason = None if claim.flagged else claim.reason
+    return replace(claim, text=left.text[start:end], start=start, end=end, reason=reason, focus=UNSET)

@@ -118,14 +118,12 @@ class _Watched:
 class WatchedReader(_Watched):
     """The verifier of one answer. It reads a claim once, even if the rest is judged afresh."""
 
-    def __init__(self, reader: ClaimReader, deadline: float) -> None:
+    def __init__(self, reader: ClaimReader, deadline: float, known: dict[object, Reading]) -> None:
+        """`known` holds the request's readings so far, as a stream's start is scored again and again."""
         super().__init__(deadline)
+        self.has_read = False
         self._reader = reader
-        self._known: dict[object, list[Reading]] = {}
-
-    @property
-    def has_read(self) -> bool:
-        return bool(self._known)
+        self._known = known
 
     async def read(
         self,
@@ -135,10 +133,13 @@ class WatchedReader(_Watched):
         spans: Sequence[Span],
         statements: Mapping[Span, str] | None = None,
     ) -> list[Reading]:
-        if (key := (tuple(passages), tuple(spans))) not in self._known:
-            read = partial(self._reader.read, question, passages, answer, spans, statements)
-            self._known[key] = await self._call(read)
-        return self._known[key]
+        shared, stated = hash(tuple(passages)), statements or {}
+        keys = {span: (shared, hash(answer[: span.end]), span, stated.get(span)) for span in spans}
+        if new := [span for span, key in keys.items() if key not in self._known]:
+            read = await self._call(partial(self._reader.read, question, passages, answer, new, statements))
+            self._known.update(zip(map(keys.get, new), read, strict=True))
+        self.has_read = True
+        return [self._known[keys[span]] for span in spans]
 
 
 class WatchedJudge(_Watched):

@@ -19,7 +19,7 @@ from dubito.claims.verifier import Grounding
 from dubito.core.errors import SHED, Skipped
 from dubito.core.evidence import AnswerWithLogprobs, Context, Evidence, Meanings, Samples, WitnessSamples
 from dubito.core.generation import ASSERT_NOTHING, Generation, Prompt
-from dubito.core.judging import ClaimReader, Judge
+from dubito.core.judging import ClaimReader, Judge, Reading
 from dubito.core.records import Observation
 from dubito.core.report import Report, Status, Usage, new_report_id
 from dubito.core.sources import AuxiliaryModel, GivenSamples, ModelAccess, Probe, Sampler
@@ -93,6 +93,8 @@ class Scoring:
         self._is_judge_shed = "judge" in shed
         self._caller = caller
         self._share = Share()
+        self._shared: dict[type, object] = {}
+        self.readings: dict[object, Reading] = {}
 
     def __enter__(self) -> Self:
         with self._share.applied():  # Under load, samples are read only once their request's turn has come.
@@ -107,20 +109,31 @@ class Scoring:
         """What the request's extra calls have cost so far."""
         return replace(self._access.usage if self._access else Usage(), samples=self.sampling.total)
 
-    async def score(self, answers: Sequence[Generation]) -> Assessment:
-        """Score the choices of the client's own call. It never fails: the answer must go out regardless."""
+    async def score(self, answers: Sequence[Generation], is_start: bool = False) -> Assessment:
+        """Score the choices of the client's own call. It never fails: the answer must go out regardless.
+
+        The start of an answer is scored on the samples as they stand, and only for its claims.
+        """
         if not answers:
             return Assessment(self.unscored("skipped", _NO_ANSWER))
         size = self._size + sum(answer.size for answer in answers)
         try:
             with self._share.queued(self._caller, size) as lane:
-                first, *others = await self._assess_in_time(answers, lane, size)
+                first, *others = await self._assess_in_time(answers, lane, size, is_start)
         except Exception as error:  # noqa: BLE001 - a fault in scoring must not cost the client its answer
             log_failure("Scoring", error)
             failed = Skipped("internal_error", "scoring failed: see Dubito's log")
             return Assessment(self.unscored("failed", failed))
         reports = (first.report, *(other.report for other in others)) if others else UNSET
         return replace(first, report=replace(first.report, usage=self.usage, choices=reports))
+
+    def draw_more(self, start: Assessment) -> bool:
+        """Begin the round that an answer's start calls for, and say whether there is one."""
+        testimony = start.evidence.find(Testimony) if start.evidence else None
+        standing = Standing(start.report.score, testimony.lone_dissenter if testimony else None)
+        if more := self.sampling.next_round([standing]) if self.sampling.may_go_on else {}:
+            self.sampling.begin(more)
+        return bool(more)
 
     def unscored(self, status: Status, why: Skipped | None = None) -> Report:
         """Return a report with no score."""
@@ -145,7 +158,7 @@ class Scoring:
         return (None, SHED) if reader and self._is_judge_shed else (reader, why)
 
     async def _assess_in_time(
-        self, answers: Sequence[Generation], lane: CallerQueue, size: int
+        self, answers: Sequence[Generation], lane: CallerQueue, size: int, is_start: bool
     ) -> list[Assessment]:
         """Shed what cannot even begin by the deadline, and leave unscored what is not done soon after it."""
         now, seconds = asyncio.get_running_loop().time, self.plan.deadline_seconds
@@ -161,10 +174,11 @@ class Scoring:
                 limit.reschedule(deadline + 2 * grace)
                 why = _TOO_LATE
                 given, finals = await offload(size, lambda: (self._given(), list(map(FinalAnswer, answers))))
-                choices = [_Choice(self, final, answers, given, deadline) for final in finals]
+                choices = [_Choice(self, final, answers, given, deadline, is_start) for final in finals]
                 for choice in choices:
                     stack.callback(choice.graph.close)
-                await self._sample(choices, deadline)
+                if not is_start:
+                    await self._sample(choices, deadline)
                 for choice in choices:
                     done.append(await choice.assess())
         status: Status = "skipped" if why is _BACKLOG else "partial"
@@ -172,13 +186,14 @@ class Scoring:
 
     def _given(self) -> dict[type, object]:
         """The evidence that all choices share, so that a context is indexed once."""
-        return {
+        self._shared = self._shared or {
             Prompt: self.prompt,
             Plan: self.plan,
             Fusion: self.engine.scorer.fusion,
             Judge: self.engine.judges.lexical,
             **context_evidence(self.prompt, self.plan),
         }
+        return self._shared
 
     async def _sample(self, choices: Sequence["_Choice"], deadline: float) -> None:
         sampling = self.sampling
@@ -191,7 +206,7 @@ class Scoring:
         if not (asserting := [choice for choice in choices if await choice.asserts_anything()]):
             sampling.cancel()  # There is no point in waiting, or paying, for samples of a refusal or a poem.
             return
-        await sampling.finish_first_round(deadline)
+        await sampling.finish_round(deadline)
         while sampling.may_go_on and (
             more := sampling.next_round([await one.standing() for one in asserting])
         ):
@@ -208,6 +223,7 @@ class _Choice:
         answers: Sequence[Generation],
         given: dict[type, object],
         deadline: float,
+        is_start: bool,
     ) -> None:
         self.graph = EvidenceGraph(scoring.engine.registry, {**given, Generation: final.generation}, deadline)
         self._scoring = scoring
@@ -215,6 +231,7 @@ class _Choice:
         self._answer = final.generation
         self._answers = answers
         self._deadline = deadline
+        self._is_start = is_start
         self._registry = registry = scoring.engine.registry
         self._score_needs = (*REPORT_NEEDS, *registry.score_needs)
 
@@ -262,7 +279,9 @@ class _Choice:
         """Gather all that the plan asks for, and report on it."""
         scoring, plan, access = self._scoring, self._scoring.plan, self._scoring.access
         self._refresh()
-        if plan.splits_sentences:
+        if self._is_start:
+            plan = replace(plan, signals=(), white_box=(), calibration=None)
+        elif plan.splits_sentences:
             self.graph.give({AuxiliaryModel: access if isinstance(access, Skipped) else access.auxiliary})
         reviewer = None
         if plan.second_opinion:
@@ -271,7 +290,7 @@ class _Choice:
                 {Reviewer: (reviewer := Reviewer(model, plan.stopping_threshold, self._deadline))}
             )
         judge_failure = await self._gather_with_judge()
-        plan = await self._gather_with_probe()
+        plan = plan if self._is_start else await self._gather_with_probe()
         estimators = await self.graph.estimated_apart(self._registry.estimators_for(plan.all_signals))
         uncompared = self._late(Meanings, ClaimSupport) if scoring.sampling.drawn else None
         lacking = {
@@ -292,11 +311,14 @@ class _Choice:
     def _refresh(self) -> None:
         """Give the graph the samples so far. They may also have been the first to show which server it is."""
         sampling = self._scoring.sampling
-        given: dict[type, object] = {Samples: sampling.samples, WitnessSamples: sampling.witness_samples}
+        given: dict[type, object] = {
+            Samples: sampling.samples(self._is_start),
+            WitnessSamples: sampling.witness_samples(self._is_start),
+        }
         if (
             isinstance(self._answer.tokens, Skipped)
             and self._scoring.plan.rescores
-            and not self._answer.unchecked
+            and not (self._answer.unchecked or self._is_start)
         ):
             probe = self._probe()
             # Without its hidden reasoning, any answer would look unlikely.
@@ -320,7 +342,7 @@ class _Choice:
         is_grounded = await self._has_claims_to_verify()
         reader, unread = scoring.reader_of(self._answer) if is_grounded else (None, None)
         watched_judge = None if judge is lexical else WatchedJudge(judge, self._deadline)
-        watched_reader = WatchedReader(reader, self._deadline) if reader else None
+        watched_reader = WatchedReader(reader, self._deadline, scoring.readings) if reader else None
         if watched_reader:
             self.graph.give({ClaimReader: watched_reader})
         await self._gather(watched_judge or lexical)
@@ -344,7 +366,7 @@ class _Choice:
 
     async def _gather(self, judge: Judge) -> None:
         registry, graph = self._registry, self.graph
-        named = registry.needs_of(self._scoring.plan.signals, with_probe=False)
+        named = () if self._is_start else registry.needs_of(self._scoring.plan.signals, with_probe=False)
         graph.give({Judge: judge})
         await take_turn()
         graph.start(self._score_needs)

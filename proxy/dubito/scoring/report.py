@@ -93,9 +93,9 @@ def score_answer(evidence: Evidence, table: SignalTable, scorer: Scorer, thresho
     scores = [part.score for part in parts if part.score is not None]
     # One flagged part flags the answer, but it passes only if all were checked.
     score = max(scores) if scores and (why is None or any(part.flagged for part in parts)) else None
-    is_brief = scorer.version == 1 and found.kind == "factual" and 1 < len(decisive) <= _BRIEF_CLAIMS
+    is_brief = not testimony and found.kind == "factual" and 1 < len(decisive) <= _BRIEF_CLAIMS
     if score is not None and whole is not None and samples and is_brief and not evidence.find(Context):
-        # Samples may back each claim and still answer otherwise. Scorer 2 ranks that by the first claim.
+        # Samples may back each claim and still answer otherwise. That ranks the answer, and never flags it.
         score += max(0, 0.5 - score) * whole
     return AnswerScore(score, why, claims, fields)
 

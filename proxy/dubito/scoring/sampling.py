@@ -1,6 +1,7 @@
 """Draw a request's samples and ask its witnesses in rounds, and stop once its score is settled."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Mapping, Sequence
 
 from msgspec import Struct
@@ -59,15 +60,21 @@ class _Source:
         self.sampler = sampler
         self.shortfall = shortfall
         self._wanted = 0
+        self._is_drawing = False
 
     @property
     def drawn(self) -> int:
         return len(self.sampler.samples)
 
     @property
-    def answers(self) -> tuple[Generation, ...]:
+    def reach(self) -> float:
+        """How many characters the answers that are under way have all come to."""
+        return min(map(len, self.sampler.under_way), default=0) if self._is_drawing else math.inf
+
+    def answers(self, with_starts: bool = False) -> tuple[Generation, ...]:
         """One that was cut off while it reasoned neither agrees nor disagrees."""
-        finals = map(final_answer, self.sampler.samples)
+        starts = (Generation(text, truncated=True) for text in self.sampler.under_way if with_starts and text)
+        finals = map(final_answer, (*self.sampler.samples, *starts))
         return tuple(one for one in finals if one.size or not (one.truncated and one.unchecked))
 
     def time_out(self) -> None:
@@ -75,11 +82,13 @@ class _Source:
             self.shortfall = _LATE
 
     async def draw(self, count: int) -> None:
-        self._wanted = self.drawn + count
+        self._wanted, self._is_drawing = self.drawn + count, True
         try:
             await self.sampler.draw(count)
         except Unavailable as error:
             self.shortfall = error.skipped
+        finally:
+            self._is_drawing = False
 
 
 Round = Mapping[_Source, int]
@@ -107,7 +116,7 @@ class Sampling:
         self._plan = plan
         self._bands = bands
         self._has_begun = False
-        self._first: asyncio.Task[None] | None = None
+        self._round: asyncio.Task[None] | None = None
 
     @property
     def drawn(self) -> int:
@@ -120,15 +129,23 @@ class Sampling:
         return sum(source.drawn for source in self._sources)
 
     @property
-    def samples(self) -> Samples | Skipped:
-        """The final answers of those that have come, as evidence."""
-        items = self._own.answers if self._plan.max_samples else ()
+    def reach(self) -> float:
+        """How many characters every sample and witness has come to. Infinite if none is under way."""
+        if self._round is None or self._round.done():
+            return math.inf
+        reach = min(source.reach for source in self._sources)
+        return reach if reach < math.inf else 0  # The round has yet to begin.
+
+    def samples(self, with_starts: bool = False) -> Samples | Skipped:
+        """Return the final answers of those that have come, and the starts of those under way if asked to."""
+        items = self._own.answers(with_starts) if self._plan.max_samples else ()
         return Samples(items) if items else self.shortfall or (_NO_ANSWERS if self.drawn else _NONE_PLANNED)
 
-    @property
-    def witness_samples(self) -> WitnessSamples | Skipped:
+    def witness_samples(self, with_starts: bool = False) -> WitnessSamples | Skipped:
         items = tuple(
-            replace(one, model=name) for name, each in self._witnesses.items() for one in each.answers
+            replace(one, model=name)
+            for name, each in self._witnesses.items()
+            for one in each.answers(with_starts)
         )
         return WitnessSamples(items) if items else self.witness_shortfall or _NO_WITNESSES
 
@@ -153,16 +170,26 @@ class Sampling:
         """Start the first round beside the client's own call, unless the plan waits for that answer."""
         is_given = any(isinstance(source.sampler, GivenSamples) for source in self._sources)
         if self.may_go_on and not self._plan.samples_wait and not is_given:
-            self._first = asyncio.create_task(self._draw(self._first_round()))
+            self.begin(self._first_round())
+
+    def begin(self, wanted: Round) -> None:
+        """Start a round, and do not wait for it."""
+        self._round = asyncio.create_task(self._draw(wanted))
 
     def cancel(self) -> None:
-        if self._first:
-            self._first.cancel()
+        if self._round:
+            self._round.cancel()
 
-    async def finish_first_round(self, deadline: float) -> None:
-        """Wait for the round that `start` began. Given samples come only now, so that no report is a race."""
-        if self._first:
-            await self._wait(self._first, deadline)
+    async def stop(self) -> None:
+        """Cancel the round under way, and wait until what it has cost is on the bill."""
+        self.cancel()
+        if self._round:
+            await asyncio.wait([self._round])
+
+    async def finish_round(self, deadline: float) -> None:
+        """Wait for the round that was begun. Given samples come only now, so that no report is a race."""
+        if self._round:
+            await self._wait(self._round, deadline)
         elif not self._plan.samples_wait:
             await self._wait(self._draw(self._first_round()), deadline)
 

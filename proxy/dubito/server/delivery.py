@@ -3,14 +3,15 @@
 import asyncio
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from msgspec.structs import replace
 from starlette.requests import ClientDisconnect
 
-from dubito.core.errors import Skipped
+from dubito.core.errors import ApiError, Skipped
 from dubito.core.report import Report
-from dubito.policy.enforcement import Decision, ScoredReply, worst_versions
+from dubito.policy.enforcement import Decision, ScoredReply, enforce, worst_versions
 from dubito.server.client import JSON
 from dubito.server.forward import unbuffered
 from dubito.server.scored_request import ScoredRequest
@@ -26,10 +27,10 @@ from dubito.workers.offload import offload
 
 NOT_SCORED: Headers = ((b"x-uncertainty-status", b"skipped"), (b"x-uncertainty-verdict", b"unscored"))
 _UNREADABLE = Skipped("unreadable", "the upstream's reply is not in the shape of this API")
-_INCOMPLETE = Skipped("upstream_error", "the stream ended before the answer did")
+INCOMPLETE = Skipped("upstream_error", "the stream ended before the answer did")
 _LEFT = Skipped("cancelled", "the client left before the answer was scored")
 _UNREAD = "Part of the upstream's reply could not be read."
-_KEEP_ALIVE_SECONDS = 1.0
+KEEP_ALIVE_SECONDS = 1.0
 
 
 class Delivery(ABC):
@@ -55,6 +56,13 @@ class Delivery(ABC):
         scored = await self.request.score(replace(output, generations=[*output.generations, *others]))
         return worst_versions(scored, [*range(len(output.generations)), *choices])
 
+    async def decide(self, scored: ScoredReply) -> Decision:
+        """Apply the policy's action."""
+        policy = self.request.policy
+        if not policy.enforces:
+            return Decision(scored.own)
+        return await offload(scored.size, lambda: enforce(policy.action, policy, scored))
+
     @abstractmethod
     async def finish(self, decision: Decision) -> None:
         """Send the rest, as the policy has decided."""
@@ -69,9 +77,12 @@ class Delivery(ABC):
         await self.request.record(pending := self.request.unscored("pending"))
         return pending
 
+    async def _begin_stream(self, report: Report, error_event: Callable[[ApiError], bytes]) -> None:
+        self._client.error_event = error_event
+        await self._client.begin_reply(200, [*unbuffered(self._headers), *report_headers(report)])
+
     async def _stream_answer(self, relay: StreamRelay, pending: Report) -> None:
-        self._client.error_event = relay.stream.error_event
-        await self._client.begin_reply(200, [*unbuffered(self._headers), *report_headers(pending)])
+        await self._begin_stream(pending, relay.stream.error_event)
         await relay.pass_answer()
 
     async def _end_stream(self, relay: StreamRelay, report: Report) -> None:
@@ -84,6 +95,13 @@ class BufferedDelivery(Delivery):
 
     _output: Output | None = None
     _with_report: Callable[[Report], bytes]
+
+    def __init__(self, request: ScoredRequest, primary: PrimaryReply) -> None:
+        super().__init__(request, primary)
+        if primary.is_stream:
+            self._held = bytearray()
+            hold = partial(_hold, self._held)
+            self._relay = StreamRelay(request.exchange.request, primary, hold, is_enforced=True)
 
     async def read(self) -> Output | Skipped:
         await (self._read_stream() if self._primary.is_stream else self._read_body())
@@ -123,13 +141,7 @@ class BufferedDelivery(Delivery):
         self._with_report = lambda report: encode({**body, "uncertainty": raw(report)})
 
     async def _read_stream(self) -> None:
-        held = bytearray()
-
-        async def hold(data: bytes) -> None:
-            held.extend(data)
-            check_reply_size(len(held))
-
-        relay = StreamRelay(self.request.exchange.request, self._primary, hold, is_enforced=True)
+        relay, held = self._relay, self._held
         with contextlib.closing(self._primary.reply):  # Whatever came later would be unscored.
             await relay.pass_answer()
             await relay.await_usage()
@@ -142,19 +154,28 @@ class BufferedDelivery(Delivery):
         self._with_report = lambda report: bytes(held) + relay.stream.release(report)
 
 
+async def _hold(held: bytearray, data: bytes) -> None:
+    held.extend(data)
+    check_reply_size(len(held))
+
+
 class StreamedDelivery(Delivery):
     """Passes a stream on as it comes, but for its end, which waits for the report."""
 
+    def __init__(self, request: ScoredRequest, primary: PrimaryReply) -> None:
+        super().__init__(request, primary)
+        self._relay = StreamRelay(request.exchange.request, primary, self._send)
+
     async def read(self) -> Output | Skipped:
-        self._relay = relay = StreamRelay(self.request.exchange.request, self._primary, self._client.send)
+        relay = self._relay
         await self._stream_answer(relay, await self._record_pending())
         await relay.await_usage()
-        return await relay.output() if relay.stream.is_complete else _INCOMPLETE
+        return await relay.output() if relay.stream.is_complete else INCOMPLETE
 
     async def score(self, output: Output | Skipped) -> ScoredReply:
         task = asyncio.ensure_future(super().score(output))
         try:
-            while (await asyncio.wait([task], timeout=_KEEP_ALIVE_SECONDS))[1]:
+            while (await asyncio.wait([task], timeout=KEEP_ALIVE_SECONDS))[1]:
                 await self._client.send(KEEP_ALIVE)
             return task.result()
         finally:
@@ -162,6 +183,9 @@ class StreamedDelivery(Delivery):
 
     async def finish(self, decision: Decision) -> None:
         await self._end_stream(self._relay, decision.report)
+
+    def _send(self, data: bytes) -> Awaitable[None]:
+        return self._client.send(data)
 
 
 class ImmediateDelivery(Delivery):
@@ -185,7 +209,7 @@ class ImmediateDelivery(Delivery):
         # Some clients hang up as soon as they have the last chunk.
         with contextlib.closing(self._primary.reply), contextlib.suppress(ClientDisconnect):
             await unless_disconnected(self._client.receive, pass_all())
-            why = _INCOMPLETE
+            why = INCOMPLETE
         return await relay.output() if relay.stream.is_complete else why
 
     async def finish(self, decision: Decision) -> None:

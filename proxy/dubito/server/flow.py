@@ -2,12 +2,13 @@
 
 import contextlib
 
-from dubito.policy.enforcement import Decision, ScoredReply, enforce
+from dubito.policy.enforcement import Decision, ScoredReply
 from dubito.server.context import RequestContext
 from dubito.server.delivery import NOT_SCORED, BufferedDelivery, Delivery, ImmediateDelivery, StreamedDelivery
-from dubito.server.escalation import escalate
 from dubito.server.forward import forward, relay
 from dubito.server.scored_request import ScoredRequest
+from dubito.server.second_answer import escalate, revise
+from dubito.server.sentences import GuardedDelivery, LiveDelivery
 from dubito.server.stream import interrupted
 from dubito.upstream.exchange import Exchange, PrimaryReply
 from dubito.upstream.target import model_in_path
@@ -68,6 +69,8 @@ async def _answer(request: ScoredRequest) -> None:
 def _delivery(request: ScoredRequest, primary: PrimaryReply) -> Delivery:
     if request.is_observed:
         return ImmediateDelivery(request, primary)
+    if primary.is_stream and request.is_live:
+        return (GuardedDelivery if request.policy.enforces else LiveDelivery)(request, primary)
     if primary.is_stream and not request.policy.enforces:
         return StreamedDelivery(request, primary)
     return BufferedDelivery(request, primary)
@@ -75,12 +78,8 @@ def _delivery(request: ScoredRequest, primary: PrimaryReply) -> Delivery:
 
 async def _act(delivery: Delivery, scored: ScoredReply) -> tuple[Delivery, Decision]:
     """Take the policy's action. One that asks for another answer returns that answer's delivery."""
-    policy = delivery.request.policy
-    if not policy.enforces:
-        return delivery, Decision(scored.own)
-    if policy.action == "escalate":
-        return await escalate(delivery, scored)
-    return delivery, await offload(scored.size, lambda: enforce(policy.action, policy, scored))
+    ask_again = {"escalate": escalate, "revise": revise}.get(delivery.request.policy.action)
+    return await ask_again(delivery, scored) if ask_again else (delivery, await delivery.decide(scored))
 
 
 async def _pass_failure(request: ScoredRequest, primary: PrimaryReply) -> None:

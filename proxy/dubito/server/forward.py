@@ -21,6 +21,7 @@ _HELD_BYTES = 1024 * 1024
 _PREFIX = r"(?:/v1|/openai|/openai/v1)(?:/deployments/[\w.:@-]+)?"
 _GIVES_NO_ANSWER = re.compile(
     rf"GET {_PREFIX}/models(?:/[\w.:@/-]+)?|POST {_PREFIX}/(?:embeddings|moderations|rerank|tokenize"
+    r"|messages/count_tokens"
     r"|responses/input_tokens|images/(?:generations|edits|variations)|audio/(?:speech|transcriptions))"
     r"|OPTIONS .*"
 )

@@ -24,7 +24,7 @@ from dubito.server.delivery import report_headers
 from dubito.server.scored_request import assess, record_report
 from dubito.upstream.budget import has_long_prompt
 from dubito.upstream.exchange import Exchange
-from dubito.upstream.pool import PooledSampler, SamplePool
+from dubito.upstream.pool import SamplePool
 from dubito.upstream.upstream import find
 from dubito.upstream.witnesses import Witnesses
 from dubito.wire.api import Output, work_in
@@ -90,7 +90,7 @@ async def score_given(context: RequestContext) -> None:
         if exchange:
             exchange.conclude(Output([given.answer], None))
         if exchange and draws:
-            sampler = PooledSampler(SamplePool(exchange, plan, context.services.samples))
+            sampler = SamplePool(exchange, plan, context.services.samples).sampler()
         access = compiled.access(caller, given.model, budget, exchange)
         witnesses = Witnesses(caller, request, budget, context.services.samples, exchange).samplers(plan)
         witnesses |= {name: GivenSamples(said) for name, said in heard.items()}

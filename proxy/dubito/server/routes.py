@@ -24,6 +24,7 @@ from dubito.wire.api import Api
 from dubito.wire.chat import CHAT
 from dubito.wire.completions import COMPLETIONS
 from dubito.wire.errors import error_body
+from dubito.wire.messages import MESSAGES
 from dubito.wire.responses import RESPONSES
 from dubito.workers.failures import log_failure
 
@@ -31,7 +32,7 @@ Handler = Callable[[Services, Client], Awaitable[None]]
 ErrorBody = Callable[[ApiError], bytes]
 log = logging.getLogger(__name__)
 
-_APIS: tuple[Api, ...] = (CHAT, RESPONSES, COMPLETIONS)
+_OPENAIS: tuple[Api, ...] = (CHAT, RESPONSES, COMPLETIONS)
 # OpenAI's, then Azure's three, then Azure's with a base URL that ends in /v1.
 _PREFIXES = ("/v1", "/openai/deployments/{name}", "/openai/v1", "/openai", "/v1/deployments/{name}")
 # An upstream would resolve these, and serve a route outside its API, which its key may not guard.
@@ -96,8 +97,10 @@ def create_router(current: Callable[[], Services], only_probes: bool = False) ->
         *(
             route(prefix + api.path, _authenticated(partial(generate, api)), "POST", errors=api.error_body)
             for prefix in _PREFIXES
-            for api in _APIS
+            for api in _OPENAIS
         ),
+        route("/v1/messages", _authenticated(_messages), "POST", errors=MESSAGES.error_body),
+        route("/v1/messages/{rest:path}", _authenticated(forward), errors=MESSAGES.error_body),
         route("/v1/uncertainty", _authenticated(score_given), "POST"),
         route("/v1/uncertainty/review", _authenticated(draw_for_review), "POST"),
         route("/v1/uncertainty/{id}", _authenticated(read_report), "GET"),
@@ -121,6 +124,13 @@ def create_router(current: Callable[[], Services], only_probes: bool = False) ->
 
 def _authenticated(handler: Callable[[RequestContext], Awaitable[None]]) -> Handler:
     return lambda services, client: handler(RequestContext(services, client))
+
+
+def _messages(context: RequestContext) -> Awaitable[None]:
+    """A policy that lists this route in `allow_routes` means it to pass unchecked."""
+    policies = context.tenant.policies
+    is_open = policies.enforces and policies.allows("POST /v1/messages")
+    return forward(context) if is_open else generate(MESSAGES, context)
 
 
 async def _healthy(services: Services, client: Client) -> None:

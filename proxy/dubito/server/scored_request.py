@@ -1,6 +1,8 @@
 """One answer's way to its report: the call that gets it, its samples and scoring, and the record of it."""
 
 import contextlib
+import copy
+import math
 import time
 from collections.abc import Awaitable, Sequence
 from typing import Self
@@ -11,18 +13,20 @@ from msgspec.structs import replace
 from dubito.core.errors import Skipped
 from dubito.core.generation import Generation, Prompt, Turn
 from dubito.core.records import Entry, Transcript
-from dubito.core.report import Report, Status
+from dubito.core.report import Claim, Report, Status
 from dubito.explain.explainer import explained
 from dubito.policy.enforcement import ScoredReply
 from dubito.policy.options import Options
 from dubito.policy.plan import Plan
+from dubito.policy.release import Settled, is_by_context, settled
 from dubito.scoring.pipeline import Assessment, Scoring
 from dubito.server.context import RequestContext
 from dubito.server.policies import CompiledPolicy
 from dubito.telemetry.event import ReportEvent
+from dubito.text.conclusion import conclusion
 from dubito.text.excerpts import both_ends
 from dubito.upstream.exchange import Exchange, PrimaryReply, call_primary
-from dubito.upstream.pool import PooledSampler, SamplePool
+from dubito.upstream.pool import SamplePool
 from dubito.upstream.transport import header
 from dubito.upstream.witnesses import Witnesses
 from dubito.wire.api import Output
@@ -57,7 +61,13 @@ class ScoredRequest:
         """Whether the report on record is still the pending one."""
         self.answered_at = answered_at
         """When the client could have had an answer. What follows is the wait that Dubito adds."""
-        self._plan, self._asked_plan = plans
+        (plan, self._asked_plan), asked = plans, exchange.request
+        is_wanted = self.policy.releases_sentences or (plan.live_claims and self.policy.action == "annotate")
+        is_prose = not (asked.prompt.wants_json or asked.prompt.labels or plan.labels)
+        self.is_live = is_wanted and asked.stream and asked.choices == 1 and is_prose
+        """Whether its answer is scored while it is being written."""
+        self._plan = replace(plan, streams_samples=True) if self.is_live else plan
+        self._by_callers_context: Scoring | None = None
         self._pool = SamplePool(exchange, self._plan, context.services.samples)
         self._witnesses = Witnesses(
             context.caller, exchange.request, exchange.budget, context.services.samples, exchange
@@ -73,12 +83,27 @@ class ScoredRequest:
     def __exit__(self, *_: object) -> None:
         self._under_way.close()
 
-    async def call(self) -> PrimaryReply:
+    @property
+    def reach(self) -> float:
+        """How many characters its samples have all come to."""
+        return self._scoring.sampling.reach
+
+    def afresh(self) -> "ScoredRequest":
+        """Return the request again, for an answer that is scored on new samples, and is not calibrated."""
+        self._pool.set_aside()
+        self._witnesses.set_aside()
+        other = copy.copy(self)
+        other._plan = replace(self._plan, calibration=None, explaining=None)
+        other._asked_plan = self._asked_plan and replace(self._asked_plan, calibration=None)
+        other._under_way, other._scoring = contextlib.ExitStack(), other._scoring_by(other._plan)
+        return other
+
+    async def call(self, exchange: Exchange | None = None) -> PrimaryReply:
         """Ask the model. The first samples are drawn beside that call, unless the policy only observes."""
         if self.is_observed:
             return await unless_disconnected(self.context.client.receive, call_primary(self.exchange))
         self._under_way.enter_context(self._scoring)
-        return await call_primary(self.exchange)
+        return await call_primary(exchange or self.exchange)
 
     async def score(self, output: Output | Skipped) -> ScoredReply:
         """Score the model's output, or report why there is none."""
@@ -96,6 +121,42 @@ class ScoredRequest:
         scored = ScoredReply(self._scoring.prompt, answers, self._labelled(own))
         return await self._with_asked(scored, self._asked_plan) if self._asked_plan else scored
 
+    async def score_start(self, start: Generation, after: int) -> tuple[ScoredReply, Settled]:
+        """Score the answer's start on the evidence so far, and say what that settles `after` an offset."""
+        scoring, reach = self._scoring, self.reach
+        assessment = await scoring.score([start], is_start=True)
+        self._assessment = (
+            self._assessment if self.exchange.answered.is_set() else replace(assessment, seen=None)
+        )
+        scored = ScoredReply(scoring.prompt, [start], assessment.report)
+        is_strict, passes_unscored = self._plan.has_strict_context, self.policy.on_unscored != "block"
+        found = settled(scored, after, reach, is_strict, False, passes_unscored)
+        if found.needs and reach == math.inf and not self.exchange.answered.is_set():
+            # Samples that work towards a conclusion take other steps, and only conclusions are compared.
+            if any(conclusion(sample.text) for sample in self._pool.samples):
+                found = found._replace(needs=None)
+            elif not scoring.draw_more(assessment):
+                found = settled(scored, after, reach, is_strict, True, passes_unscored)
+        elif found.needs and reach == math.inf:
+            found = found._replace(needs=None)
+        return scored.flagging(await self._flagged_by_callers_context(start)), found
+
+    async def stop(self, start: ScoredReply, why: Skipped) -> ScoredReply:
+        """End its calls, and return the start of the answer as all that there is to report on."""
+        self.answered_at = self.answered_at or time.monotonic()
+        await self._scoring.sampling.stop()
+        own = replace(start.own.skipping(claims=why), status="partial", usage=self._scoring.usage)
+        return replace(start, own=own)
+
+    async def with_its_flags(self, other: ScoredReply) -> ScoredReply:
+        """Add the flags that this request's samples give to another answer. None is drawn for that."""
+        if other.is_flagged or not self._scoring.sampling.total:
+            return other
+        report = (await self._scoring.score(other.answers[:1], is_start=True)).report
+        if any(field.flagged for field in report.fields or ()):
+            return replace(other, own=replace(report, id=other.own.id))
+        return other.flagging([claim for claim in report.claims if claim.flagged])
+
     def unscored(self, status: Status, why: Skipped | None = None) -> Report:
         """Return its report without a score."""
         return self._labelled(self._scoring.unscored(status, why))
@@ -110,6 +171,13 @@ class ScoredRequest:
     def _labelled(self, report: Report) -> Report:
         return replace(report, action="observe") if self.is_observed else report
 
+    async def _flagged_by_callers_context(self, start: Generation) -> list[Claim]:
+        if (plan := self._asked_plan) is None or plan.context == self._plan.context:
+            return []
+        self._by_callers_context = self._by_callers_context or self._scoring_by(plan, self._scoring.id)
+        claims = (await self._by_callers_context.score([start], is_start=True)).report.claims
+        return [claim for claim in claims if claim.flagged and is_by_context(claim, plan.has_strict_context)]
+
     async def _with_asked(self, scored: ScoredReply, plan: Plan) -> ScoredReply:
         """Score again as the caller asked, last, so that it cannot use up the policy's budget or time."""
         with self._scoring_by(plan, self._scoring.id) as scoring:
@@ -122,7 +190,7 @@ class ScoredRequest:
             self.compiled.engine,
             self.exchange.request.prompt,
             plan,
-            PooledSampler(self._pool),
+            self._pool.sampler(),
             self._access if plan.makes_extra_calls else None,
             self.shed,
             self.context.caller.id,

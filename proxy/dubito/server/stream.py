@@ -42,6 +42,8 @@ class StreamRelay:
         """Why it ended, if that was too soon."""
         self.has_unread = False
         """Whether an event was passed on that could not be read."""
+        self.has_news = asyncio.Event()
+        """Set whenever more of the stream has been read."""
         self._is_enforced = is_enforced
         self._primary = primary
         self._send = send
@@ -98,6 +100,7 @@ class StreamRelay:
             events, self.error, self._has_ended = [], error, True
         size, feed = sum(len(event.raw) for event in events), partial(b"".join, map(self._feed, events))
         relayed = feed() if size < _AT_ONCE_BYTES else await offload(size // BYTES_PER_WORK, feed)
+        self.has_news.set()
         await self._send(relayed)
         return bool(relayed) and any(event.data for event in events)
 

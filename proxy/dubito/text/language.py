@@ -1,9 +1,11 @@
-"""Tell languages apart by script and by their words, with no model."""
+"""Tell languages apart by script and by their words. Only naming one takes a model."""
 
+import importlib
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.resources import files
+from typing import Any
 
 from dubito.text.spelling import fold
 from dubito.text.wordlists.languages import (
@@ -67,6 +69,21 @@ def is_english(text: str) -> bool:
         else:
             english += own
     return foreign < _STRONG or foreign * 4 <= english
+
+
+def language_code(text: str) -> str:
+    """Return the ISO 639 code of a text's language. The model alone would mislabel short English."""
+    return "en" if is_english(text) else str(_identifier().classify(_sample(text))[0])
+
+
+def known_languages() -> list[str]:
+    """Return the codes that `language_code` can give."""
+    return [code for code, _ in _identifier().rank("")]
+
+
+@cache
+def _identifier() -> Any:
+    return importlib.import_module("py3langid")  # It takes a second to load, and few policies need it.
 
 
 def is_english_word(word: str) -> bool:

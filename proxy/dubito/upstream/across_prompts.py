@@ -11,6 +11,8 @@ from dubito.workers.offload import all_of
 class AcrossPromptsSampler:
     """A `Sampler` that takes the chain's system prompts in turn."""
 
+    under_way = ()
+
     def __init__(self, exchange: Exchange, temperature: float, chain: PromptChain) -> None:
         self.samples: list[Generation] = []
         self._exchange = exchange

@@ -17,6 +17,7 @@ _NAMES = {
     "seed": frozenset({"seed", "random_seed"}),
     "temperature": frozenset({"temperature"}),
     "n": frozenset({"n", "n_cmpl", "candidatecount", "candidate_count", "candidates"}),
+    "stream": frozenset({"stream", "stream_options", "include_usage"}),
     "store": frozenset({"store"}),
     "length": frozenset({"max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens"}),
 }

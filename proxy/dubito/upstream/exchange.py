@@ -6,7 +6,7 @@ import math
 from collections.abc import Hashable, Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from dubito.core.backend import GENERIC, Backend
 from dubito.core.generation import NO_LOGPROBS, Generation, Messages
@@ -75,6 +75,13 @@ class Exchange:
         other.answer_length = self.answer_length
         return other
 
+    def continued(self, said: str, told: str) -> "Exchange":
+        """Return this request after two more turns, the model's and the user's, on the same budget."""
+        target = self.target.for_model(self.target.model)
+        other = Exchange(target, self.request.api.continued(self.request, said, told), self.budget)
+        other.answer_length = self.answer_length
+        return other
+
     def with_messages(self, messages: Messages, max_tokens: int | None) -> "Exchange":
         """Return this request with other messages, to draw samples of on the same budget."""
         request = replace(self.request.with_messages(messages), max_tokens=max_tokens)
@@ -121,7 +128,8 @@ class Exchange:
 
     def room(self, cut_at: int = 0) -> LengthCaps:
         """Return the room that another answer needs. `cut_at` is a length that has proved too little."""
-        return room_for(self.cap, self.may_think, self.answer_length, self.habits.length, cut_at)
+        room = room_for(self.cap, self.may_think, self.answer_length, self.habits.length, cut_at)
+        return LengthCaps(*(max(length, self.request.least_cap) for length in astuple(room)))
 
     def refused_fields(self, shape: Hashable) -> frozenset[str]:
         """Return the fields not to add to a call of this shape, as far as is known or was learned."""
@@ -158,6 +166,10 @@ class Exchange:
         self.answer_length = length_of(output, self.is_reasoning)
         self.accepted.set()
         self.answered.set()
+        return self.trusted(output)
+
+    def trusted(self, output: Output) -> Sequence[Generation]:
+        """Return the answers of the client's own call, without logprobs that would mislead."""
         if self._has_processed_logprobs():
             return [replace(generation, tokens=PROCESSED) for generation in output.generations]
         return output.generations

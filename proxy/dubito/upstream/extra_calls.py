@@ -1,6 +1,6 @@
 """Dubito's own calls: paid for beforehand, counted, and retried after a passing fault."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -10,9 +10,10 @@ from dubito.core.errors import ApiError, Unavailable
 from dubito.upstream.budget import Budget, cost_of
 from dubito.upstream.errors import UpstreamError
 from dubito.upstream.target import Target
-from dubito.upstream.transport import Call, for_extra_call, read_all
-from dubito.wire.api import Api, Output, ReadOptions, TokenCount, work_in
-from dubito.wire.objects import MalformedJson, Members, encode, members
+from dubito.upstream.transport import Call, Reply, check_reply_size, for_extra_call, header, read_all
+from dubito.wire.api import Api, Output, ReadOptions, Stream, TokenCount, work_in
+from dubito.wire.objects import FLAG, MalformedJson, Members, encode, members, read
+from dubito.wire.sse import DONE, EventParser
 from dubito.workers.offload import offload
 
 T = TypeVar("T")
@@ -43,16 +44,29 @@ class ExtraCalls:
         self._budget = budget
         self._purpose = purpose
         self._retries = 0
+        self.streams: list[Stream] = []
+        """The replies that are being streamed."""
 
     async def generate(self, api: Api, body: Members, most: TokenCount) -> Output:
         """Get a model's output for at `most` these tokens, with retries, or raise `Unavailable`."""
         target = self._target if api is self._target.api else self._target.for_api(api)
 
-        def read(received: bytes) -> tuple[Output, TokenCount]:
-            reply = members(received)
-            if api.answer_field not in reply:
+        streamed: list[Stream] = []
+
+        async def receive(reply: Reply) -> bytes:
+            streamed.clear()
+            if reply.status != 200 or b"event-stream" not in header(reply.headers, b"content-type"):
+                return await read_all(reply)
+            streamed.append(api.stream(api.read_request(body, target.model), ReadOptions()))
+            return await self._follow(reply, streamed[0])
+
+        def read_output(received: bytes) -> tuple[Output, TokenCount]:
+            if streamed and streamed[0].is_complete:
+                output = streamed[0].output()
+            elif not streamed and api.answer_field in (reply := members(received)):
+                output = api.read_reply(reply, ReadOptions())[1]
+            else:
                 raise _failure(200, received)
-            output = api.read_reply(reply, ReadOptions())[1]
             samples = [replace(generation, model=target.model) for generation in output.generations]
             return Output(samples, output.tokens), cost_of(output, most.prompt)
 
@@ -62,10 +76,18 @@ class ExtraCalls:
             wait=wait_random_exponential(0.2, min=0.1),
             reraise=True,
         )
-        return await retrying(self.post, target.route, body, most, read)
+        is_streamed = read(body.get("stream"), FLAG)
+        return await retrying(
+            self.post, target.route, body, most, read_output, receive if is_streamed else read_all
+        )
 
     async def post(
-        self, route: str, body: object, most: TokenCount, read: Callable[[bytes], tuple[T, TokenCount]]
+        self,
+        route: str,
+        body: object,
+        most: TokenCount,
+        read: Callable[[bytes], tuple[T, TokenCount]],
+        receive: Callable[[Reply], Awaitable[bytes]] = read_all,
     ) -> T:
         """Make one call to any route, with no retry. `read` gives what a reply says and what it cost."""
         target = self._target
@@ -75,7 +97,7 @@ class ExtraCalls:
             raise Unavailable("overloaded", "too many extra calls are under way, so this one was shed")
         async with self._budget.spend(most) as bill:
             try:
-                received = await self._send(route, body)
+                received = await self._send(route, body, receive)
                 result, bill.cost = await offload(work_in(received), lambda: read(received))
                 return result
             except (ApiError, MalformedJson):
@@ -87,11 +109,27 @@ class ExtraCalls:
         self._retries += 1
         return False
 
-    async def _send(self, route: str, body: object) -> bytes:
+    async def _follow(self, reply: Reply, stream: Stream) -> bytes:
+        """Feed a reply to `stream` as it comes. Return its last object, or the one that reports an error."""
+        parser, size, last = EventParser(), 0, b""
+        self.streams.append(stream)
+        try:
+            while part := await reply.read_some():
+                check_reply_size(size := size + len(part))
+                for event in (event for event in parser.feed(part) if not stream.has_failed):
+                    if event.data and (not event.is_keep_alive or event.data.strip() == DONE):
+                        stream.feed(event)
+                        last = event.data if event.data.startswith(b"{") else last
+        finally:
+            reply.close()
+            self.streams.remove(stream)
+        return last
+
+    async def _send(self, route: str, body: object, receive: Callable[[Reply], Awaitable[bytes]]) -> bytes:
         target, upstream = self._target, self._target.upstream
         headers = for_extra_call(target.headers, self._purpose)
         reply = await upstream.transport.send(Call("POST", route, headers, encode(body), is_extra=True))
-        received = await read_all(reply)
+        received = await receive(reply)
         if reply.status == 429:
             upstream.pause_samples(target.model, target.caller.id, reply.headers)
             raise Unavailable(*_RATE_LIMITED)

@@ -31,7 +31,7 @@ def sampler_for(exchange: Exchange, plan: Plan) -> AcrossPromptsSampler | Upstre
     """Return the sampler that a plan asks for. A request that cannot be varied keeps its own prompt."""
     if plan.prompts and not exchange.request.why_not_varied:
         return AcrossPromptsSampler(exchange, plan.sample_temperature, plan.prompts)
-    return UpstreamSampler(exchange, plan.sample_temperature)
+    return UpstreamSampler(exchange, plan.sample_temperature, streams=plan.streams_samples)
 
 
 class SamplePool:
@@ -47,10 +47,19 @@ class SamplePool:
         self._was_one_round = any(case.in_one_round for case in cases) and has_long_prompt(exchange.request)
         self._key: bytes | None = None
         self._cached: list[Generation] = []
+        self._set_aside = self._handed_out = 0
 
     @property
     def samples(self) -> Sequence[Generation]:
         return [*self._cached, *self.live.samples]
+
+    def sampler(self) -> "PooledSampler":
+        """Return a sampler that begins with the first sample that is not set aside."""
+        return PooledSampler(self, self._set_aside)
+
+    def set_aside(self) -> None:
+        """Keep the samples that have been handed out from all samplers that are yet to be made."""
+        self._set_aside = min(self._handed_out, len(self.samples))
 
     @property
     def is_round_costly(self) -> bool:
@@ -58,6 +67,7 @@ class SamplePool:
 
     async def fill(self, count: int) -> None:
         """Have at least `count` samples, or raise `Unavailable`."""
+        self._handed_out = max(self._handed_out, count)
         if self._kept and self._key is None:
             await self._recall(self._kept.cache)
         if (lacking := count - len(self.samples)) <= 0:
@@ -83,13 +93,18 @@ class SamplePool:
 class PooledSampler:
     """Hands out a pool's samples in order, so that two plans can rest on the same ones."""
 
-    def __init__(self, pool: SamplePool) -> None:
+    def __init__(self, pool: SamplePool, first: int) -> None:
         self._pool = pool
+        self._first = first
         self._wanted = 0
 
     @property
     def samples(self) -> Sequence[Generation]:
-        return self._pool.samples[: self._wanted] if self._wanted else ()
+        return self._pool.samples[self._first : self._first + self._wanted] if self._wanted else ()
+
+    @property
+    def under_way(self) -> Sequence[str]:
+        return self._pool.live.under_way
 
     @property
     def is_round_costly(self) -> bool:
@@ -97,4 +112,4 @@ class PooledSampler:
 
     async def draw(self, count: int) -> None:
         self._wanted = len(self.samples) + count
-        await self._pool.fill(self._wanted)
+        await self._pool.fill(self._first + self._wanted)

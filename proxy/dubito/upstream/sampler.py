@@ -22,7 +22,7 @@ from dubito.wire.objects import INTEGER, TEXT, Members, raw, read
 from dubito.workers.offload import all_of, offload
 
 # What to give up when the server does not say what it minds, cheapest loss first.
-_DISPENSABLE = ("n", "logprobs", "tuning", "store", "seed", "temperature")
+_DISPENSABLE = ("n", "logprobs", "stream", "tuning", "store", "seed", "temperature")
 # The first try, two with more room, and one for what the unspent part of their reserve pays for.
 _TRIES = 4
 # Shorter prompts cost less than the samples that they would go with.
@@ -56,7 +56,11 @@ class UpstreamSampler:
     """A `Sampler` of an upstream's final answers. It gives up the fields that the upstream refuses."""
 
     def __init__(
-        self, exchange: Exchange, temperature: float, top_logprobs: int = SAMPLE_TOP_LOGPROBS
+        self,
+        exchange: Exchange,
+        temperature: float,
+        top_logprobs: int = SAMPLE_TOP_LOGPROBS,
+        streams: bool = False,
     ) -> None:
         self.samples: list[Generation] = []
         self._exchange = exchange
@@ -67,6 +71,11 @@ class UpstreamSampler:
         self._cut_at = 0
         """The greatest length at which a sample was cut off too early to be of use."""
         self._avoided: frozenset[str] = frozenset()
+        self._streams = streams
+
+    @property
+    def under_way(self) -> Sequence[str]:
+        return [text for stream in self._calls.streams for text in stream.texts]
 
     @property
     def is_round_costly(self) -> bool:
@@ -146,12 +155,16 @@ class UpstreamSampler:
         exchange, request = self._exchange, self._exchange.request
         settings = SampleSettings(count, self._temperature, self._seed(count), length, self._top_logprobs)
         body = sample_body(request, exchange.backend, settings, refused)
+        if self._streams and "stream" not in refused:
+            body |= request.api.stream_fields()
         most = TokenCount(self._prompt_tokens(), count * length)
         try:
             output = await self._calls.generate(request.api, body, most)
         except CallFailed as error:
             # A field that was not added is not to blame.
             blameless = {"n"} if count == 1 else set()
+            if not self._streams:
+                blameless.add("stream")
             if not _adds_store(request, exchange.backend):
                 blameless.add("store")
             field = await self._field_to_give_up(error.reply, refused | blameless)
@@ -308,4 +321,5 @@ def _must_not_store(request: Request) -> bool:
 
 def _adds_store(request: Request, backend: Backend) -> bool:
     """Whether `store` goes with a sample as a precaution, which the server may not know and refuse."""
-    return backend.stores_chats and request.api.takes_messages and not _must_not_store(request)
+    takes_it = request.api.takes_messages and "store" not in request.api.lacks
+    return backend.stores_chats and takes_it and not _must_not_store(request)

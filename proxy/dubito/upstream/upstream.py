@@ -209,7 +209,14 @@ class Upstream:
     def headers_for(self, client_headers: Headers) -> Headers:
         """Return a client's headers as this upstream gets them: with its own credential, if it has one."""
         headers = end_to_end(client_headers)
-        return [*without_credential(headers), self._credential] if self._credential else headers
+        if not self._credential:
+            return headers
+        scheme, _, key = self._credential[1].partition(b" ")
+        # In Anthropic's protocol, Anthropic reads the key from another header than vLLM does.
+        second = (
+            [(b"x-api-key", key)] if scheme == b"Bearer" and header(headers, b"anthropic-version") else []
+        )
+        return [*without_credential(headers), self._credential, *second]
 
     def backend_of(self, model: str) -> Backend:
         return self._backend or self._recognised.get(model) or GENERIC

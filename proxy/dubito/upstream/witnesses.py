@@ -50,6 +50,11 @@ class Witnesses:
             )
         return self._pools[witness]
 
+    def set_aside(self) -> None:
+        """Keep the answers so far from all samplers that are yet to be made."""
+        for pool in self._pools.values():
+            pool.set_aside()
+
     def _exchange(self, witness: str) -> Exchange:
         asked, beside = self._request, self._beside
         asked.require_repeatable()
@@ -91,6 +96,10 @@ class _WitnessSampler:
     def samples(self) -> Sequence[Generation]:
         return self._pooled.samples if self._pooled else ()
 
+    @property
+    def under_way(self) -> Sequence[str]:
+        return self._pooled.under_way if self._pooled else ()
+
     async def draw(self, count: int) -> None:
-        self._pooled = self._pooled or PooledSampler(self._pool())
+        self._pooled = self._pooled or self._pool().sampler()
         await self._pooled.draw(count)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
@@ -39,6 +39,10 @@ class Request(Struct, frozen=True):
     """Why it cannot be sent with other messages, if it cannot."""
     default_cap: int | None = None
     """The length cap that the protocol sets when the client does not. Some servers set none."""
+    least_cap: int = 0
+    """The lowest length cap that the server would take with it."""
+    needs_reasoning_first: bool = False
+    """The next request must bring the model's reasoning back, ahead of its text."""
 
     def for_model(self, model: str) -> "Request":
         """Return the same request, for another model."""
@@ -89,6 +93,8 @@ class Output(Struct, frozen=True):
     """The reply's outer object, or a stream's last chunk with its usage."""
     other_versions: Sequence[tuple[int, Generation]] = ()
     """What some clients would read in place of a choice, each with that choice's position."""
+    rest: Sequence[Members] = ()
+    """What a stream has had beside its text, for its protocol's `Writer`."""
 
     @classmethod
     def of(cls, choices: Sequence[Sequence[Generation]], envelope: Members) -> "Output":
@@ -123,18 +129,39 @@ class Stream(Protocol):
     def has_failed(self) -> bool:
         """Whether the upstream reported an error."""
 
+    @property
+    def texts(self) -> Sequence[str]:
+        """The text so far of each choice. It costs next to nothing."""
+
     def feed(self, event: ServerSentEvent) -> bytes:
         """Take in an event, and return what to send the client now. Raise if it cannot be read."""
 
     def pass_unread(self, event: ServerSentEvent) -> bytes:
         """Return what to send now for an event that `feed` could not read."""
 
-    def output(self) -> Output: ...
+    def output(self) -> Output:
+        """Return what has been said so far."""
 
     def release(self, report: Report) -> bytes:
         """Return what was held, now carrying the report. Nothing is held after this."""
 
     def error_event(self, error: ApiError) -> bytes: ...
+
+
+Ending = Literal["intact", "changed", "cut"]
+"""How a guarded answer ends: as the model wrote it, with parts taken out, or broken off."""
+
+
+class Writer(Protocol):
+    """Writes a stream afresh from text that has passed, so that nothing else can go out with it."""
+
+    def text(self, text: str, logprobs: Sequence[dict[str, Any]] = ()) -> bytes:
+        """Return the events that add this text, after the opening ones if it is the first."""
+
+    def end(self, output: Output, report: Report, ending: Ending) -> bytes:
+        """Return the closing events. Only an intact answer gets all else that `output` holds."""
+
+    def error_event(self, error: ApiError, report: Report | None = None) -> bytes: ...
 
 
 class Api(Protocol):
@@ -154,6 +181,9 @@ class Api(Protocol):
 
     def with_messages(self, request: Request, messages: Messages) -> Request: ...
 
+    def continued(self, request: Request, said: str, told: str) -> Request:
+        """Return the request after two more turns: the model's and the user's. It may raise `Unavailable`."""
+
     def as_plain_chat(self, request: Request) -> dict[str, Any]:
         """Return the conversation and its tools as any chat server takes them, or raise `Unavailable`."""
 
@@ -168,7 +198,19 @@ class Api(Protocol):
     def read_reply(self, body: Members, options: ReadOptions) -> tuple[Members, Output]:
         """Return the body for the client, and the answer in it."""
 
+    def stream_fields(self) -> Members:
+        """Return the members that ask for a stream with its usage."""
+
     def stream(self, request: Request, options: ReadOptions) -> Stream: ...
+
+    def writer(self, request: Request, output: Output) -> Writer:
+        """Return the writer for a stream that began with `output`."""
+
+    def blank(self, event: Members) -> dict[str, Any] | None:
+        """Return an event like this one that adds nothing, or None if this one adds no text."""
+
+    def closes_text(self, event: Members) -> bool:
+        """Whether no text may follow this event, unless another event opens a place for it."""
 
     def rewrite(
         self, request: Request, output: Output, texts: Sequence[str], report: Report, as_stream: bool
@@ -192,6 +234,8 @@ class _Usage(Struct):
     input_tokens: int | None = None
     output_tokens: int | None = None
     total_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
     completion_tokens_details: _UsageDetails | None = None
     output_tokens_details: _UsageDetails | None = None
 
@@ -214,7 +258,9 @@ def read_effort(body: Members) -> str | None:
 def read_token_count(data: Raw | None) -> TokenCount | None:
     """Read a reply's `usage`."""
     usage = read(data, _USAGE) or _Usage()
-    if not (prompt := usage.prompt_tokens or usage.input_tokens):
+    # Anthropic counts what its cache held, or took in, apart from the other input.
+    cached = (usage.cache_read_input_tokens or 0) + (usage.cache_creation_input_tokens or 0)
+    if not (prompt := usage.prompt_tokens or (usage.input_tokens or 0) + cached):
         return None
     listed = usage.completion_tokens or usage.output_tokens or 0
     details = usage.completion_tokens_details or usage.output_tokens_details or _UsageDetails()

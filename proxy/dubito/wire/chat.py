@@ -1,5 +1,6 @@
 """OpenAI's Chat Completions protocol."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Raw, Struct
@@ -27,6 +28,7 @@ from dubito.wire.schemas import Format, contract_in, enum_in, hosted_tool, schem
 # Each makes the server search or act on its own.
 _SIDE_EFFECTS = ("web_search_options", "plugins", "mcp_servers", "background", "conversation")
 _GRAMMARS = ("structured_outputs", "guided_json", "json_schema")
+_KEPT_IN_CHAT = ("model", "cache_salt", "lora_path", "user", "provider")
 _STANDARD = ("messages", "stop", "tools", "tool_choice", "parallel_tool_calls", "functions", "function_call")
 
 
@@ -102,6 +104,9 @@ class Chat(ChoicesApi):
         written = [_written(message, given, request.prompt.turns) for message in messages]
         return self.read_request({**request.body, "messages": raw(written)}, request.prompt.model)
 
+    def continued(self, request: Request, said: str, told: str) -> Request:
+        return with_turns(request, "messages", each_members(request.body.get("messages")), said, told)
+
     def as_plain_chat(self, request: Request) -> dict[str, Any]:
         body = {
             name: read(request.body[name], ANYTHING) for name in _STANDARD if is_set(request.body.get(name))
@@ -114,6 +119,21 @@ class Chat(ChoicesApi):
 
 
 CHAT = Chat()
+
+
+def with_turns(request: Request, name: str, given: Sequence[object], said: str, told: str) -> Request:
+    """Return a request whose member `name` lists the `given` turns, and then the model's and the user's."""
+    turns = [*given, {"role": "assistant", "content": said}, {"role": "user", "content": told}]
+    return request.api.read_request({**request.body, name: raw(turns)}, request.prompt.model)
+
+
+def as_chat(request: Request, messages: Messages) -> Request:
+    """Return a chat request, as only that API has the fields that samples and white-box calls use."""
+    body = {name: request.body[name] for name in _KEPT_IN_CHAT if name in request.body}
+    if request.max_tokens:
+        body["max_completion_tokens"] = raw(request.max_tokens)
+    body["messages"] = raw([{"role": message.role, "content": message.text} for message in messages])
+    return CHAT.read_request(body, request.prompt.model)
 
 
 def objects_in(listed: Any) -> list[dict[str, Any]]:

@@ -57,6 +57,10 @@ class ChoiceDraft:
 
     def __init__(self) -> None:
         self.finish_reason: str | None = None
+        self.text = ""
+        """What its pieces of text add up to."""
+        self.others: list[Raw] = []
+        """Its deltas that are more than text."""
         self._deltas: list[Part] = []
         self._message: list[Part] = []
         self._text: list[Part] = []
@@ -74,6 +78,8 @@ class ChoiceDraft:
             self._deltas.append(Part("text", text))
         else:
             text, is_seen = self._add_parts(choice)
+            self.others += [choice["delta"]] if not delta and is_set(choice.get("delta")) else []
+        self.text += text
         entries = read_entries(choice["logprobs"], text) if is_set(choice.get("logprobs")) else []
         self._entries += entries
         self._padded += entries or [LogprobEntry(text)]

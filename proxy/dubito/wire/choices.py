@@ -6,13 +6,28 @@ from typing import Any
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
+from msgspec.structs import replace
 
 from dubito.core.errors import ApiError
 from dubito.core.report import Report
-from dubito.wire.api import Output, ReadOptions, Request, Stream
+from dubito.wire.api import Ending, Output, ReadOptions, Request, Stream, Writer
 from dubito.wire.choice_draft import ChoiceDraft, read_choices
 from dubito.wire.errors import error_body, has_error
-from dubito.wire.objects import INTEGER, NULL, Members, encode, is_set, may_be_lenient, members, raw, read
+from dubito.wire.objects import (
+    INTEGER,
+    NULL,
+    TEXT,
+    TRUE,
+    Members,
+    encode,
+    is_empty,
+    is_object,
+    is_set,
+    may_be_lenient,
+    members,
+    raw,
+    read,
+)
 from dubito.wire.parts import Version
 from dubito.wire.sse import DONE, ServerSentEvent, data_event
 
@@ -46,8 +61,24 @@ class ChoicesApi:
             body = {**body, "choices": raw([_without_logprobs(choice, options) for choice in choices])}
         return body, Output.of(generations, body)
 
+    def stream_fields(self) -> Members:
+        return {"stream": TRUE, "stream_options": raw({"include_usage": True})}
+
     def stream(self, request: Request, options: ReadOptions) -> Stream:
         return ChoiceStream(request.choices, options)
+
+    def writer(self, request: Request, output: Output) -> Writer:
+        return ChoiceWriter(request, output)
+
+    def blank(self, event: Members) -> dict[str, Any] | None:
+        choices = read_choices(event.get("choices"))
+        if not choices or not ChoiceDraft().add(choices[0]):
+            return None
+        nothing = {"delta": {"content": ""}} if self.takes_messages else {"text": ""}
+        return {**_head(event), "choices": [{"index": 0, **nothing, "finish_reason": None}]}
+
+    def closes_text(self, event: Members) -> bool:
+        return False  # The finish chunk waits for the report anyway.
 
     def rewrite(
         self, request: Request, output: Output, texts: Sequence[str], report: Report, as_stream: bool
@@ -61,8 +92,7 @@ class ChoicesApi:
         choices += [self._choice(index, "delta", None, "stop") for index in range(len(texts))]
         chunks = [{**head, "choices": [choice]} for choice in choices]
         chunks[-1]["uncertainty"] = report
-        asked = read(request.body.get("stream_options"), _STREAM_OPTIONS)
-        if usage and asked and asked.include_usage:
+        if usage and _wants_usage(request):
             chunks.append({**head, "choices": [], "usage": usage})
         return b"".join(data_event(payload) for payload in (*map(encode, chunks), DONE))
 
@@ -70,6 +100,73 @@ class ChoicesApi:
         message = {} if text is None else {"role": "assistant", "content": text}
         said = {holder: message} if self.takes_messages else {"text": text or ""}
         return {"index": index, **said, "logprobs": None, "finish_reason": finish_reason}
+
+
+class ChoiceWriter:
+    """A `Writer` of one choice's chunks."""
+
+    def __init__(self, request: Request, output: Output) -> None:
+        self._request, self._head = request, _head(output.envelope)
+        self._role = {"role": "assistant"}
+
+    def text(self, text: str, logprobs: Sequence[dict[str, Any]] = ()) -> bytes:
+        role, self._role = self._role, {}
+        if self._request.api.takes_messages:
+            listed = {"content": logprobs} if logprobs else None
+            return self._chunk({"delta": {**role, "content": text}, "logprobs": listed})
+        return self._chunk({"text": text, "logprobs": _as_columns(logprobs) if logprobs else None})
+
+    def end(self, output: Output, report: Report, ending: Ending) -> bytes:
+        reason = "length" if output.generations[0].truncated else "stop"
+        reason = "content_filter" if ending == "cut" else reason
+        last, deltas = dict[str, Any](self._head), list[bytes]()
+        if ending == "intact":
+            last = {name: value for name, value in output.envelope.items() if name != "usage"}
+            reason = read(read_choices(last["choices"])[0].get("finish_reason"), TEXT) or reason
+            deltas = [self._chunk({"delta": delta}) for delta in map(_beside_text, output.rest) if delta]
+        nothing: dict[str, Any] = {"delta": {}} if self._request.api.takes_messages else {"text": ""}
+        last |= {"choices": [{"index": 0, **nothing, "finish_reason": reason}], "uncertainty": report}
+        usage = output.kept(["usage"])
+        chunks = (
+            [last, {**self._head, "choices": [], **usage}]
+            if usage and _wants_usage(self._request)
+            else [last | usage]
+        )
+        return b"".join((*deltas, *map(data_event, (*map(encode, chunks), DONE))))
+
+    def error_event(self, error: ApiError, report: Report | None = None) -> bytes:
+        return data_event(error_body(error, report))
+
+    def _chunk(self, choice: dict[str, Any]) -> bytes:
+        return data_event(encode({**self._head, "choices": [{"index": 0, **choice, "finish_reason": None}]}))
+
+
+def _head(chunk: Members) -> Members:
+    return {name: chunk[name] for name in _HARMLESS if name in chunk and name != "usage"}
+
+
+def _wants_usage(request: Request) -> bool:
+    return bool((read(request.body.get("stream_options"), _STREAM_OPTIONS) or _StreamOptions()).include_usage)
+
+
+def _beside_text(choice: Members) -> Members:
+    delta = members(choice["delta"]) if is_object(choice["delta"]) else {}
+    return {
+        name: value
+        for name, value in delta.items()
+        if name not in ("role", "content") and not is_empty(value)
+    }
+
+
+def _as_columns(entries: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Return logprobs in the layout of legacy completions."""
+    return {
+        "tokens": [entry["token"] for entry in entries],
+        "token_logprobs": [entry["logprob"] for entry in entries],
+        "top_logprobs": [
+            {one["token"]: one["logprob"] for one in entry["top_logprobs"]} for entry in entries
+        ],
+    }
 
 
 def _index(choice: Members) -> int:
@@ -108,6 +205,10 @@ class ChoiceStream:
     def is_complete(self) -> bool:
         has_all = self._finish is not None and len(self._finished) >= self._expected
         return not self.has_failed and (self._is_done or has_all)
+
+    @property
+    def texts(self) -> Sequence[str]:
+        return [draft.text for draft in self._drafts.values()] + [""] * (self._expected - len(self._drafts))
 
     def feed(self, event: ServerSentEvent) -> bytes:
         if event.data is None:
@@ -150,7 +251,8 @@ class ChoiceStream:
             self._drafts[index].generations(self._options.filtered, () if position else others)
             for position, index in enumerate(sorted(self._drafts))
         ]
-        return Output.of(choices, self._last | self._usage)
+        rest = [{"delta": delta} for draft in self._drafts.values() for delta in draft.others]
+        return replace(Output.of(choices, self._last | self._usage), rest=rest)
 
     def release(self, report: Report) -> bytes:
         self._is_released = True
@@ -212,8 +314,7 @@ def _blank(chunk: Members) -> dict[str, Any]:
     """Return a chunk like this one that adds nothing. It keeps a choice, as many clients count on one."""
     last = read_choices(chunk["choices"])[0]
     nothing: dict[str, Any] = {"delta": {}} if "delta" in last or "text" not in last else {"text": ""}
-    head = {name: chunk[name] for name in _HARMLESS if name in chunk and name != "usage"}
-    return {**head, "choices": [{"index": _index(last), **nothing, "finish_reason": None}]}
+    return {**_head(chunk), "choices": [{"index": _index(last), **nothing, "finish_reason": None}]}
 
 
 def _split_finish(chunk: Members, choices: list[Members]) -> tuple[Members, Members]:

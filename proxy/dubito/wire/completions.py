@@ -3,7 +3,7 @@
 from typing import Any
 
 from dubito.core.errors import Unavailable
-from dubito.core.generation import Messages, Prompt, Turn
+from dubito.core.generation import Message, Messages, Prompt, Turn
 from dubito.wire.api import Request, estimate_tokens, read_effort
 from dubito.wire.choices import ChoicesApi
 from dubito.wire.objects import ANYTHING, FLAG, INTEGER, NUMBER, Members, is_set, raw, read
@@ -49,6 +49,10 @@ class Completions(ChoicesApi):
         """Join the messages into one prompt, since the model may have no chat template."""
         text = "\n\n".join(message.text for message in messages) + "\n" * (len(messages) > 1)
         return self.read_request({**request.body, "prompt": raw(text)}, request.prompt.model)
+
+    def continued(self, request: Request, said: str, told: str) -> Request:
+        turns = (*request.prompt.messages, Message("assistant", said), Message("user", told))
+        return request.with_messages(turns)
 
     def as_plain_chat(self, request: Request) -> dict[str, Any]:
         if request.why_not_varied:

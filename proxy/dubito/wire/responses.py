@@ -5,23 +5,25 @@ from typing import Any
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
+from msgspec.structs import replace
 
 from dubito.core.errors import ApiError, Skipped, Unavailable
-from dubito.core.generation import Messages, Prompt, Turn
+from dubito.core.generation import Generation, Messages, Prompt, Turn
 from dubito.core.report import Report
 from dubito.wire.api import (
     Output,
     ReadOptions,
     Request,
     Stream,
+    Writer,
     attached_in,
     estimate_tokens,
     read_content,
     read_effort,
     size_of,
 )
-from dubito.wire.chat import CHAT, objects_in, plain_format, plain_message
-from dubito.wire.errors import error_body, error_object, has_error
+from dubito.wire.chat import as_chat, objects_in, plain_format, plain_message, with_turns
+from dubito.wire.errors import error_body, has_error
 from dubito.wire.objects import (
     ANYTHING,
     FLAG,
@@ -29,6 +31,7 @@ from dubito.wire.objects import (
     NULL,
     NUMBER,
     TEXT,
+    TRUE,
     Members,
     each_members,
     encode,
@@ -41,8 +44,9 @@ from dubito.wire.objects import (
     read,
 )
 from dubito.wire.response_draft import ResponseDraft, TextDelta
+from dubito.wire.response_writer import ResponseWriter, error_event
 from dubito.wire.schemas import Format, contract_in, enum_in, hosted_tool, schemas_in
-from dubito.wire.sse import ServerSentEvent, data_event
+from dubito.wire.sse import ServerSentEvent
 
 _INCLUDE_LOGPROBS = "message.output_text.logprobs"
 # A stored `prompt` may bring hosted tools with it.
@@ -53,12 +57,6 @@ _NOT_PLAIN_TEXT = "on /v1/responses it needs a request of plain text, with none 
 _SHAPING = ("instructions", "input", "tools", "tool_choice")
 _NOT_IN_CHAT = Skipped(
     "unsupported", "the request has a file, a tool or an item that a chat request cannot hold"
-)
-_KEPT_IN_CHAT = ("model", "cache_salt", "lora_path", "user", "provider")
-_HARMLESS = (
-    *("id", "object", "created_at", "model", "usage", "service_tier", "instructions", "metadata", "store"),
-    *("max_output_tokens", "parallel_tool_calls", "previous_response_id", "temperature", "text", "top_p"),
-    *("tool_choice", "tools", "truncation", "user"),
 )
 _TERMINAL = ("response.completed", "response.incomplete", "response.done")
 _NAMES = Decoder(list[str])
@@ -149,12 +147,13 @@ class Responses:
         )
 
     def with_messages(self, request: Request, messages: Messages) -> Request:
-        """Return a chat request, as only that API has the fields that samples and white-box calls use."""
-        body = {name: request.body[name] for name in _KEPT_IN_CHAT if name in request.body}
-        if request.max_tokens:
-            body["max_completion_tokens"] = raw(request.max_tokens)
-        body["messages"] = raw([{"role": message.role, "content": message.text} for message in messages])
-        return CHAT.read_request(body, request.prompt.model)
+        return as_chat(request, messages)
+
+    def continued(self, request: Request, said: str, told: str) -> Request:
+        given = request.body.get("input")
+        text = read(given, TEXT)
+        turns = each_members(given) if text is None else [{"role": raw("user"), "content": raw(text)}]
+        return with_turns(request, "input", turns, said, told)
 
     def as_plain_chat(self, request: Request) -> dict[str, Any]:
         if request.prompt.is_partial:
@@ -187,18 +186,33 @@ class Responses:
         output = _read_output(ResponseDraft(), body, options)
         return _without_logprobs(body) if options.hide_logprobs else body, output
 
+    def stream_fields(self) -> Members:
+        return {"stream": TRUE}
+
     def stream(self, request: Request, options: ReadOptions) -> Stream:
         return ResponseStream(options)
+
+    def writer(self, request: Request, output: Output) -> Writer:
+        return ResponseWriter(output)
+
+    def blank(self, event: Members) -> dict[str, Any] | None:
+        is_text = read(event.get("type"), TEXT) == "response.output_text.delta"
+        return {**event, "delta": "", "logprobs": []} if is_text else None
+
+    def closes_text(self, event: Members) -> bool:
+        return (read(event.get("type"), TEXT) or "").endswith(".done")
 
     def rewrite(
         self, request: Request, output: Output, texts: Sequence[str], report: Report, as_stream: bool
     ) -> bytes:
-        part = {"type": "output_text", "text": texts[0], "annotations": [], "logprobs": []}
-        item = {"type": "message", "id": report.id.replace("unc_", "msg_"), "status": "completed"}
-        message = {**item, "role": "assistant", "content": [part]}
-        ending = {"status": "completed", "error": None, "incomplete_details": None}
-        response = {**output.kept(_HARMLESS), **ending, "output": [message], "uncertainty": report}
-        return _as_events(response) if as_stream else encode(response)
+        writer = ResponseWriter(replace(output, rest=()), report.id.replace("unc_", "msg_"))
+        events = writer.text(texts[0])
+        whole = replace(output, generations=[Generation("")])
+        return (
+            events + writer.end(whole, report, "changed")
+            if as_stream
+            else encode(writer.response(whole, report))
+        )
 
 
 def _as_messages(items: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -274,17 +288,24 @@ class ResponseStream:
         self._options = options
         self._draft = ResponseDraft()
         self._response: Members = {}
+        self._text = ""
+        self._items: list[Members] = []
         self._terminal: tuple[ServerSentEvent, Members] | None = None
         self._held: list[bytes] = []
         self._sequence_number: Raw | None = Raw(b"-1")
         self.is_complete = False
         self.has_failed = False
 
+    @property
+    def texts(self) -> Sequence[str]:
+        return [self._text]
+
     def feed(self, event: ServerSentEvent) -> bytes:
         if event.data is None:
             return event.raw
         if delta := read(event.data, _TEXT_DELTA):
             self._draft.add_text(delta)
+            self._text += delta.delta
             self._sequence_number = delta.sequence_number
             if self._options.hide_logprobs and is_set(delta.logprobs):
                 hidden = members(event.data) | {"logprobs": _UNASKED["logprobs"]}
@@ -302,6 +323,10 @@ class ResponseStream:
             self.is_complete = True
             return b""
         self._draft.add(kind, received)
+        if kind == "response.created" and not self.is_complete and is_object(received.get("response", NULL)):
+            self._response = members(received["response"]) | {"output": Raw(b"[]")}
+        elif kind == "response.output_item.added" and is_object(received.get("item", NULL)):
+            self._items.append(members(received["item"]))
         is_unchanged = payload == received and not may_be_lenient(event.data)
         return self._in_turn(event.raw if is_unchanged else event.with_data(encode(payload)))
 
@@ -309,7 +334,9 @@ class ResponseStream:
         return self._in_turn(event.raw)
 
     def output(self) -> Output:
-        return _read_output(self._draft, self._response, self._options)
+        output = _read_output(self._draft, self._response, self._options)
+        shown = _without_logprobs(output.envelope) if self._options.hide_logprobs else output.envelope
+        return replace(output, envelope=shown, rest=tuple(self._items))
 
     def release(self, report: Report) -> bytes:
         if self._terminal is None:
@@ -319,10 +346,7 @@ class ResponseStream:
         return event.with_data(encode({**payload, "response": response})) + b"".join(self._held)
 
     def error_event(self, error: ApiError) -> bytes:
-        # The documented event is flat, but SDKs raise only on a nested `error`, so it has both.
-        fields, number = error_object(error), read(self._sequence_number, INTEGER) or 0
-        event = {**fields, "type": "error", "sequence_number": number + 1, "error": fields}
-        return b"event: error\n" + data_event(encode(event))
+        return error_event(error, (read(self._sequence_number, INTEGER) or 0) + 1)
 
     def _in_turn(self, relayed: bytes) -> bytes:
         """What follows the terminal event stays behind it."""
@@ -330,26 +354,3 @@ class ResponseStream:
             return relayed
         self._held.append(relayed)
         return b""
-
-
-def _as_events(response: dict[str, Any]) -> bytes:
-    item = response["output"][0]
-    part, place = item["content"][0], {"item_id": item["id"], "output_index": 0, "content_index": 0}
-    begun = {name: value for name, value in response.items() if name != "uncertainty"}
-    begun |= {"status": "in_progress", "output": [], "usage": None}
-    events: dict[str, dict[str, Any]] = {
-        "created": {"response": begun},
-        "in_progress": {"response": begun},
-        "output_item.added": {"output_index": 0, "item": {**item, "status": "in_progress", "content": []}},
-        "content_part.added": {**place, "part": {**part, "text": ""}},
-        "output_text.delta": {**place, "delta": part["text"], "logprobs": []},
-        "output_text.done": {**place, "text": part["text"], "logprobs": []},
-        "content_part.done": {**place, "part": part},
-        "output_item.done": {"output_index": 0, "item": item},
-        "completed": {"response": response},
-    }
-    return b"".join(
-        f"event: response.{name}\n".encode()
-        + data_event(encode({"type": f"response.{name}", "sequence_number": number, **fields}))
-        for number, (name, fields) in enumerate(events.items())
-    )

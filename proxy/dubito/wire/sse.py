@@ -1,12 +1,13 @@
 """Server-sent events, split at their boundaries however the bytes arrive."""
 
 import re
+from typing import Any
 
 from msgspec import Struct
 
 from dubito.core.errors import ApiError
 from dubito.core.limits import MAX_EVENT_BYTES, megabytes
-from dubito.wire.objects import has_repeated_keys, mended, object_in
+from dubito.wire.objects import encode, has_repeated_keys, mended, object_in
 
 DONE = b"[DONE]"
 FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
@@ -55,6 +56,11 @@ class ServerSentEvent(Struct, frozen=True, gc=False):
 def data_event(payload: bytes) -> bytes:
     """Return the event that carries `payload`."""
     return _DATA + payload.replace(b"\n", b"\ndata: ") + b"\n\n"
+
+
+def named_event(payload: dict[str, Any]) -> bytes:
+    """Return the event that carries an object, and is named by its `type`."""
+    return f"event: {payload['type']}\n".encode() + data_event(encode(payload))
 
 
 class EventParser:

@@ -5,7 +5,7 @@ import math
 import re
 import sys
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, zip_longest
 from typing import Any
 
@@ -198,3 +198,16 @@ def _first_of(text: str, pieces: Sequence[str]) -> int:
 
 def _size(text: str) -> int:
     return len("".join(text.split()))
+
+
+def written(text: str, tokens: Iterable[Token]) -> list[dict[str, Any]]:
+    """Return tokens of a text as OpenAI lists them."""
+
+    def entry(token: str, logprob: float) -> dict[str, Any]:
+        return {"token": token, "logprob": logprob, "bytes": list(token.encode(errors="replace"))}
+
+    return [
+        entry(text[token.start : token.end], token.logprob)
+        | {"top_logprobs": [entry(other.token, other.logprob) for other in token.alternatives]}
+        for token in tokens
+    ]

@@ -9,7 +9,6 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
@@ -17,10 +16,12 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from dubito.core.errors import ApiError
-from dubito.wire.errors import error_object
-from dubito.wire.sse import data_event
+from dubito.wire.errors import error_body, error_object
+from dubito.wire.messages import MESSAGES, is_clients_tool
+from dubito.wire.objects import encode
+from dubito.wire.sse import data_event, named_event
 from dubito.workers.disconnect import unless_disconnected
-from dubito.workers.serving import error_response, given_fields, not_found
+from dubito.workers.serving import given_fields, not_found
 
 # litellm reads these while it is imported.
 _SETTINGS = {
@@ -40,7 +41,11 @@ _MODERN = """parallel_tool_calls prompt_cache_key safety_identifier service_tier
 _CHAT = f"""{_LEGACY} {_MODERN} messages audio function_call functions max_completion_tokens modalities
     prediction reasoning_effort response_format thinking top_k verbosity web_search_options"""
 _RESPONSES = f"{_SAMPLING} {_MODERN} input include instructions max_output_tokens reasoning text truncation"
+_MESSAGES = """model stream temperature top_p top_k messages system max_tokens stop_sequences thinking tools
+    tool_choice output_config output_format cache_control"""
+_ANTHROPICS = "anthropic_messages"
 _ROUTES = {
+    "/messages": (_ANTHROPICS, "messages", _MESSAGES),
     "/chat/completions": ("acompletion", "messages", _CHAT),
     "/completions": ("atext_completion", "prompt", f"{_LEGACY} prompt"),
     "/responses": ("aresponses", "input", _RESPONSES),
@@ -48,7 +53,6 @@ _ROUTES = {
 }
 # A URL as the model's name would get the operator's key. The others log in at a terminal or load weights.
 _FORBIDDEN_MODEL = re.compile(r"://|^(chatgpt|github_copilot|petals|vllm)/")
-# litellm would itself call the servers and stores that these name.
 _FORBIDDEN_TOOLS = ("mcp", "file_search")
 # These use the machine's own identity, which need not show in the environment.
 _CLOUDS = ("bedrock", "sagemaker", "vertex_ai")
@@ -88,6 +92,7 @@ class _BridgeEndpoint:
 
     async def _answer(self, request: Request, body: bytes, send: Send) -> None:
         token = request.headers.get("authorization", "").partition(" ")[2].strip()
+        token, is_anthropics = token or request.headers.get("x-api-key", ""), self.function == _ANTHROPICS
         arguments: dict[str, Any] = {}
         try:
             arguments = self._arguments(body)
@@ -95,17 +100,26 @@ class _BridgeEndpoint:
             call = getattr(self.litellm, self.function)
             result = await call(**arguments, api_key=key, num_retries=0, max_retries=0)
         except Exception as error:  # noqa: BLE001 - litellm's errors share no base class
-            response = error_response(_translate(error, token, arguments), _retry_headers(error))
+            failure = _translate(error, token, arguments)
+            said = MESSAGES.error_body(failure) if is_anthropics else error_body(failure)
+            response = Response(said, failure.status, _retry_headers(error), "application/json")
         else:
             if arguments.get("stream"):
-                async with aclosing(self._events(result, token)) as events:
+                async with aclosing(
+                    (_message_events if is_anthropics else self._events)(result, token)
+                ) as events:
                     await StreamingResponse(events, media_type="text/event-stream").stream_response(send)
                 return
-            response = Response(result.model_dump_json(warnings=False), media_type="application/json")
+            whole = encode(result) if isinstance(result, dict) else result.model_dump_json(warnings=False)
+            response = Response(whole, media_type="application/json")
         await response(request.scope, request.receive, send)
 
     def _arguments(self, body: bytes) -> dict[str, Any]:
         given = given_fields(body)
+        if self.function == _ANTHROPICS:
+            given.pop(
+                "metadata", None
+            )  # To litellm it is a control. In this protocol it only names the user.
         if unknown := [name for name in given if name not in self.fields]:
             raise _unsupported(unknown)
         for name, kinds in (("model", (str,)), (self.subject, (str, list))):
@@ -116,7 +130,7 @@ class _BridgeEndpoint:
         if not isinstance(given.get("stream", False), bool):
             raise ApiError(400, "invalid_value", "'stream' must be true or false.", "stream")
         for tool in given["tools"] if isinstance(given.get("tools"), list) else []:
-            if isinstance(tool, dict) and tool.get("type") in _FORBIDDEN_TOOLS:
+            if isinstance(tool, dict) and self._would_run(tool):
                 message = f"'tools' of type {tool['type']} are not supported through litellm."
                 raise ApiError(400, "unsupported_value", message, "tools")
         # Many clients always send these, and litellm refuses them even when they ask for nothing.
@@ -125,6 +139,14 @@ class _BridgeEndpoint:
             name for name in ("logprobs", "store") if given.get(name) is False and self.subject != "input"
         ]
         return {name: value for name, value in given.items() if name not in idle}
+
+    def _would_run(self, tool: dict[str, Any]) -> bool:
+        """Whether litellm itself might run a tool, and call whatever server that names."""
+        return (
+            not is_clients_tool(tool)
+            if self.function == _ANTHROPICS
+            else tool.get("type") in _FORBIDDEN_TOOLS
+        )
 
     def _key(self, model: str, token: str) -> str | None:
         """Return the caller's key, or None if the operator has credentials: SDKs send placeholder keys."""
@@ -156,7 +178,7 @@ class _BridgeEndpoint:
         except Exception as error:  # noqa: BLE001 - as above
             failure = error_object(_translate(error, token, {}))
             event = {**failure, "type": "error", "error": failure} if typed else {"error": failure}
-            yield (b"event: error\n" if typed else b"") + data_event(msgspec.json.encode(event))
+            yield (b"event: error\n" if typed else b"") + data_event(encode(event))
         finally:
             if close := getattr(source or stream, "aclose", None):
                 await close()
@@ -167,6 +189,17 @@ class _BridgeEndpoint:
             getattr(stream, name, None) for name in ("litellm_custom_stream_wrapper", "completion_stream")
         )
         return next((s for s in (stream, *wrapped) if isinstance(s, self.litellm.CustomStreamWrapper)), None)
+
+
+async def _message_events(stream: Any, token: str) -> AsyncGenerator[bytes, None]:
+    try:
+        async for event in stream:
+            yield named_event(event) if isinstance(event, dict) else event
+    except Exception as error:  # noqa: BLE001 - litellm's errors share no base class
+        yield b"event: error\n" + data_event(MESSAGES.error_body(_translate(error, token, {})))
+    finally:
+        if close := getattr(stream, "aclose", None):
+            await close()
 
 
 def _provider_finished(stream: Any) -> bool:
