@@ -102,7 +102,7 @@ async def test_a_spoken_answer_is_scored_by_its_transcript(start_proxy, upstream
 @pytest.mark.parametrize(
     ("route", "status"),
     [
-        ("POST /v1/messages", 403),
+        ("POST /v1/messages/batches", 403),
         ("POST /v1/batches", 403),
         ("POST /v1/chat/completions/", 403),
         ("POST /v1//chat/completions", 403),

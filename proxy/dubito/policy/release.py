@@ -1,6 +1,5 @@
 """Which of a streamed answer's sentences are settled, and what an enforcing policy lets out. It is pure."""
 
-import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +14,9 @@ from dubito.text.final_answer import FinalAnswer
 from dubito.text.redaction import redact
 
 # Samples order their facts differently, so they must be this many characters past a claim to clear it.
-LEAD = 40
+_LEAD = 40
+# A score above this share of the threshold may yet cross it. It is looked at again a sentence or two later.
+_CLEAR, _LATER = 0.7, 120
 
 
 class Settled(NamedTuple):
@@ -41,9 +42,9 @@ def settled(
     for claim in (claim for claim in report.claims if claim.end > after):
         if is_by_context(claim, is_strict) or (is_final and (claim.score is not None or passes_unscored)):
             continue
-        has_passed = claim.score is not None and not claim.flagged
-        if not has_passed or reach < claim.end + LEAD:
-            needs = claim.end + LEAD if reach < claim.end + LEAD else math.inf
+        is_clear = claim.score is not None and claim.score < _CLEAR * report.threshold
+        if not is_clear or reach < claim.end + _LEAD:
+            needs = claim.end + _LEAD if reach < claim.end + _LEAD else reach + max(_LATER, reach / 4)
             return Settled(max(after, _break_before(text, claim.start)), None if is_final else needs)
     return Settled(len(text), 0)
 
