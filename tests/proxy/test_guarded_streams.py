@@ -185,7 +185,10 @@ async def test_logprobs_that_were_asked_for_come_with_their_text(start_proxy, up
     assert b'"token"' not in unasked
 
 
-LONG = f"{SOUND} Its garden has a fountain. The staff speak Portuguese and English to all their guests."
+LONG = (
+    f"{SOUND} Breakfast is served on the roof. The tram stops at the door, and the river is near. "
+    "Guests may borrow bicycles at the desk. Its garden has a fountain. The staff speak Portuguese and English to all their guests."
+)
 
 
 @every_protocol
@@ -212,7 +215,7 @@ async def test_a_sentence_waits_for_samples_to_pass_it_but_not_to_end(start_prox
     await until(lambda: upstream.primaries and upstream.sample_calls)
     assert not (await asyncio.wait([opening], timeout=0.2))[0]
     samples_start.set()
-    async with await opening as response:
+    async with await asyncio.wait_for(opening, 20) as response:
         data = await read_until(response, FIRST)
         go_on.set()
         data += await response.read()

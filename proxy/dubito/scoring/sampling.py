@@ -16,6 +16,8 @@ from dubito.text.final_answer import final_answer
 from dubito.workers.offload import all_of
 
 _FITTED_THRESHOLD = 0.5
+# Another model tells things in another order, so it counts as this many characters further back.
+_WITNESS_LAG = 120
 _NONE_PLANNED = Skipped("not_requested", "no samples were asked for")
 _NO_WITNESSES = Skipped("not_requested", "no witness was asked")
 _NO_ANSWERS = Skipped("truncated", "samples reached their length cap before they said anything")
@@ -133,7 +135,7 @@ class Sampling:
         """How many characters every sample and witness has come to. Infinite if none is under way."""
         if self._round is None or self._round.done():
             return math.inf
-        reach = min(source.reach for source in self._sources)
+        reach = min([self._own.reach, *(one.reach - _WITNESS_LAG for one in self._witnesses.values())])
         return reach if reach < math.inf else 0  # The round has yet to begin.
 
     def samples(self, with_starts: bool = False) -> Samples | Skipped:
