@@ -187,7 +187,7 @@ async def test_logprobs_that_were_asked_for_come_with_their_text(start_proxy, up
 
 LONG = (
     f"{SOUND} Breakfast is served on the roof. The tram stops at the door, and the river is near. "
-    "Guests may borrow bicycles at the desk. Its garden has a fountain. The staff speak Portuguese and English to all their guests."
+    "Guests may borrow bicycles at the desk. Its garden has a fountain. The staff speak Portuguese."
 )
 
 

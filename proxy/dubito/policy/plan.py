@@ -90,8 +90,8 @@ class Plan(Struct, frozen=True):
     witness_samples: int = 0
     """The answers that each is asked for at first."""
     live_claims: bool = False
-    streams_samples: bool = False
-    """Samples and witnesses are streamed, so that the answer's start can be scored before they end."""
+    is_live: bool = False
+    """The answer is scored while it is written, so samples and witnesses are streamed too."""
 
     @property
     def draws(self) -> bool:

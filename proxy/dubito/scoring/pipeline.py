@@ -16,9 +16,9 @@ from dubito.claims.samples import ClaimSupport
 from dubito.claims.second_opinion import Reviewer
 from dubito.claims.triage import Sentences
 from dubito.claims.verifier import Grounding
-from dubito.core.errors import SHED, Skipped
+from dubito.core.errors import SHED, Skipped, Unavailable
 from dubito.core.evidence import AnswerWithLogprobs, Context, Evidence, Meanings, Samples, WitnessSamples
-from dubito.core.generation import ASSERT_NOTHING, Generation, Prompt
+from dubito.core.generation import ASSERT_NOTHING, Generation, Prompt, Span
 from dubito.core.judging import ClaimReader, Judge, Reading
 from dubito.core.records import Observation
 from dubito.core.report import Report, Status, Usage, new_report_id
@@ -45,6 +45,7 @@ _BACKLOG = Skipped("overloaded", "Dubito is overloaded, and could not begin to s
 _TOO_LATE = Skipped("deadline", "the deadline passed before the answer was scored")
 # Once scoring waits this share of its deadline to begin, extra calls would be paid for and hardly used.
 _SHED_AT = 0.5
+_ASKED_CHARACTERS = 200
 _BUSY = Skipped("overloaded", "max_forced_calls are under way, so signals that nobody named were shed")
 
 
@@ -94,15 +95,20 @@ class Scoring:
         self._caller = caller
         self._share = Share()
         self._shared: dict[type, object] = {}
+        self._reading_ahead: asyncio.Task[None] | None = None
         self.readings: dict[object, Reading] = {}
 
     def __enter__(self) -> Self:
         with self._share.applied():  # Under load, samples are read only once their request's turn has come.
             self.sampling.start()
+            if self.plan.is_live and self._size:
+                self._reading_ahead = asyncio.create_task(self._read_ahead())
         return self
 
     def __exit__(self, *_: object) -> None:
         self.sampling.cancel()
+        if self._reading_ahead:
+            self._reading_ahead.cancel()
 
     @property
     def usage(self) -> Usage:
@@ -183,6 +189,14 @@ class Scoring:
                     done.append(await choice.assess())
         status: Status = "skipped" if why is _BACKLOG else "partial"
         return done + [Assessment(self.unscored(status, why)) for _ in answers[len(done) :]]
+
+    async def _read_ahead(self) -> None:
+        """Have the verifier read what bears on the request, which is most of a first claim's time."""
+        reference = (await offload(self._size, self._given)).get(Reference)
+        asked = self.prompt.request[-_ASKED_CHARACTERS:]
+        if isinstance(reference, Reference) and (reader := self.reader_of(Generation(asked))[0]):
+            with contextlib.suppress(Unavailable):
+                await reader.read("", reference.passages, asked, [Span(0, len(asked))] if asked else [])
 
     def _given(self) -> dict[type, object]:
         """The evidence that all choices share, so that a context is indexed once."""

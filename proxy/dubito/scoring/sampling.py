@@ -136,7 +136,7 @@ class Sampling:
         if self._round is None or self._round.done():
             return math.inf
         reach = min([self._own.reach, *(one.reach - _WITNESS_LAG for one in self._witnesses.values())])
-        return reach if reach < math.inf else 0  # The round has yet to begin.
+        return max(0, reach) if reach < math.inf else 0  # If none is drawing, the round has yet to begin.
 
     def samples(self, with_starts: bool = False) -> Samples | Skipped:
         """Return the final answers of those that have come, and the starts of those under way if asked to."""

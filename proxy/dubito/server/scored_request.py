@@ -66,7 +66,7 @@ class ScoredRequest:
         is_prose = not (asked.prompt.wants_json or asked.prompt.labels or plan.labels)
         self.is_live = is_wanted and asked.stream and asked.choices == 1 and is_prose
         """Whether its answer is scored while it is being written."""
-        self._plan = replace(plan, streams_samples=True) if self.is_live else plan
+        self._plan = replace(plan, is_live=True) if self.is_live else plan
         self._by_callers_context: Scoring | None = None
         self._pool = SamplePool(exchange, self._plan, context.services.samples)
         self._witnesses = Witnesses(

@@ -31,7 +31,7 @@ def sampler_for(exchange: Exchange, plan: Plan) -> AcrossPromptsSampler | Upstre
     """Return the sampler that a plan asks for. A request that cannot be varied keeps its own prompt."""
     if plan.prompts and not exchange.request.why_not_varied:
         return AcrossPromptsSampler(exchange, plan.sample_temperature, plan.prompts)
-    return UpstreamSampler(exchange, plan.sample_temperature, streams=plan.streams_samples)
+    return UpstreamSampler(exchange, plan.sample_temperature, streams=plan.is_live)
 
 
 class SamplePool:
