@@ -52,12 +52,17 @@ def authenticator_of(settings: Settings, policy_sets: dict[str, PolicySet]) -> A
             name,
             given.requests_per_minute,
             given.extra_tokens_per_day,
+            given.extra_cost_per_day,
         )
         for name, given in settings.keys.items()
     }
-    return Authenticator(
-        policy_sets[DEFAULT], tenants, settings.admin_key.get_secret_value() if settings.admin_key else None
-    )
+    teams = {
+        given.review_key.get_secret_value(): tenants[given.key.get_secret_value()]
+        for given in settings.keys.values()
+        if given.review_key
+    }
+    admin_key = settings.admin_key.get_secret_value() if settings.admin_key else None
+    return Authenticator(policy_sets[DEFAULT], tenants, admin_key, teams)
 
 
 def _rule(settings: Settings, engines: EnginePool, name: str, policy: Policy, place: str) -> CompiledPolicy:

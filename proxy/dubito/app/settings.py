@@ -12,6 +12,7 @@ from dubito.core.errors import SetupError
 from dubito.core.limits import MAX_GIVEN_SAMPLES
 from dubito.policy.options import suggest
 from dubito.policy.policy import ConflictingSetting, JudgeName, Policy
+from dubito.upstream.prices import Price
 from dubito.upstream.upstream import LITELLM, MAX_CALLS, MAX_TOKENS
 
 LOCAL = "local:"
@@ -90,6 +91,8 @@ class KeySettings(BaseModel):
     policy: str = DEFAULT
     requests_per_minute: int | None = Field(default=None, gt=0)
     extra_tokens_per_day: int | None = Field(default=None, ge=0)
+    extra_cost_per_day: float | None = Field(default=None, ge=0, le=1_000_000)
+    review_key: Key | None = None
 
 
 class Settings(BaseSettings):
@@ -102,6 +105,7 @@ class Settings(BaseSettings):
     upstreams: dict[str, UpstreamSettings] = {}
     host: str = "127.0.0.1"
     port: int = Field(default=8080, ge=0, le=65535)
+    workers: int = Field(default=1, ge=1, le=256)
     probe_host: str | None = None
     probe_port: int | None = Field(default=None, ge=0, le=65535)
     judge: JudgeName = "auto"
@@ -116,6 +120,7 @@ class Settings(BaseSettings):
     max_requests: int = Field(default=4096, gt=0)
     max_megabytes_in_flight: int = Field(default=128, gt=0)
     shutdown_seconds: int = Field(default=300, ge=0)
+    prices: dict[str, Price] = {}
     policies: dict[Name, Policy] = {}
     keys: dict[Name, KeySettings] = {}
     admin_key: Key | None = None
@@ -180,9 +185,12 @@ class Settings(BaseSettings):
             if given.policy != DEFAULT and given.policy not in self.policies:
                 choices = suggest(given.policy, {DEFAULT, *self.policies})
                 raise ConflictingSetting(f"names no policy. {choices}", "keys", name, "policy")
-            if other := holders.get(given.key):
-                raise ConflictingSetting(f"is the same as {other}. Give each its own", "keys", name, "key")
-            holders[given.key] = f"keys.{name}.key"
+            for setting, secret in (("key", given.key), ("review_key", given.review_key)):
+                if secret and (other := holders.get(secret)):
+                    raise ConflictingSetting(
+                        f"is the same as {other}. Give each its own", "keys", name, setting
+                    )
+                holders[secret] = f"keys.{name}.{setting}"
         if not self.keys and DEFAULT not in self.policies and self.policies:
             problem = f"would never be used. Name it '{DEFAULT}', or give it to a key under `keys`"
             raise ConflictingSetting(problem, "policies", next(iter(self.policies)))

@@ -1,7 +1,7 @@
 """The one place where the parts are wired together."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from msgspec import Struct
@@ -13,7 +13,9 @@ from dubito.app.policies import authenticator_of, policy_sets_of
 from dubito.app.settings import Settings
 from dubito.app.stores import open_store
 from dubito.app.upstreams import UpstreamPool
+from dubito.calibration.calibration import Progress
 from dubito.core.errors import SetupError
+from dubito.core.records import Feedback
 from dubito.policy.planner import Planner
 from dubito.scoring.engine import PAIR_CACHE_BYTES, Engine
 from dubito.scoring.flag_share import RecentScores
@@ -25,6 +27,7 @@ from dubito.server.routes import create_router
 from dubito.store.memory import MemoryCache
 from dubito.telemetry import Telemetry
 from dubito.upstream.pool import SampleCache
+from dubito.upstream.prices import Prices
 from dubito.upstream.stored import StoredReplies
 from dubito.upstream.transport import Transport
 from dubito.upstream.upstream import Upstream
@@ -111,6 +114,7 @@ class Dubito:
         samples = self.store.cache(self._samples) if settings.store_text else self._samples
         services = Services(
             upstreams=self._upstreams.upstreams(settings.upstreams),
+            prices=Prices(settings.prices),
             auth=authenticator_of(settings, policy_sets),
             store=self.store,
             stores_text=settings.store_text,
@@ -123,6 +127,7 @@ class Dubito:
             lends_credential=any(upstream.has_credential for upstream in settings.upstreams.values()),
             allows_anonymous=settings.allow_anonymous,
             is_ready=lambda: self.is_ready,
+            progress=_progress,
         )
         return _Setup(settings, services, [rule for book in policy_sets.values() for rule in book.compiled])
 
@@ -146,3 +151,9 @@ class Dubito:
                     group.create_task(start(transport))
         except* SetupError as errors:
             raise errors.exceptions[0] from None
+
+
+def _progress(labels: Sequence[Feedback], max_error: float) -> Progress:
+    from dubito.offline.calibrate.progress import progress  # Only the review page needs scipy in a proxy.
+
+    return progress(labels, max_error)

@@ -197,3 +197,14 @@ def _contrast(name: str, seen: Struct, fitted: Struct) -> str:
         return f"the calibration saw no prompt so {length}, and length changes how samples are drawn"
     here, there = (json.encode(getattr(each, name)).decode()[:100] for each in (seen, fitted))
     return f"{name} is {here}, and the calibration was made with {there}"
+
+
+class Progress(Struct, frozen=True):
+    """How far some labels are from certifying a bound on the error."""
+
+    labels: int
+    """Those that may certify."""
+    needed: int | None
+    """A rough count that would do. None if no count would."""
+    is_certified: bool
+    advice: str

@@ -109,7 +109,7 @@ def calibrate(
             raise SetupError(" ".join([f"{error}.", *source.notes]).rstrip(".")) from None
         found = report.held_out(calibration, parts.certifying) if max_error else None
         out.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(page_path, report.page(calibration, source, found).encode())
+        replace_file(page_path, report.page(calibration, source, found, out.name).encode())
         replace_file(out, encode(calibration))
     named = source.policy or policy or DEFAULT
     saved = f"Saved {out} and {page_path}. To serve it, set policies.{named}.calibration"

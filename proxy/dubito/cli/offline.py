@@ -16,6 +16,7 @@ from dubito.core.errors import SetupError
 from dubito.policy.plan import LABEL_SIGNALS
 from dubito.scoring.registry import Registry
 from dubito.scoring.scorers import NEWEST
+from dubito.upstream.prices import Prices
 from dubito.upstream.target import Caller
 
 if TYPE_CHECKING:
@@ -107,4 +108,5 @@ class ProxyResources:
             if wanted and dubito.engine.judges.model is None:
                 self.notes = [f"The {wanted.name} judge did not start, so the judge fell back to lexical."]
             caller = Caller(dubito.upstreams, key_headers())
-            yield RecordScorer(dubito.engine, caller, settings.judge_model, probes and bool(dubito.upstreams))
+            probes = probes and bool(dubito.upstreams)
+            yield RecordScorer(dubito.engine, caller, settings.judge_model, probes, Prices(settings.prices))

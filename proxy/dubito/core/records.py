@@ -7,8 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from dubito.core.generation import Kind, Turn, last_user_turn
-from dubito.core.report import Report
+from dubito.core.generation import Kind, ToolCall, Turn, last_user_turn
+from dubito.core.report import Report, Usage
 
 _SUMMARY_CHARACTERS = 160
 
@@ -88,6 +88,13 @@ class Transcript(Struct, frozen=True):
     """As the model gave it, with any tool calls written out after its text."""
     report: Report
     """On that answer, before a policy withheld any of it."""
+    calls: tuple[ToolCall, ...] = ()
+    question: str = ""
+    """The last user turn without its documents."""
+    is_cut: bool = False
+    """Some turns, or parts of them, were too long to keep."""
+    others: tuple["Transcript", ...] = ()
+    """The other choices, without turns."""
 
 
 class Summary(Struct, frozen=True):
@@ -103,6 +110,11 @@ class Summary(Struct, frozen=True):
     action: str
     question: str | None
     """The start of the last user turn, only with `store_text`."""
+    cause: str | None = None
+    """The kind of evidence that flagged it, or the code of why it has no score."""
+    cost: float | None = None
+    """Of the extra calls."""
+    answer_cost: float | None = None
 
 
 class Entry(Struct, frozen=True, kw_only=True):
@@ -125,12 +137,21 @@ class Entry(Struct, frozen=True, kw_only=True):
     """Only with `store_text`."""
     is_drawn: bool = False
     """It was drawn at random for review."""
+    is_on_desk: bool = False
+    """It was drawn for the web page alone, so that its caller's own feedback is not at random."""
+    cause: str | None = None
+    """The kind of evidence that flagged it."""
+    answer_usage: Usage | None = None
+    """What the client's own call took."""
 
     def summary(self) -> Summary:
         worst, turns = self.report.worst(), self.transcript.turns if self.transcript else ()
-        asked = None if (at := last_user_turn(turns)) is None else turns[at].text[:_SUMMARY_CHARACTERS]
+        asked = None if (at := last_user_turn(turns)) is None else turns[at].text
+        asked = asked and ((self.transcript and self.transcript.question) or asked)[:_SUMMARY_CHARACTERS]
+        cause = why.code if worst.score is None and (why := worst.skipped.get("score")) else self.cause
+        costs = self.report.usage.cost, self.answer_usage.cost if self.answer_usage else None
         about = self.report.id, self.created, self.key, self.policy, self.model
-        return Summary(*about, worst.score, worst.verdict, worst.action, asked)
+        return Summary(*about, worst.score, worst.verdict, worst.action, asked, cause, *costs)
 
 
 class ClaimLabel(Struct, frozen=True, forbid_unknown_fields=True):
@@ -160,3 +181,6 @@ class Feedback(Struct, frozen=True, kw_only=True):
     scorer: int = 1
     signals: dict[str, float]
     seen: Observation | None
+    model: str = ""
+    reviewer: str | None = None
+    """The name of whoever gave it on the web page."""

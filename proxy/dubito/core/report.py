@@ -99,6 +99,8 @@ class Usage(Struct, frozen=True):
     calls: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    cost: float | None = None
+    """In US dollars. None if the price of a model is unknown."""
 
 
 class Report(Struct, frozen=True, kw_only=True):

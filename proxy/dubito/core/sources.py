@@ -47,8 +47,10 @@ class GivenSamples:
         self.size = sum(sample.size for sample in given)
         self.is_round_costly = is_round_costly
         self.samples: Sequence[Generation] = ()
+        self.rounds = 0
 
     async def draw(self, count: int) -> None:
+        self.rounds += len(self.samples) < len(self._given)
         wanted = len(self.samples) + count
         self.samples = self._given[:wanted]
         if len(self.samples) < wanted:

@@ -1,5 +1,6 @@
 """What outlives a request: the interface of every store. tests/store holds its contract."""
 
+import math
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import Protocol
 
@@ -62,18 +63,20 @@ class Store(Protocol):
     async def get(self, report_id: str, caller: str | None, wait_seconds: float = 0) -> Entry | None:
         """It waits only while the report is pending."""
 
-    async def recent(self, count: int) -> list[Summary]:
-        """The summaries of the latest final entries, newest first."""
+    async def recent(self, count: int, before: float = math.inf) -> list[Summary]:
+        """The summaries of the latest final entries that were created before a time, newest first."""
 
-    async def review(self, caller: str | None, count: int) -> list[Entry]:
+    async def review(self, caller: str | None, count: int, for_desk: bool = False) -> list[Entry]:
         """Up to `count` entries that were drawn at random and await a label.
+
+        One that is drawn `for_desk` has `is_on_desk`, until its caller is given it too.
 
         Those that await one come again, so that nobody picks which to label. Each question has the same
         chance however often it was asked, and is drawn once, by its first entry that has `seen`.
         """
 
-    async def add_feedback(self, caller: str, feedback: Feedback) -> None:
-        """It is durable when this returns. A later label for a report replaces the earlier."""
+    async def add_feedback(self, caller: str, feedback: Feedback) -> bool:
+        """Store a label durably, in place of any earlier one. False if that is another reviewer's."""
 
-    async def feedback(self) -> list[Feedback]:
-        """All labels, in the order of their reports."""
+    async def feedback(self, caller: str | None = None) -> list[Feedback]:
+        """All labels on a caller's answers, in the order of their reports."""

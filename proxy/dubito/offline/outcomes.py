@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from dubito.core.errors import Skipped
 from dubito.core.generation import Generation, Span
@@ -25,11 +25,15 @@ from dubito.scoring.report import FAULTS as SCORING_FAULTS
 from dubito.upstream.access import UpstreamAccess
 from dubito.upstream.budget import Budget, has_long_prompt
 from dubito.upstream.exchange import Exchange
+from dubito.upstream.prices import Prices
 from dubito.upstream.target import Caller
 from dubito.upstream.upstream import find
+from dubito.wire.api import TokenCount
 
 FAULTS = SCORING_FAULTS | {"internal_error", "rate_limited", "overloaded"}
 """Why a signal may be missing from one run and not from the next."""
+
+_CHARACTERS_PER_TOKEN = 4
 
 
 class ScoredClaim(Struct, frozen=True):
@@ -51,6 +55,9 @@ class Outcome(Struct, frozen=True):
     seen: Observation | None = None
     labels: tuple[str, ...] = ()
     alternatives: tuple[CompetingAnswer, ...] = ()
+    cost: float | None = None
+    """An estimate of what the extra calls would cost in the proxy."""
+    answer_cost: float | None = None
 
     @property
     def is_repeatable(self) -> bool:
@@ -69,10 +76,20 @@ class RecordScorer(Struct, frozen=True):
     judge_model: str | None = None
     probes: bool = False
     """The upstream serves the model that answered, and is asked for white-box signals."""
+    prices: Prices = field(default_factory=Prices)
+
+    def cost(self, record: Record, model: str, calls: int, said: Sequence[Generation]) -> float | None:
+        """Estimate what a model's answers cost, at a prompt for each call. Recordings hold no usage."""
+        prompt = sum(len(turn.text) for turn in record.request.prompt.turns) * calls // _CHARACTERS_PER_TOKEN
+        written = sum(
+            len(one.tokens) if isinstance(one.tokens, tuple) else -(-one.size // _CHARACTERS_PER_TOKEN)
+            for one in said
+        )
+        return self.prices.cost(model, TokenCount(prompt, written), find(self.caller.upstreams, model))
 
     def access(self, record: Record, plan: Plan) -> UpstreamAccess:
         """Return the models that scoring one record may call."""
-        model, budget = self.judge_model or record.model, Budget(plan.max_extra_tokens)
+        model, budget = self.judge_model or record.model, Budget(plan.max_extra_tokens, prices=self.prices)
         is_served = self.probes and find(self.caller.upstreams, record.model)
         exchange = Exchange.of(self.caller, record.request, budget) if is_served else None
         return UpstreamAccess(self.caller, budget, exchange, model, model)
@@ -109,6 +126,9 @@ async def score(record: Record, scorer: RecordScorer, plan: Plan, key: str = "")
         assessment = await scoring.score([record.answer or Generation("")])
     report, seconds = assessment.report, time.perf_counter() - started
     claims = tuple(ScoredClaim(Span(claim.start, claim.end), claim.score) for claim in report.claims)
+    drawn = {record.model: sampler, **witnesses}
+    costs = [scorer.cost(record, model, one.rounds, one.samples) for model, one in drawn.items()]
+    costs.append(report.usage.cost if report.usage.calls else 0)
     return Outcome(
         key,
         report.score,
@@ -121,6 +141,8 @@ async def score(record: Record, scorer: RecordScorer, plan: Plan, key: str = "")
         assessment.seen,
         plan.labels or request.prompt.labels,
         report.own_alternatives(record.model),
+        None if None in costs else sum(filter(None, costs)),
+        scorer.cost(record, record.model, 1, [record.answer or Generation("")]),
     )
 
 

@@ -62,7 +62,7 @@ def table_of(columns: Sequence[str], rows: Iterable[Element]) -> Element:
 
 
 _WIDTH, _HEIGHT = 480, 300
-LEFT, RIGHT, TOP, BOTTOM = 46, 462, 12, 252
+LEFT, RIGHT, TOP, BOTTOM = 62, 462, 12, 252
 _MOST_STEPS = 6
 
 
@@ -130,3 +130,6 @@ class Frame(Struct, frozen=True):
         for tick in self.across.ticks:
             yield tag("text", self.across.label(tick), x=self.x(tick), y=BOTTOM + 19, text_anchor="middle")
         yield tag("text", self.across.title, x=(LEFT + RIGHT) / 2, y=_HEIGHT - 6, text_anchor="middle")
+        yield tag(
+            "text", self.up.title, x=-(TOP + BOTTOM) / 2, y=12, text_anchor="middle", transform="rotate(-90)"
+        )

@@ -57,6 +57,8 @@ class Assessment(Struct, frozen=True):
     """What a calibration reads of that answer."""
     answer: Generation | None = None
     evidence: Evidence | None = None
+    others: Sequence["Assessment"] = ()
+    """Those of the other choices."""
 
 
 class Scoring:
@@ -131,7 +133,7 @@ class Scoring:
             failed = Skipped("internal_error", "scoring failed: see Dubito's log")
             return Assessment(self.unscored("failed", failed))
         reports = (first.report, *(other.report for other in others)) if others else UNSET
-        return replace(first, report=replace(first.report, usage=self.usage, choices=reports))
+        return replace(first, report=replace(first.report, usage=self.usage, choices=reports), others=others)
 
     def draw_more(self, start: Assessment) -> bool:
         """Begin the round that an answer's start calls for, and say whether there is one."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import hmac
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -27,15 +27,23 @@ class Tenant(Struct, frozen=True):
     """The name of its key, if that is one of Dubito's."""
     requests_per_minute: int | None = None
     extra_tokens_per_day: int | None = None
+    extra_cost_per_day: float | None = None
 
 
 class Authenticator:
     """Tells from a request's API key which tenant sent it."""
 
-    def __init__(self, default: PolicySet, tenants: Mapping[str, Tenant], admin_key: str | None) -> None:
-        """`tenants` are listed by their secret key."""
+    def __init__(
+        self,
+        default: PolicySet,
+        tenants: Mapping[str, Tenant],
+        admin_key: str | None,
+        teams: Mapping[str, Tenant],
+    ) -> None:
+        """`tenants` are listed by their secret key, and `teams` by the key of their reviewers."""
+        self._teams = [(_digest(key.encode()), tenant) for key, tenant in teams.items()]
         self.has_keys = bool(tenants)
-        self.has_admin_key = admin_key is not None
+        self.has_page_keys = admin_key is not None or bool(teams)
         self.enforces = default.enforces
         """For callers with no key."""
         self._anyone = Tenant("", default)
@@ -45,7 +53,7 @@ class Authenticator:
 
     def identify(self, headers: Headers) -> Tenant:
         """Return the sender, or raise a 401 if keys are configured and it holds none."""
-        if tenant := self._holder(headers):
+        if tenant := _holder(self._tenants, headers):
             return tenant
         if not self.has_keys:
             return replace(self._anyone, caller=caller_of(headers))
@@ -53,15 +61,18 @@ class Authenticator:
         raise ApiError(401, "invalid_api_key", f"{problem} this Dubito's keys.", headers=_CHALLENGE)
 
     def is_admin(self, headers: Headers) -> bool:
-        return self._holder(headers) is self._admin
+        return _holder(self._tenants, headers) is self._admin
 
-    def _holder(self, headers: Headers) -> Tenant | None:
-        """Every key is compared, as a digest, so that the time taken says nothing about any of them."""
-        given = [_digest(key) for key in keys_in(headers)] if self._tenants else []
-        found = [
-            tenant for known, tenant in self._tenants for key in given if hmac.compare_digest(known, key)
-        ]
-        return found[0] if found else None
+    def team_of(self, headers: Headers) -> Tenant | None:
+        """Return the tenant whose review key a request has. That key is good for the web page alone."""
+        return _holder(self._teams, headers)
+
+
+def _holder(tenants: Sequence[tuple[bytes, Tenant]], headers: Headers) -> Tenant | None:
+    """Every key is compared, as a digest, so that the time taken says nothing about any of them."""
+    given = [_digest(key) for key in keys_in(headers)] if tenants else []
+    found = [tenant for known, tenant in tenants for key in given if hmac.compare_digest(known, key)]
+    return found[0] if found else None
 
 
 def _digest(key: bytes) -> bytes:

@@ -8,7 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 from starlette.types import Scope
 
+from dubito.calibration.calibration import Progress
 from dubito.core.errors import ApiError
+from dubito.core.records import Feedback
 from dubito.core.store import Quota, Store
 from dubito.policy.options import Options, read_options
 from dubito.policy.plan import Plan
@@ -20,6 +22,7 @@ from dubito.server.policies import CompiledPolicy
 from dubito.telemetry import Telemetry
 from dubito.upstream.budget import Budget, DailyQuota
 from dubito.upstream.pool import SampleCache
+from dubito.upstream.prices import Prices
 from dubito.upstream.stored import StoredReplies
 from dubito.upstream.target import Caller
 from dubito.upstream.transport import header, keys_in, without_credential
@@ -31,6 +34,7 @@ class Services(Struct, frozen=True, kw_only=True):
     """What the routes work with. A reload makes a new one, and a request keeps the one that it began with."""
 
     upstreams: Sequence[Upstream]
+    prices: Prices
     auth: Authenticator
     store: Store
     stores_text: bool
@@ -45,6 +49,8 @@ class Services(Struct, frozen=True, kw_only=True):
     """An upstream is called with a key of Dubito's own."""
     allows_anonymous: bool
     is_ready: Callable[[], bool]
+    progress: Callable[[Sequence[Feedback], float], Progress]
+    """Tries to certify a bound on the error with these labels. It blocks."""
 
 
 class RequestContext:
@@ -95,14 +101,12 @@ class RequestContext:
         return own, asked and replace(asked, threshold=own.threshold)
 
     def budget(self, plan: Plan) -> Budget:
-        """Open the budget for its extra calls, within its key's daily quota."""
-        key, tokens, counters = (
-            self.tenant.key,
-            self.tenant.extra_tokens_per_day,
-            self.services.store.counters,
-        )
-        daily = None if key is None or tokens is None else DailyQuota(counters, key, tokens)
-        return Budget(plan.max_extra_tokens, daily)
+        """Open the budget for its extra calls, within its key's daily quotas."""
+        key, counters = self.tenant.key or "", self.services.store.counters
+        tokens, dollars = self.tenant.extra_tokens_per_day, self.tenant.extra_cost_per_day
+        daily = None if tokens is None else DailyQuota(counters, key, tokens)
+        money = None if dollars is None else DailyQuota.of_money(counters, key, dollars)
+        return Budget(plan.max_extra_tokens, daily, self.services.prices, money)
 
 
 def welcomes_pages(services: Services, scope: Scope) -> bool:

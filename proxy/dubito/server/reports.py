@@ -21,7 +21,8 @@ from dubito.scoring.pipeline import Assessment, Scoring
 from dubito.server.client import JSON, Client
 from dubito.server.context import RequestContext
 from dubito.server.delivery import report_headers
-from dubito.server.scored_request import assess, record_report
+from dubito.server.recording import record_report
+from dubito.server.scored_request import assess
 from dubito.upstream.budget import has_long_prompt
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.pool import SamplePool
@@ -146,8 +147,11 @@ async def take_feedback(context: RequestContext) -> None:
     if entry.is_withheld and entry.report.action in ("abstain", "redact", "clarify"):
         # The caller judges the text that it was served, and a calibration is about the model's.
         entry = replace(entry, is_drawn=False, seen=None)
-    receipt = await store_label(context.services.store, entry, entry.report, label)
-    await context.client.reply(200, [JSON], receipt)
+    # A caller who was never given the draw is complaining of its own accord.
+    entry = replace(entry, is_drawn=entry.is_drawn and not entry.is_on_desk)
+    is_stored = await store_label(context.services.store, entry, entry.report, label)
+    receipt = {"id": entry.report.id, "correct": label.correct, "drawn": entry.is_drawn and is_stored}
+    await context.client.reply(200, [JSON], encode(receipt | ({} if is_stored else {"stored": False})))
 
 
 async def draw_for_review(context: RequestContext) -> None:
@@ -157,8 +161,10 @@ async def draw_for_review(context: RequestContext) -> None:
     await context.client.reply(200, [JSON], encode({"object": "list", "data": [e.report for e in entries]}))
 
 
-async def store_label(store: Store, entry: Entry, report: Report, label: Label) -> bytes:
-    """Store a label and return its receipt. `report` is the one whose claims the labeller saw."""
+async def store_label(
+    store: Store, entry: Entry, report: Report, label: Label, reviewer: str | None = None
+) -> bool:
+    """Store a label, unless a reviewer has given one. `report` is the one whose claims the labeller saw."""
     _check(label, report)
     feedback = Feedback(
         id=report.id,
@@ -172,9 +178,10 @@ async def store_label(store: Store, entry: Entry, report: Report, label: Label) 
         signals=report.signals,
         scorer=report.scorer,
         seen=entry.seen,
+        model=entry.model,
+        reviewer=reviewer,
     )
-    await store.add_feedback(entry.caller, feedback)
-    return encode({"id": report.id, "correct": label.correct, "drawn": entry.is_drawn})
+    return await store.add_feedback(entry.caller, feedback)
 
 
 def read_body(data: bytes, kind: type[T]) -> T:

@@ -19,6 +19,8 @@ from dubito.server.flow import generate
 from dubito.server.forward import forward
 from dubito.server.load import Reservation
 from dubito.server.reports import draw_for_review, read_report, score_given, take_feedback
+from dubito.server.ui import desk
+from dubito.server.ui import traffic as ui_traffic
 from dubito.telemetry.metrics import CONTENT_TYPE
 from dubito.wire.api import Api
 from dubito.wire.chat import CHAT
@@ -112,10 +114,13 @@ def create_router(current: Callable[[], Services], only_probes: bool = False) ->
         route("/ui/", ui.page_file, "GET"),
         route("/ui/{name}", ui.page_file, "GET"),
         route("/ui/api/session", ui.session, "GET"),
-        route("/ui/api/recent", ui.recent, "GET"),
-        route("/ui/api/review", ui.review, "POST"),
+        route("/ui/api/markdown", ui.markdown, "POST"),
+        route("/ui/api/overview", ui_traffic.overview, "GET"),
+        route("/ui/api/recent", ui_traffic.recent, "GET"),
         route("/ui/api/entries/{id}", ui.one_entry, "GET"),
-        route("/ui/api/entries/{id}/label", ui.label, "POST"),
+        route("/ui/api/entries/{id}/label", desk.label, "POST"),
+        route("/ui/api/review", desk.next_card, "POST"),
+        route("/ui/api/labels", desk.labels, "GET"),
     ]
     probes = [route("/healthz", _healthy), route("/readyz", _ready), route("/metrics", _metrics)]
     routes = [*(() if only_probes else traffic), *probes, route("/{rest:path}", _not_found)]

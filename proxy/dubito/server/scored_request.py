@@ -7,13 +7,11 @@ import time
 from collections.abc import Awaitable, Sequence
 from typing import Self
 
-from msgspec import UNSET
 from msgspec.structs import replace
 
 from dubito.core.errors import Skipped
-from dubito.core.generation import Generation, Prompt, Turn
-from dubito.core.records import Entry, Transcript
-from dubito.core.report import Claim, Report, Status
+from dubito.core.generation import Generation
+from dubito.core.report import Claim, Report, Status, Usage
 from dubito.explain.explainer import explained
 from dubito.policy.enforcement import ScoredReply
 from dubito.policy.options import Options
@@ -22,20 +20,16 @@ from dubito.policy.release import Settled, is_by_context, settled
 from dubito.scoring.pipeline import Assessment, Scoring
 from dubito.server.context import RequestContext
 from dubito.server.policies import CompiledPolicy
-from dubito.telemetry.event import ReportEvent
+from dubito.server.recording import record_report
 from dubito.text.conclusion import conclusion
-from dubito.text.excerpts import both_ends
+from dubito.upstream.budget import tokens_of
 from dubito.upstream.exchange import Exchange, PrimaryReply, call_primary
 from dubito.upstream.pool import SamplePool
-from dubito.upstream.transport import header
 from dubito.upstream.witnesses import Witnesses
 from dubito.wire.api import Output
 from dubito.workers.disconnect import unless_disconnected
 
 _LEFT_OUT = Skipped("not_requested", "the policy's sample_rate left this request out")
-# Enough to judge an answer by, and a bound on what a long agent run adds to the store.
-_KEPT_TURNS = 20
-_KEPT_CHARACTERS = 10_000
 
 
 class ScoredRequest:
@@ -74,6 +68,7 @@ class ScoredRequest:
         )
         self._access = compiled.access(context.caller, exchange.target.model, exchange.budget, exchange)
         self._assessment: Assessment | None = None
+        self._answer_usage: Usage | None = None
         self._under_way = contextlib.ExitStack()
         self._scoring = self._scoring_by(self._plan)
 
@@ -93,6 +88,7 @@ class ScoredRequest:
         self._pool.set_aside()
         self._witnesses.set_aside()
         other = copy.copy(self)
+        other._answer_usage = None
         other._plan = replace(self._plan, calibration=None, explaining=None)
         other._asked_plan = self._asked_plan and replace(self._asked_plan, calibration=None)
         other._under_way, other._scoring = contextlib.ExitStack(), other._scoring_by(other._plan)
@@ -109,7 +105,7 @@ class ScoredRequest:
         """Score the model's output, or report why there is none."""
         if isinstance(output, Skipped):
             return ScoredReply(self._scoring.prompt, (), self.unscored("failed", output))
-        self.answered_at = self.answered_at or time.monotonic()
+        self._note_answer(output)
         answers = self.exchange.conclude(output)
         if self.is_observed:  # Its samples start only now, when they know the answer's length.
             self._under_way.enter_context(self._scoring)
@@ -117,7 +113,7 @@ class ScoredRequest:
         own = self._assessment.report
         self.context.services.recent_scores.add(self._plan, own)
         if not self._plan.makes_extra_calls:
-            own = replace(own, skipped={"samples": _LEFT_OUT} | own.skipped)
+            own = replace(own, skipped={"samples": _LEFT_OUT} | own.skipped, usage=self._access.usage)
         scored = ScoredReply(self._scoring.prompt, answers, self._labelled(own))
         return await self._with_asked(scored, self._asked_plan) if self._asked_plan else scored
 
@@ -143,7 +139,7 @@ class ScoredRequest:
 
     async def stop(self, start: ScoredReply, why: Skipped) -> ScoredReply:
         """End its calls, and return the start of the answer as all that there is to report on."""
-        self.answered_at = self.answered_at or time.monotonic()
+        self._note_answer(Output(start.answers, None))
         await self._scoring.sampling.stop()
         own = replace(start.own.skipping(claims=why), status="partial", usage=self._scoring.usage)
         return replace(start, own=own)
@@ -166,7 +162,17 @@ class ScoredRequest:
         self.is_pending = report.status == "pending"
         waited = time.monotonic() - self.answered_at if self.answered_at and not self.is_observed else 0
         policy, prompt = self.compiled.name, self._scoring.prompt
-        return record_report(self.context, policy, prompt, self._assessment, report, waited, is_withheld)
+        return record_report(
+            self.context, policy, prompt, self._assessment, report, waited, is_withheld, self._answer_usage
+        )
+
+    def _note_answer(self, output: Output) -> None:
+        """A second answer is no call of the client's own, and is on the budget's bill."""
+        if self.answered_at is None:
+            exchange, self.answered_at = self.exchange, time.monotonic()
+            tokens = tokens_of(output, exchange.prompt_tokens or 0)
+            cost = exchange.budget.cost(exchange.target, tokens)
+            self._answer_usage = Usage(0, 1, tokens.prompt, tokens.completion, cost)
 
     def _labelled(self, report: Report) -> Report:
         return replace(report, action="observe") if self.is_observed else report
@@ -202,41 +208,3 @@ class ScoredRequest:
 async def assess(scoring: Scoring, answers: Sequence[Generation]) -> Assessment:
     """Score answers, and explain the doubt in them if the plan asks for that."""
     return await explained(scoring, await scoring.score(answers))
-
-
-def record_report(
-    context: RequestContext,
-    policy: str,
-    prompt: Prompt,
-    assessment: Assessment | None,
-    report: Report,
-    waited_seconds: float,
-    is_withheld: bool = False,
-) -> Awaitable[object]:
-    """Put a report, as the caller may see it, in the store and, once it is final, in the telemetry."""
-    services, is_final = context.services, report.status != "pending"
-    entry = Entry(
-        caller=context.tenant.caller,
-        report=report if services.stores_text else report.without_text(),
-        created=time.time(),
-        key=context.tenant.key,
-        policy=policy,
-        model=prompt.model[:200],
-        question=prompt.digest if is_final else "",
-        seen=assessment.seen if assessment else None,
-        is_withheld=is_withheld,
-        transcript=_transcript(prompt, assessment) if services.stores_text else None,
-    )
-    if is_final:
-        traceparent = header(context.client.headers, b"traceparent").decode("latin-1")
-        services.telemetry.record(ReportEvent(entry, context.began, waited_seconds, traceparent))
-    return services.store.put(entry)
-
-
-def _transcript(prompt: Prompt, assessment: Assessment | None) -> Transcript | None:
-    if assessment is None or (answer := assessment.answer) is None:
-        return None
-    kept = (*prompt.turns[:1], *prompt.turns[1:][1 - _KEPT_TURNS :])
-    turns = tuple(Turn(turn.role, both_ends(turn.text, _KEPT_CHARACTERS)) for turn in kept)
-    said = (answer.text, *(f"{call.name}({call.arguments})" for call in answer.tool_calls))
-    return Transcript(turns, "\n".join(filter(None, said)), replace(assessment.report, choices=UNSET))

@@ -11,7 +11,7 @@ from dubito.policy.policy import Policy
 from dubito.policy.revision import as_said, objections, revision, with_repeats_flagged
 from dubito.server.delivery import BufferedDelivery, Delivery
 from dubito.server.scored_request import ScoredRequest
-from dubito.upstream.budget import FREE, cost_of
+from dubito.upstream.budget import FREE, tokens_of
 from dubito.upstream.exchange import Exchange
 from dubito.wire.api import Output, TokenCount
 from dubito.workers.offload import offload
@@ -91,13 +91,15 @@ def _with_objections(first: ScoredRequest, scored: ScoredReply) -> Exchange:
 async def _ask(request: ScoredRequest, exchange: Exchange, who: str) -> tuple[Delivery, Output]:
     """Get an answer as an extra call, paid for beforehand, or raise `Unavailable`."""
     prompt, length = exchange.prompt_tokens or 0, exchange.room().most
-    async with exchange.budget.spend(TokenCount(prompt, exchange.request.choices * length)) as bill:
-        bill.cost = TokenCount(prompt, 0)
+    async with exchange.budget.spend(
+        exchange.target, TokenCount(prompt, exchange.request.choices * length)
+    ) as bill:
+        bill.tokens = TokenCount(prompt, 0)
         try:
             primary = await request.call(exchange)
             if primary.has_failed:
                 primary.reply.close()
-                bill.cost = FREE
+                bill.tokens = FREE
                 raise Unavailable("upstream_error", f"{who} failed with {primary.reply.status}")
             delivery = BufferedDelivery(request, primary)
             output = await delivery.read()
@@ -105,14 +107,19 @@ async def _ask(request: ScoredRequest, exchange: Exchange, who: str) -> tuple[De
             raise Unavailable("upstream_error", f"the call to {who} broke off") from None
         if isinstance(output, Skipped) or not output.generations:
             raise Unavailable("unreadable", f"{who}'s reply holds no answer")
-        bill.cost = cost_of(output, prompt)
+        bill.tokens = tokens_of(output, prompt)
         return delivery, output
 
 
 def _pass_over(first: ScoredRequest, scored: ScoredReply) -> None:
     """The first answer stays on record, since a random draw of answers must include those that failed."""
     report = enforce("block", first.policy, scored).report
-    first.record(replace(report, action=first.policy.action, usage=Usage()), is_withheld=True)
+    first.record(
+        replace(
+            report, action=first.policy.action, usage=Usage(cost=None if report.usage.cost is None else 0.0)
+        ),
+        is_withheld=True,
+    )
 
 
 def _plan_for(plan: Plan, model: str) -> Plan:

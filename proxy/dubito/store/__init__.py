@@ -1,4 +1,4 @@
 """Where reports, labels, counts and caches are kept."""
 
-MAX_RECENT = 1000
-"""How many of the latest reports every store can list."""
+BY_CALLER, FOR_DESK = 1, 2
+"""How a report was drawn for review, as it is stored. Release 1 takes both for drawn."""

@@ -7,7 +7,10 @@ from msgspec import Struct
 from dubito.core.records import Entry
 from dubito.core.report import Report
 
-_PARTS = ("score", "samples", "judge", "second_opinion", "claims", "calibration", "escalation", "explanation")
+_PARTS = (
+    *("score", "samples", "witnesses", "judge", "second_opinion", "claims"),
+    *("calibration", "escalation", "revision", "explanation"),
+)
 
 
 class ReportEvent(Struct, frozen=True, dict=True):

@@ -56,6 +56,7 @@ def log_report(event: ReportEvent) -> None:
         "lacks": event.lacks,
         "samples": report.usage.samples,
         "extra_tokens": event.extra_tokens,
+        "extra_cost": report.usage.cost,
         "added_ms": round(1000 * event.waited_seconds, 1),
     }
     _records.info("report", extra={"fields": fields})

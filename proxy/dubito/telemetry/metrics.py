@@ -44,6 +44,9 @@ class Metrics:
         )
         self._samples = counter("samples", "Samples used, cached ones too.", who)
         self._tokens = counter("extra_tokens", "Tokens of Dubito's own calls.", [*who, "kind"])
+        self._cost = counter("extra_cost", "US dollars for Dubito's own calls.", who)
+        self._answer_tokens = counter("answer_tokens", "Tokens of the clients' own calls.", [*who, "kind"])
+        self._answer_cost = counter("answer_cost", "US dollars for the clients' own calls.", who)
         self._waits = histogram(
             "added_latency_seconds", "From the answer's end to its report.", ["policy"], buckets=_SECONDS
         )
@@ -75,7 +78,7 @@ class Metrics:
         policy, model, usage = entry.policy, self._bounded(entry.model), report.usage
         who = policy, entry.key or "", model
         self._answers.labels(*who, worst.verdict, worst.action).inc()
-        if (worst.action, worst.verdict) != ("escalate", "block"):  # The stronger model's answer follows.
+        if worst.verdict != "block" or worst.action not in ("escalate", "revise"):  # Or else another follows.
             self._waits.labels(policy).observe(event.waited_seconds)
         if worst.score is not None:
             self._scores.labels(policy, model).observe(worst.score)
@@ -88,6 +91,13 @@ class Metrics:
             self._samples.labels(*who).inc(usage.samples)
             self._tokens.labels(*who, "prompt").inc(max(0, usage.prompt_tokens))
             self._tokens.labels(*who, "completion").inc(max(0, usage.completion_tokens))
+        if usage.cost is not None:
+            self._cost.labels(*who).inc(max(0, usage.cost))
+        if own := entry.answer_usage:
+            self._answer_tokens.labels(*who, "prompt").inc(max(0, own.prompt_tokens))
+            self._answer_tokens.labels(*who, "completion").inc(max(0, own.completion_tokens))
+            if own.cost is not None:
+                self._answer_cost.labels(*who).inc(max(0, own.cost))
         watched = self._drifts.get((policy, entry.model))
         if watched and report.calibrated and report.score is not None:
             watched[1].add(report.score)

@@ -77,6 +77,11 @@ def sources_in(prompt: Prompt) -> Sources | None:
     return Sources(tuple(filter(None, passages)), purpose, ask if own else request, is_fresh)
 
 
+def question_in(turn: str) -> str:
+    """Return what a user's turn asks, without the documents that it carries."""
+    return _ask_and_text(turn)[0] or turn
+
+
 def _source_of(role: str, text: str) -> str:
     if role == "user":
         return (_to_rewrite(text) or _ask_and_text(text))[1]

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from dubito.core.errors import ApiError, Unavailable
 from dubito.core.report import Usage
 from dubito.core.sources import Shots
-from dubito.upstream.budget import Budget
+from dubito.upstream.budget import FREE, Budget
 from dubito.upstream.exchange import Exchange
 from dubito.upstream.probe import UpstreamProbe
 from dubito.upstream.sampler import UpstreamSampler
@@ -78,7 +78,9 @@ class UpstreamAccess:
 
     @property
     def usage(self) -> Usage:
-        return self._budget.usage
+        """Even with no call, the cost is unknown if the model's price is."""
+        usage, own = self._budget.usage, self._exchange
+        return usage if usage.calls else replace(usage, cost=own and self._budget.cost(own.target, FREE))
 
     @cached_property
     def auxiliary(self) -> UpstreamAuxiliaryModel:

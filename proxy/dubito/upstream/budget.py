@@ -1,7 +1,8 @@
-"""The tokens that extra calls may spend: for one request, and for one key in a day."""
+"""The tokens and the money that extra calls may spend: for one request, and for one key in a day."""
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import AsyncIterator
 
@@ -11,6 +12,8 @@ from msgspec.structs import replace
 from dubito.core.errors import Unavailable
 from dubito.core.report import Usage
 from dubito.core.store import Counters, Quota
+from dubito.upstream.prices import Prices
+from dubito.upstream.target import Target
 from dubito.wire.api import Output, Request, TokenCount, estimate_tokens
 
 # Most answers fit, and most context windows have room for it.
@@ -21,15 +24,21 @@ _LEAST_LENGTH = 256
 _TYPICAL_ANSWER = 150
 FREE = TokenCount(0, 0)
 _DAY_SECONDS = 24 * 3600
+# Money is counted in whole numbers of these parts of a dollar.
+_PARTS = 10**7
 
 
 class DailyQuota:
-    """A key's daily allowance of extra tokens. One request charges the day (UTC) on which it began."""
+    """A key's daily allowance of tokens or of money. One request charges the day (UTC) on which it began."""
 
-    def __init__(self, counters: Counters, key: str, tokens_per_day: int) -> None:
+    def __init__(self, counters: Counters, key: str, limit: int, of: str = "tokens") -> None:
         day = int(time.time() // _DAY_SECONDS)
-        self.quota = Quota(f"tokens:{key}:{day}", tokens_per_day, expires=(day + 2) * _DAY_SECONDS)
+        self.quota = Quota(f"{of}:{key}:{day}", limit, expires=(day + 2) * _DAY_SECONDS)
         self._counters = counters
+
+    @classmethod
+    def of_money(cls, counters: Counters, key: str, dollars: float) -> "DailyQuota":
+        return cls(counters, key, round(dollars * _PARTS), "cost")
 
     async def take(self, tokens: int) -> int:
         """As many of `tokens` as are left."""
@@ -46,9 +55,9 @@ class DailyQuota:
 
 
 class Bill(Struct):
-    """What a call has cost, as far as is known."""
+    """What a call has taken, as far as is known."""
 
-    cost: TokenCount = FREE
+    tokens: TokenCount = FREE
 
 
 class LengthCaps(Struct, frozen=True):
@@ -64,18 +73,30 @@ class LengthCaps(Struct, frozen=True):
 class Budget:
     """The tokens that one request's extra calls may spend. Close it at the end."""
 
-    def __init__(self, tokens: int, daily: DailyQuota | None = None) -> None:
+    def __init__(
+        self,
+        tokens: int,
+        daily: DailyQuota | None = None,
+        prices: Prices | None = None,
+        money: DailyQuota | None = None,
+    ) -> None:
+        self._prices, self._money = prices, money
         self._total = self._left = tokens
         self._daily = daily
         self._held = 0
         """Taken from the daily quota, and not yet reserved for a call."""
         self.is_quota_short = False
-        self.usage = Usage()
+        self.usage = Usage(cost=0.0)
 
     @property
     def left(self) -> int:
         """The tokens that the request's own cap still allows."""
         return self._left
+
+    def cost(self, target: Target, tokens: TokenCount) -> float | None:
+        """Return what these tokens of a model cost, or None if its price is unknown."""
+        cost = self._prices.cost(target.model, tokens, target.upstream) if self._prices else None
+        return None if cost is None else round(cost, 9)
 
     async def fit(self, count: int, prompt: int, room: LengthCaps, in_one_call: bool) -> tuple[int, int]:
         """How many of `count` samples can be paid for, and how long each may be."""
@@ -88,11 +109,16 @@ class Budget:
         raise self.shortage()
 
     @contextlib.asynccontextmanager
-    async def spend(self, most: TokenCount) -> AsyncIterator[Bill]:
+    async def spend(self, target: Target, most: TokenCount) -> AsyncIterator[Bill]:
         """Reserve `most` for one call, or raise `Unavailable`. On exit, charge what the bill then says."""
         reserved, bill = most.prompt + most.completion, Bill()
-        if await self.secure(reserved) < reserved:
-            raise self.shortage()
+        set_aside = await self._set_money_aside(target, most)
+        try:
+            if await self.secure(reserved) < reserved:
+                raise self.shortage()
+        except BaseException:
+            self._settle(set_aside, 0.0)
+            raise
         self._left -= reserved
         if self._daily:
             self._held -= reserved
@@ -100,17 +126,38 @@ class Budget:
         try:
             yield bill
         except asyncio.CancelledError:
-            bill.cost = TokenCount(most.prompt, 0)  # The upstream has read the prompt, and bills it.
+            bill.tokens = TokenCount(most.prompt, 0)  # The upstream has read the prompt, and bills it.
             raise
         finally:
-            cost, usage = bill.cost, self.usage
-            unspent = reserved - cost.prompt - cost.completion
+            spent, usage, cost = bill.tokens, self.usage, self.cost(target, bill.tokens)
+            unspent = reserved - spent.prompt - spent.completion
             self._left += unspent
             if self._daily:
                 self._daily.give_back(unspent)
-            self.usage = Usage(
-                0, usage.calls, usage.prompt_tokens + cost.prompt, usage.completion_tokens + cost.completion
+            self._settle(set_aside, cost)
+            self.usage = replace(
+                usage,
+                prompt_tokens=usage.prompt_tokens + spent.prompt,
+                completion_tokens=usage.completion_tokens + spent.completion,
+                cost=None if cost is None or usage.cost is None else round(usage.cost + cost, 9),
             )
+
+    async def _set_money_aside(self, target: Target, most: TokenCount) -> int:
+        """A call with no known price could pass any cap, so under one it is not made."""
+        if self._money is None:
+            return 0
+        if (cost := self.cost(target, most)) is None:
+            raise Unavailable("budget", "this key has extra_cost_per_day, and the model is not in prices")
+        wanted = math.ceil(cost * _PARTS)
+        if (taken := await self._money.take(wanted)) < wanted:
+            self._money.give_back(taken)
+            limit = self._money.quota.limit / _PARTS
+            raise Unavailable("budget", f"more calls would pass this key's extra_cost_per_day ({limit:g})")
+        return taken
+
+    def _settle(self, set_aside: int, cost: float | None) -> None:
+        if self._money and cost is not None:
+            self._money.give_back(set_aside - math.ceil(round(cost * _PARTS, 2)))
 
     def count_call(self) -> None:
         self.usage = replace(self.usage, calls=self.usage.calls + 1)
@@ -162,10 +209,10 @@ def has_long_prompt(request: Request) -> bool:
     return (request.prompt_tokens or 0) > 3 * min(cap, _TYPICAL_ANSWER)
 
 
-def cost_of(output: Output, estimated_prompt: int) -> TokenCount:
+def tokens_of(output: Output, estimated_prompt: int) -> TokenCount:
     """Return the tokens that an output took, estimated where its usage does not say."""
     if output.tokens is None:
         return TokenCount(estimated_prompt, estimate_tokens(*(g.text for g in output.generations)))
     # llama.cpp's usage counts only the first choice.
     listed = sum(len(g.tokens) for g in output.generations if isinstance(g.tokens, tuple))
-    return TokenCount(output.tokens.prompt, max(output.tokens.completion, listed))
+    return replace(output.tokens, completion=max(output.tokens.completion, listed))

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
 from dubito.core.errors import ApiError, Unavailable
-from dubito.upstream.budget import Budget, cost_of
+from dubito.upstream.budget import Budget, tokens_of
 from dubito.upstream.errors import UpstreamError
 from dubito.upstream.target import Target
 from dubito.upstream.transport import Call, Reply, check_reply_size, for_extra_call, header, read_all
@@ -68,7 +68,7 @@ class ExtraCalls:
             else:
                 raise _failure(200, received)
             samples = [replace(generation, model=target.model) for generation in output.generations]
-            return Output(samples, output.tokens), cost_of(output, most.prompt)
+            return Output(samples, output.tokens), tokens_of(output, most.prompt)
 
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(_TransientFailure),
@@ -95,10 +95,10 @@ class ExtraCalls:
             raise Unavailable(*_RATE_LIMITED)
         if target.upstream.transport.is_busy:
             raise Unavailable("overloaded", "too many extra calls are under way, so this one was shed")
-        async with self._budget.spend(most) as bill:
+        async with self._budget.spend(target, most) as bill:
             try:
                 received = await self._send(route, body, receive)
-                result, bill.cost = await offload(work_in(received), lambda: read(received))
+                result, bill.tokens = await offload(work_in(received), lambda: read(received))
                 return result
             except (ApiError, MalformedJson):
                 raise _TransientFailure(UpstreamError.of(502, b"")) from None

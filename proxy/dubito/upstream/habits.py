@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from dubito.core.generation import Generation
-from dubito.upstream.budget import cost_of
+from dubito.upstream.budget import tokens_of
 from dubito.wire.api import Output, Request, TokenCount
 
 # A model that thinks only when it sees fit may answer many easy questions in a row without.
@@ -82,7 +82,7 @@ def length_of(output: Output, hides_reasoning: bool) -> int | None:
     """Return the tokens that one of a reply's answers took, if that can be told."""
     if output.tokens is None and hides_reasoning:
         return None
-    return cost_of(output, 0).completion // max(1, len(output.generations)) or None
+    return tokens_of(output, 0).completion // max(1, len(output.generations)) or None
 
 
 def counted_prompt(request: Request, tokens: TokenCount | None) -> int | None:

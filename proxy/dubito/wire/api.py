@@ -82,6 +82,10 @@ class TokenCount(Struct, frozen=True):
     completion: int
     reasoning: int = 0
     """The part of `completion` that the reply's usage puts down to reasoning."""
+    cached: int = 0
+    """The part of `prompt` that the upstream's cache held."""
+    cache_written: int = 0
+    """The part of `prompt` that it took into its cache, for a fee."""
 
 
 class Output(Struct, frozen=True):
@@ -226,6 +230,7 @@ class Api(Protocol):
 
 class _UsageDetails(Struct):
     reasoning_tokens: int | None = None
+    cached_tokens: int | None = None
 
 
 class _Usage(Struct):
@@ -236,6 +241,9 @@ class _Usage(Struct):
     total_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
+    prompt_cache_hit_tokens: int | None = None
+    prompt_tokens_details: _UsageDetails | None = None
+    input_tokens_details: _UsageDetails | None = None
     completion_tokens_details: _UsageDetails | None = None
     output_tokens_details: _UsageDetails | None = None
 
@@ -259,15 +267,19 @@ def read_token_count(data: Raw | None) -> TokenCount | None:
     """Read a reply's `usage`."""
     usage = read(data, _USAGE) or _Usage()
     # Anthropic counts what its cache held, or took in, apart from the other input.
-    cached = (usage.cache_read_input_tokens or 0) + (usage.cache_creation_input_tokens or 0)
-    if not (prompt := usage.prompt_tokens or (usage.input_tokens or 0) + cached):
+    cached, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
+    if not (prompt := usage.prompt_tokens or (usage.input_tokens or 0) + cached + written):
         return None
+    of_prompt = usage.prompt_tokens_details or usage.input_tokens_details or _UsageDetails()
+    cached = max(0, min(prompt, cached or of_prompt.cached_tokens or usage.prompt_cache_hit_tokens or 0))
     listed = usage.completion_tokens or usage.output_tokens or 0
     details = usage.completion_tokens_details or usage.output_tokens_details or _UsageDetails()
     # Gemini bills its thinking, but shows it only in the total.
     unlisted = max(0, (usage.total_tokens or 0) - prompt - listed)
     reasoning = max(unlisted, details.reasoning_tokens or 0)
-    return TokenCount(prompt, max(listed + unlisted, reasoning), reasoning)
+    return TokenCount(
+        prompt, max(listed + unlisted, reasoning), reasoning, cached, max(0, min(written, prompt - cached))
+    )
 
 
 def read_content(content: Any) -> tuple[str, int]:

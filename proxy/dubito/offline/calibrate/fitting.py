@@ -46,6 +46,20 @@ class WantedBounds(Struct, frozen=True):
     set_method: conformal.Method = "lac"
 
 
+class TooFewLabels(SetupError):
+    """A bound could not be certified. About `needed` labels might do, if any number would."""
+
+    def __init__(self, message: str, needed: int | None) -> None:
+        super().__init__(message)
+        self.needed = needed
+
+
+def fewest_labels(max_error: float) -> int:
+    """How many labels a bound takes if all answers pass and none is wrong."""
+    to_pass = certify.fewest_passes(max_error, _DELTA)
+    return math.ceil(max(_FEWEST_TO_FIT / FITTING_SHARE, to_pass / (1 - FITTING_SHARE)))
+
+
 def calibrate(parts: AnswerSplit, aims: WantedBounds, at_any_temperature: bool = False) -> Calibration:
     """Fit and certify a calibration. All examples have one method."""
     drawn = _drawn(parts.fitting + parts.certifying)
@@ -101,11 +115,12 @@ def _require_enough(
 ) -> None:
     to_fit, to_pass = sum(e.is_drawn for e in fitting), certify.fewest_passes(max_error, _DELTA)
     if to_fit < _FEWEST_TO_FIT or len(certifying) < to_pass:
-        least = math.ceil(max(_FEWEST_TO_FIT / FITTING_SHARE, to_pass / (1 - FITTING_SHARE)))
-        raise SetupError(
+        least = fewest_labels(max_error)
+        raise TooFewLabels(
             f"{to_fit + len(certifying):,} scored answers that may certify are too few for an error of "
             f"{percent(max_error)}. It takes {least:,} if all of them pass and none is wrong, and usually "
-            "several hundred"
+            "several hundred",
+            least,
         )
 
 
@@ -124,7 +139,7 @@ def _with_answers(
     fitted = labelled(calibration, _drawn(fitting))
     tested = labelled(calibration, certifying)
     if (threshold := _threshold(fitted, tested, max_error)) is None:
-        raise SetupError(_what_would_do(fitted, tested, max_error))
+        raise TooFewLabels(_what_would_do(fitted, tested, max_error), _needed(fitted, max_error) or None)
     bins = Counter(bin_of(calibration.probability(example.seen) or 0) for example in certifying)
     return replace(
         calibration,
@@ -139,10 +154,14 @@ def _threshold(
     return certify.certified(tested, certify.sequence(fitted, max_error), max_error, _DELTA)
 
 
+def _needed(fitted: certify.LabelledScores, max_error: float) -> int:
+    return math.ceil((certify.answers_needed(fitted, max_error, _DELTA) or 0) / (1 - FITTING_SHARE))
+
+
 def _what_would_do(fitted: certify.LabelledScores, tested: certify.LabelledScores, max_error: float) -> str:
     advice = [f"No threshold can be certified to keep the error at {percent(max_error)}"]
     have = len(fitted.scores) + len(tested.scores)
-    needed = math.ceil((certify.answers_needed(fitted, max_error, _DELTA) or 0) / (1 - FITTING_SHARE))
+    needed = _needed(fitted, max_error)
     if needed > have:
         advice.append(f"About {needed:,} labels, in place of {have:,}, might do")
     elif needed:

@@ -6,6 +6,7 @@ from statistics import fmean
 from xml.etree.ElementTree import Element
 
 import numpy as np
+import yaml
 from msgspec import Struct
 
 from dubito.calibration.calibration import SHIPPED_SCORE, Calibration
@@ -172,15 +173,21 @@ def lines(calibration: Calibration, source: LabelledData, found: HeldOutFigures 
 
 # Where fewer pass, one wrong answer would stretch the scale.
 _LEAST_SHOWN = 0.03
+_GLOSSARY = {
+    "AUROC": "The chance that a wrong answer scores above a right one. Guessing gives 0.5, and perfection 1.",
+    "ECE": "The mean gap between a score and the share of such answers that is wrong. Lower is better.",
+    "Brier": "The mean squared error of the scores as probabilities. Always saying 0.5 gives 0.25.",
+}
 
 
-def page(calibration: Calibration, source: LabelledData, found: HeldOutFigures | None) -> str:
+def page(calibration: Calibration, source: LabelledData, found: HeldOutFigures | None, file: str) -> str:
     """The calibration as HTML, with the reliability diagram and the risk-coverage curve."""
-    return document("calibration", source.name, _sections(calibration, source, found))
+    title = f"{calibration.method.model or 'Answers'}, on the labels in {source.name}"
+    return document("calibration", title, _sections(calibration, source, found, file))
 
 
 def _sections(
-    calibration: Calibration, source: LabelledData, found: HeldOutFigures | None
+    calibration: Calibration, source: LabelledData, found: HeldOutFigures | None, file: str
 ) -> Iterator[Element]:
     yield definitions(overview(calibration, source), "overview")
     promised = (tag("p", text, class_="panel card balanced") for text in guarantees(calibration, source))
@@ -192,7 +199,23 @@ def _sections(
         risks = _risks(found, calibration.answers.max_error)
         coverage = figure("Risk against coverage: the dot is the threshold", risks)
         yield tag("div", reliability, coverage, class_="figures balanced")
+        yield definitions(list(_GLOSSARY.items()), "glossary panel")
     yield from note_list(remarks(calibration, source))
+    yield tag("h2", "To block with it")
+    yield tag(
+        "p", "Put this into Dubito's settings, with the file beside them. A running Dubito reloads both."
+    )
+    yield tag("pre", _settings(calibration, source.policy or "default", file), class_="panel")
+
+
+def _settings(calibration: Calibration, policy: str, file: str) -> str:
+    method = calibration.method
+    own: dict[str, object] = {"action": "block", "on_unscored": "block", "calibration": file}
+    own["profile"] = method.profile
+    own |= {"witnesses": list(method.witnesses)} if method.witnesses else {}
+    own |= {"context": True} if method.has_context else {}
+    own |= {"samples": method.max_samples} if method.first_samples == method.max_samples > 0 else {}
+    return yaml.safe_dump({"policies": {policy: own}}, sort_keys=False, allow_unicode=True)
 
 
 def _tile(label: str, value: str) -> Element:

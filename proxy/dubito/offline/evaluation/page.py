@@ -31,6 +31,7 @@ from dubito.offline.terminal import NO_FIGURE
 _HEADINGS = {
     "Profile": "Profiles",
     "Witness": "Each witness alone",
+    "Money": "What the extra calls would cost",
     "Claims": "Claim by claim",
     "Signal": "Single signals",
 }
@@ -52,11 +53,13 @@ def _sections(results: Evaluation) -> Iterator[Element]:
     yield tag("div", *map(_card, results.profiles), class_="cards")
     yield from note_list(remarks(results))
     if any(profile.answers.auroc is not None for profile in results.profiles):
+        is_priced = all(profile.cost_per_answer is not None for profile in results.profiles)
         yield tag("h2", "Detection against cost")
         yield _legend(results)
         yield tag(
             "div",
             figure("AUROC by samples", _by_samples(results)),
+            *([figure("AUROC by money", _by_money(results))] if is_priced else ()),
             figure("AUROC by time", _by_time(results)),
             figure("Accuracy of what is kept", _by_rejection(results)),
             definitions(list(_GLOSSARY.items()), "glossary panel"),
@@ -110,6 +113,14 @@ def _by_samples(results: Evaluation) -> Element:
     most = max(profile.samples_per_answer for profile in results.profiles)
     axis = linear_axis("Extra samples per answer", 0, max(most, 4))
     return _auroc_by(results, axis, lambda measured: measured.samples_per_answer)
+
+
+def _by_money(results: Evaluation) -> Element:
+    def cost(measured: SignalResult) -> float:
+        return 1000 * (measured.cost_per_answer or 0)
+
+    most = max(map(cost, results.profiles))
+    return _auroc_by(results, linear_axis("US dollars for 1,000 answers", 0, max(most, 0.02)), cost)
 
 
 def _by_time(results: Evaluation) -> Element:

@@ -42,6 +42,7 @@ async def evaluate(job: FileJob, records: Sequence[Record], resources: Resources
     witnesses = await _each_witness(job, records, resources)
     return Evaluation(
         witnesses=witnesses,
+        answer_cost=_mean([outcome.answer_cost for outcome in runs[0].outcomes]),
         file=job.file.name,
         models=sorted({record.model for record in records if record.model}),
         count=len(records),
@@ -85,6 +86,7 @@ async def _each_witness(job: FileJob, records: Sequence[Record], resources: Reso
                 wrong_flagged=float(flagged[is_wrong].mean()),
                 right_flagged=float(flagged[~is_wrong].mean()),
                 samples_per_answer=fmean(outcome.samples for outcome in outcomes),
+                cost_per_answer=_mean([outcome.cost for outcome in outcomes]),
             )
         )
     return results
@@ -166,6 +168,7 @@ def _measured(
         unscored_reasons=_tally(why.message if why else "no reason was given" for why in reasons),
         samples_per_answer=fmean(outcome.samples for outcome in run.outcomes),
         seconds_per_answer=fmean(outcome.seconds for outcome in run.outcomes),
+        cost_per_answer=_mean([outcome.cost for outcome in run.outcomes]),
     )
 
 
@@ -185,6 +188,10 @@ def _ranked(scores: Sequence[float | None]) -> metrics.Floats:
 
 def _is_wrong(records: Sequence[Record]) -> list[bool]:
     return [not record.correct for record in records]
+
+
+def _mean(costs: Sequence[float | None]) -> float | None:
+    return None if None in costs else fmean(cost or 0 for cost in costs)
 
 
 def _tally(items: Iterable[str]) -> dict[str, int]:

@@ -34,6 +34,8 @@ class SignalResult(Struct, frozen=True, kw_only=True):
     unscored_reasons: dict[str, int]
     samples_per_answer: float
     seconds_per_answer: float
+    cost_per_answer: float | None = None
+    """An estimate for the extra calls, in US dollars. None if a price is unknown."""
 
 
 class ProfileResult(SignalResult, frozen=True, kw_only=True):
@@ -57,6 +59,7 @@ class WitnessResult(Struct, frozen=True, kw_only=True):
     right_flagged: float
     samples_per_answer: float
     """The model's own and the witness's."""
+    cost_per_answer: float | None = None
 
 
 class AnswerResult(Struct, frozen=True):
@@ -85,6 +88,8 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     notes: list[str]
     answers: list[AnswerResult]
     witnesses: list[WitnessResult] = []
+    answer_cost: float | None = None
+    """An estimate for one answer itself."""
 
 
 _DETECTION = ("AUROC", "95% interval", "AUC-PR", "PRR", "Unscored")
@@ -111,6 +116,12 @@ def tables(results: Evaluation) -> Iterator[ResultTable]:
     if results.witnesses:
         columns = (*_DETECTION[:3], "Caught", "False alarms", "Samples", "Unscored")
         yield ResultTable("Witness", columns, list(map(_witness_row, results.witnesses)))
+    named: list[tuple[str, SignalResult | WitnessResult]] = [(one.name, one) for one in results.profiles]
+    named += [(f"only {one.model}" if one.model else "no witness", one) for one in results.witnesses]
+    if priced := [
+        _money_row(name, one, results.answer_cost) for name, one in named if one.cost_per_answer is not None
+    ]:
+        yield ResultTable("Money", (*_DETECTION, "Per 1,000", "On the bill"), priced)
     if claims := [_claims_row(p.name, p.claims) for p in results.profiles if p.claims]:
         yield ResultTable("Claims", (*_DETECTION, "Count", "Wrong"), claims)
     if signals := [_row(signal) for signal in results.signals if signal.answers.auroc is not None]:
@@ -133,6 +144,8 @@ def overview(results: Evaluation) -> list[tuple[str, str]]:
 def remarks(results: Evaluation) -> Iterator[str]:
     """The notes, and what went unscored and why."""
     yield from results.notes
+    if results.answer_cost is not None:
+        yield "Money is estimated at four characters a token, without hidden reasoning or cached prompts."
     yield from (_advice(one, results.witnesses[0]) for one in results.witnesses[1:])
     for profile in results.profiles:
         if reasons := profile.unscored_reasons:
@@ -172,6 +185,17 @@ def _witness_row(found: WitnessResult) -> ResultRow:
     shares = (f"{found.wrong_flagged:.1%}", f"{found.right_flagged:.1%}", f"{found.samples_per_answer:.1f}")
     *ranking, _, unscored = _cells(found.answers)
     return ResultRow(found.model or "none", found.answers, (*ranking, *shares, unscored))
+
+
+def _money_row(name: str, found: SignalResult | WitnessResult, answer_cost: float | None) -> ResultRow:
+    cost = found.cost_per_answer or 0
+    share = f"{cost / answer_cost:+.0%}" if answer_cost else NO_FIGURE
+    return ResultRow(name, found.answers, (*_cells(found.answers), dollars(1000 * cost), share))
+
+
+def dollars(amount: float) -> str:
+    """An amount for people."""
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
 
 
 def duration(seconds: float) -> str:

@@ -1,19 +1,22 @@
-"""The web page: its files, and the routes that only it calls. Those are no public API."""
+"""The web page: its files, who may use it, and what its routes share. Those routes are no public API."""
 
+import asyncio
 from importlib.resources import files
+from typing import TypeVar
+from urllib.parse import parse_qsl
 
 import msgspec
 
 from dubito.core.errors import ApiError
 from dubito.core.records import Entry
-from dubito.server.auth import is_local_request
+from dubito.server.auth import Tenant, is_local_request
 from dubito.server.client import JSON, Client
 from dubito.server.context import Services
-from dubito.server.reports import MAX_DRAWN, Label, read_body, store_label
-from dubito.store import MAX_RECENT
+from dubito.server.reports import read_body
+from dubito.server.ui.markup import nodes_of
 from dubito.upstream.transport import header
 
-_QUEUE = 20
+T = TypeVar("T")
 
 _TYPES = {"html": b"text/html", "css": b"text/css", "js": b"text/javascript", "svg": b"image/svg+xml"}
 _FILES = {file.name: file.read_bytes() for file in (files(__name__) / "static").iterdir()}
@@ -45,53 +48,38 @@ async def page_file(services: Services, client: Client) -> None:
 
 async def session(services: Services, client: Client) -> None:
     """Tell the page what it may offer."""
-    _admit(services, client)
+    team = admit(services, client)
     takes_upstream_key = not services.auth.has_keys and not services.lends_credential
-    await _reply(client, {"stores_text": services.stores_text, "takes_upstream_key": takes_upstream_key})
-
-
-async def recent(services: Services, client: Client) -> None:
-    """List the latest answers."""
-    _admit(services, client)
-    await _reply(client, await services.store.recent(MAX_RECENT))
+    offers = {"stores_text": services.stores_text, "takes_upstream_key": takes_upstream_key}
+    await reply(client, offers | {"team": team and team.key})
 
 
 async def one_entry(services: Services, client: Client) -> None:
     """Show one answer, with its report."""
-    _admit(services, client)
-    await _reply(client, _shown(await _entry(services, client)))
+    await reply(client, shown(await entry_of(services, client)))
 
 
-async def review(services: Services, client: Client) -> None:
-    """Draw answers to be labelled."""
-    _admit(services, client)
-    if not services.stores_text:
-        raise ApiError(409, "no_text", "A reviewer must read the answers, so set store_text: true.")
-    # Answers from before `store_text` was on cannot be read, and stay drawn until they expire.
-    count, entries = 0, list[Entry]()
-    while count < (wanted := min(MAX_DRAWN, _QUEUE + sum(not e.transcript for e in entries))):
-        count, entries = wanted, await services.store.review(None, wanted)
-    await _reply(client, [_shown(entry) for entry in entries if entry.transcript])
+async def markdown(services: Services, client: Client) -> None:
+    """Parse an answer's Markdown."""
+    admit(services, client)
+    await reply(client, await asyncio.to_thread(nodes_of, read_body(await client.body(), str)))
 
 
-async def label(services: Services, client: Client) -> None:
-    """Store a reviewer's label."""
-    _admit(services, client)
-    given, entry = read_body(await client.body(), Label), await _entry(services, client)
-    report = entry.transcript.report if entry.transcript else entry.report
-    await client.reply(200, [JSON, *_GUARDS], await store_label(services.store, entry, report, given))
-
-
-def _admit(services: Services, client: Client) -> None:
+def admit(services: Services, client: Client) -> Tenant | None:
+    """Return the team whose traffic alone a visitor may see, or None for the operator. Or raise `ApiError`."""
     # Another site's page cannot send a header of its own without a leave that Dubito never gives.
     if not header(client.headers, b"x-dubito-ui"):
         raise ApiError(403, "foreign_origin", "This route is only for Dubito's own page.")
-    if services.auth.has_admin_key:
-        if not services.auth.is_admin(client.headers):
-            raise ApiError(401, "invalid_api_key", "Enter this Dubito's admin_key.")
-    elif why := _why_closed(services, client):
+    if services.auth.has_page_keys:
+        if not (team := services.auth.team_of(client.headers)) and not services.auth.is_admin(client.headers):
+            raise ApiError(
+                401, "invalid_api_key", "Enter this Dubito's admin_key, or your team's review_key."
+            )
+        return team
+    if why := _why_closed(services, client):
         message = f"This page shows everyone's traffic, and {why}. Set admin_key, or DUBITO_ADMIN_KEY."
         raise ApiError(403, "admin_key_needed", message)
+    return None
 
 
 def _why_closed(services: Services, client: Client) -> str | None:
@@ -102,15 +90,29 @@ def _why_closed(services: Services, client: Client) -> str | None:
     return "the policy withholds answers" if services.auth.enforces else None
 
 
-async def _entry(services: Services, client: Client) -> Entry:
-    if (entry := await services.store.get(client.scope["path_params"]["id"], None)) is None:
+async def entry_of(services: Services, client: Client) -> Entry:
+    """Return the entry that the path names, if the visitor may see it."""
+    team = admit(services, client)
+    if (entry := await services.store.get(client.scope["path_params"]["id"], team and team.caller)) is None:
         raise ApiError(404, "report_not_found", "There is no such report. It may have expired.")
     return entry
 
 
-def _shown(entry: Entry) -> dict[str, object]:
+def query_of(client: Client, kind: type[T]) -> T:
+    """Read the query string, or raise a 400."""
+    try:
+        return msgspec.convert(
+            dict(parse_qsl(client.scope["query_string"].decode("latin-1"))), kind, strict=False
+        )
+    except msgspec.ValidationError as error:
+        raise ApiError(400, "invalid_request", f"{str(error).replace('`$.', '`')[:300]}.") from None
+
+
+def shown(entry: Entry) -> dict[str, object]:
+    """Return an entry as the page gets it."""
     return {"row": entry.summary(), "report": entry.report, "transcript": entry.transcript}
 
 
-async def _reply(client: Client, value: object) -> None:
+async def reply(client: Client, value: object) -> None:
+    """Send JSON that no other site may read or keep."""
     await client.reply(200, [JSON, *_GUARDS], msgspec.json.encode(value))

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from dubito.core.records import Entry, Feedback, Summary
 from dubito.core.store import Cache
-from dubito.store import MAX_RECENT
+from dubito.store import BY_CALLER, FOR_DESK
 from dubito.store.counters import Change, Counted, SharedCounters
 from dubito.store.health import MAX_HELD, in_time, unavailable
 from dubito.store.redis import keys
@@ -41,6 +42,14 @@ if redis.call('SISMEMBER', labelled, question) == 0 and redis.call('SET', first,
         redis.call('EXPIRE', KEYS[at], ARGV[6])
     end
 end
+"""
+_LABEL = """
+local id, label, reviewer = unpack(ARGV)
+local earlier = redis.call('HGET', KEYS[1], id)
+local whose = earlier and cjson.decode(earlier).feedback.reviewer
+if type(whose) == 'string' and whose ~= reviewer then return 0 end
+redis.call('HSET', KEYS[1], id, label)
+return 1
 """
 
 
@@ -99,40 +108,51 @@ class RedisStore:
                 return entry
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def recent(self, count: int) -> list[Summary]:
-        (ids,) = await self._ask(("ZREVRANGE", keys.RECENT, 0, count - 1))
+    async def recent(self, count: int, before: float = math.inf) -> list[Summary]:
+        since = time.time() - self._retention
+        (ids,) = await self._ask(("ZREVRANGEBYSCORE", keys.RECENT, f"({before!r}", since, "LIMIT", 0, count))
         texts = await self._ask(*(("GET", keys.summary(each.decode())) for each in ids))
         found = {each: json.decode(text, type=Summary) for each, text in zip(ids, texts, strict=True) if text}
         async for entry in self._each([each for each in ids if each not in found]):
             found[entry.report.id.encode()] = entry.summary()
         return [found[each] for each in ids if each in found]
 
-    async def review(self, caller: str | None, count: int) -> list[Entry]:
+    async def review(self, caller: str | None, count: int, for_desk: bool = False) -> list[Entry]:
         awaiting = await self._awaiting(caller)
-        if (lacking := count - len(awaiting)) <= 0:
+        if (lacking := count - len(awaiting)) > 0:
+            await self._draw(caller, lacking)
+            awaiting = await self._awaiting(caller)
+        if for_desk:
             return awaiting[:count]
+        await self._ask(
+            *(("SET", keys.drawn(one.report.id), BY_CALLER, "XX", "KEEPTTL") for one in awaiting[:count])
+        )
+        return [replace(entry, is_on_desk=False) for entry in awaiting[:count]]
+
+    async def _draw(self, caller: str | None, lacking: int) -> None:
         pool = keys.undrawn(caller)
         _, ids = await self._ask(
             ("ZREMRANGEBYSCORE", pool, "-inf", time.time() - self._retention), ("ZRANDMEMBER", pool, lacking)
         )
         drawn = await self._unexpired(ids or ())
         await self._ask(*itertools.chain.from_iterable(map(self._drawing, drawn)))
-        return (await self._awaiting(caller))[:count]
 
-    async def add_feedback(self, caller: str, feedback: Feedback) -> None:
+    async def add_feedback(self, caller: str, feedback: Feedback) -> bool:
+        label = json.encode(_Label(caller, feedback))
         commands: list[Command] = [
-            ("HSET", keys.FEEDBACK, feedback.id, json.encode(_Label(caller, feedback)))
+            ("EVAL", _LABEL, 1, keys.FEEDBACK, feedback.id, label, feedback.reviewer or "")
         ]
         if feedback.is_drawn:
             commands += [("SADD", keys.labelled(caller), feedback.question), *_leaving(feedback.id, caller)]
-        await self._ask(("MULTI",), *commands, ("EXEC",))
+        return bool((await self._ask(("MULTI",), *commands, ("EXEC",)))[-1][0])
 
-    async def feedback(self) -> list[Feedback]:
+    async def feedback(self, caller: str | None = None) -> list[Feedback]:
         found, cursor = dict[bytes, bytes](), None
         while cursor != b"0":
             ((cursor, flat),) = await self._ask(("HSCAN", keys.FEEDBACK, cursor or 0, "COUNT", 500))
             found |= dict(zip(flat[::2], flat[1::2], strict=True))
-        return [json.decode(found[report_id], type=_Label).feedback for report_id in sorted(found)]
+        labels = (json.decode(found[report_id], type=_Label) for report_id in sorted(found))
+        return [label.feedback for label in labels if caller in (None, label.caller)]
 
     async def _count(self, change: Change) -> Counted | None:
         quota, seconds = change.quota, max(1, round(change.quota.expires - time.time()))
@@ -156,7 +176,7 @@ class RedisStore:
             ("SET", keys.report(report.id), json.encode(entry), "PXAT", self._end_ms(entry)),
             ("SET", keys.summary(report.id), json.encode(entry.summary()), "PXAT", self._end_ms(entry)),
             ("ZADD", keys.RECENT, entry.created, report.id),
-            ("ZREMRANGEBYRANK", keys.RECENT, 0, -MAX_RECENT - 1),
+            ("ZREMRANGEBYSCORE", keys.RECENT, "-inf", time.time() - self._retention),
         ]
         if entry.seen:
             caller = entry.caller
@@ -176,7 +196,7 @@ class RedisStore:
     def _drawing(self, entry: Entry) -> list[Command]:
         report_id, scopes = entry.report.id, (entry.caller, None)
         return [
-            ("SET", keys.drawn(report_id), 1, "PXAT", self._end_ms(entry)),
+            ("SET", keys.drawn(report_id), FOR_DESK, "NX", "PXAT", self._end_ms(entry)),
             *(("ZADD", keys.awaiting(scope), entry.created, report_id) for scope in scopes),
             *(("EXPIRE", keys.awaiting(scope), round(self._retention) + 1) for scope in scopes),
             *(("ZREM", keys.undrawn(scope), report_id) for scope in scopes),
@@ -199,7 +219,11 @@ class RedisStore:
 
     async def _read(self, ids: Sequence[str]) -> list[Entry | None]:
         found = await self._ask(*(("MGET", keys.report(each), keys.drawn(each)) for each in ids))
-        return [text and replace(json.decode(text, type=Entry), is_drawn=bool(mark)) for text, mark in found]
+        return [
+            text
+            and replace(json.decode(text, type=Entry), is_drawn=bool(how), is_on_desk=how == b"%d" % FOR_DESK)
+            for text, how in found
+        ]
 
     async def _ask(self, *commands: Command) -> list[Any]:
         await self._redis.health.require_speed()

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import math
 import sqlite3
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -97,25 +98,25 @@ class EmbeddedStore:
             return held if caller in (None, held.caller) else None
         return await self._for_a_client(partial(self._file.read, report_id, caller))
 
-    async def recent(self, count: int) -> list[Summary]:
+    async def recent(self, count: int, before: float = math.inf) -> list[Summary]:
         await self._health.require_speed()
         await self._write()
-        found = await self._for_a_client(partial(self._file.recent, count))
+        found = await self._for_a_client(partial(self._file.recent, count, before))
         for report_id, summary in found.items():
             if summary is None and (entry := await self.get(report_id, None)):  # Release 1 stored none.
                 found[report_id] = entry.summary()
         return [summary for summary in found.values() if summary]
 
-    async def review(self, caller: str | None, count: int) -> list[Entry]:
+    async def review(self, caller: str | None, count: int, for_desk: bool = False) -> list[Entry]:
         await self._health.require_speed()
         await self._write()
-        return await self._for_a_client(partial(self._file.review, caller, count))
+        return await self._for_a_client(partial(self._file.review, caller, count, for_desk))
 
-    async def add_feedback(self, caller: str, feedback: Feedback) -> None:
-        await self._for_a_client(partial(self._file.add_feedback, caller, feedback))
+    async def add_feedback(self, caller: str, feedback: Feedback) -> bool:
+        return await self._for_a_client(partial(self._file.add_feedback, caller, feedback))
 
-    async def feedback(self) -> list[Feedback]:
-        return await self._for_a_client(self._file.feedback)
+    async def feedback(self, caller: str | None = None) -> list[Feedback]:
+        return await self._for_a_client(partial(self._file.feedback, caller))
 
     async def _write_forever(self) -> None:
         while True:

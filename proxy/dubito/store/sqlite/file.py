@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec import DecodeError, json
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from dubito.core.errors import SetupError
 from dubito.core.records import Entry, Feedback, Summary
+from dubito.store import BY_CALLER, FOR_DESK
 from dubito.store.counters import Change, Counted
 
 FORMAT_VERSION = 1
@@ -33,10 +34,10 @@ CREATE TABLE IF NOT EXISTS summaries (id TEXT PRIMARY KEY, expires REAL NOT NULL
 CREATE INDEX IF NOT EXISTS summaries_by_end ON summaries (expires);
 """
 _THE_CALLERS = "caller = coalesce(:caller, caller)"
-_ENTRIES = f"SELECT entry, is_drawn FROM reports WHERE {_THE_CALLERS} AND created >= :since"
+_ENTRIES = f"SELECT id, entry, is_drawn FROM reports WHERE {_THE_CALLERS} AND created >= :since"
 _AWAITING = f"{_ENTRIES} AND is_drawn AND id NOT IN (SELECT id FROM feedback WHERE is_drawn)"
 _DRAW = f"""
-UPDATE reports SET is_drawn = 1 WHERE id IN (
+UPDATE reports SET is_drawn = :how WHERE id IN (
     SELECT min(id) FROM reports
     WHERE {_THE_CALLERS} AND created >= :since AND is_seen
         AND question NOT IN (SELECT question FROM feedback WHERE {_THE_CALLERS} AND is_drawn)
@@ -45,7 +46,12 @@ UPDATE reports SET is_drawn = 1 WHERE id IN (
 """
 _SUMMARIES = """
 SELECT id, summary FROM reports LEFT JOIN summaries USING (id)
-WHERE created >= :since ORDER BY created DESC LIMIT :count
+WHERE created >= :since AND created < :before ORDER BY created DESC LIMIT :count
+"""
+_LABEL = """
+INSERT INTO feedback VALUES (:id, :caller, :question, :is_drawn, :text) ON CONFLICT (id)
+DO UPDATE SET is_drawn = :is_drawn, feedback = :text
+WHERE coalesce(json_extract(feedback, '$.reviewer'), :reviewer) IS :reviewer
 """
 # A report is kept for as long as its writer said, so that no process deletes another's early.
 _EXPIRE = (
@@ -135,29 +141,35 @@ class StoreFile:
     def read(self, report_id: str, caller: str | None) -> Entry | None:
         return next(iter(self._entries(f"{_ENTRIES} AND id = :id", caller, id=report_id)), None)
 
-    def recent(self, count: int) -> dict[str, Summary | None]:
+    def recent(self, count: int, before: float) -> dict[str, Summary | None]:
         """The latest reports by id, newest first, each with its summary if one was stored."""
-        rows = self._db.execute(_SUMMARIES, {**self._scope(None), "count": count})
+        rows = self._db.execute(_SUMMARIES, {**self._scope(None), "count": count, "before": before})
         return {report_id: text and json.decode(text, type=Summary) for report_id, text in rows}
 
-    def review(self, caller: str | None, count: int) -> list[Entry]:
-        scope = self._scope(caller)
+    def review(self, caller: str | None, count: int, for_desk: bool) -> list[Entry]:
+        scope, first = self._scope(caller), f"{_AWAITING} ORDER BY id LIMIT :count"
         with self._transaction():
             (awaiting,) = self._db.execute(f"SELECT count(*) FROM ({_AWAITING})", scope).fetchone()
-            self._db.execute(_DRAW, {**scope, "count": max(count - awaiting, 0)})
-        return self._entries(f"{_AWAITING} ORDER BY id LIMIT :count", caller, count=count)
+            how = FOR_DESK if for_desk else BY_CALLER
+            self._db.execute(_DRAW, {**scope, "count": max(count - awaiting, 0), "how": how})
+            if not for_desk:
+                given = f"UPDATE reports SET is_drawn = {BY_CALLER} WHERE id IN (SELECT id FROM ({first}))"
+                self._db.execute(given, {**scope, "count": count})
+        return self._entries(first, caller, count=count)
 
-    def add_feedback(self, caller: str, feedback: Feedback) -> None:
-        row = (feedback.id, caller, feedback.question, feedback.is_drawn, _text(feedback))
+    def add_feedback(self, caller: str, feedback: Feedback) -> bool:
+        row = asdict(feedback) | {"caller": caller, "text": _text(feedback)}
         self._db.execute("PRAGMA synchronous = FULL")
         try:
             with self._db:
-                self._db.execute("INSERT OR REPLACE INTO feedback VALUES (?, ?, ?, ?, ?)", row)
+                return self._db.execute(_LABEL, row).rowcount > 0
         finally:
             self._db.execute("PRAGMA synchronous = NORMAL")
 
-    def feedback(self) -> list[Feedback]:
-        rows = self._db.execute("SELECT feedback FROM feedback ORDER BY id")
+    def feedback(self, caller: str | None = None) -> list[Feedback]:
+        rows = self._db.execute(
+            f"SELECT feedback FROM feedback WHERE {_THE_CALLERS} ORDER BY id", {"caller": caller}
+        )
         return [json.decode(text, type=Feedback) for (text,) in rows]
 
     def close(self) -> None:
@@ -175,7 +187,10 @@ class StoreFile:
 
     def _entries(self, query: str, caller: str | None, **more: object) -> list[Entry]:
         rows = self._db.execute(query, self._scope(caller) | more)
-        return [replace(json.decode(text, type=Entry), is_drawn=bool(is_drawn)) for text, is_drawn in rows]
+        return [
+            replace(json.decode(text, type=Entry), is_drawn=bool(how), is_on_desk=how == FOR_DESK)
+            for _, text, how in rows
+        ]
 
 
 def _text(value: object) -> str:

@@ -25,3 +25,19 @@ export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
 export const field = (name, input) => h("label.field", h("span", name), input);
 export const problem = (error) => h("p.problem", { role: "alert" }, error.message);
 export const empty = (title, ...text) => h("div.empty", h("h2", title), h("p", text));
+export const share = (part, whole) => (whole ? percent(part / whole) : "–");
+export const dollars = (amount) => (amount === null ? "–" : `$${amount.toFixed(amount && amount < 0.1 ? 4 : 2)}`);
+export const when = (seconds) => new Date(1000 * seconds).toLocaleString([], { dateStyle: "short", timeStyle: "medium" });
+
+/** `choices` are `[value, text]` pairs. */
+export const select = (name, choices, chosen, onchange) =>
+  h("select", { name, onchange }, choices.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
+
+export function table(titles, rows) {
+  const head = h("tr", titles.map((title) => h("th", title)));
+  return h("div.panel.scrolls", h("table", h("thead", head), h("tbody", rows)));
+}
+
+/** A query string without the empty values. With a view's name before it, it is a link to that view. */
+export const query = (values) => String(new URLSearchParams(Object.entries(values).filter(([, value]) => value || value === 0)));
+export const link = (view, values = {}) => [`#${view}`, query(values)].filter(Boolean).join("?");

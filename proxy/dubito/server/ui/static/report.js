@@ -1,49 +1,24 @@
 // A report, drawn beside the answer that it is about.
 
-import { counted, decimal, h, percent, sentence } from "./dom.js";
+import { callView, kindOf, rendered, showEvidence } from "./answer.js";
+import { counted, decimal, dollars, h, percent, sentence } from "./dom.js";
 import { explanationView } from "./explanation.js";
 
-const VERDICTS = { pass: "Pass", flag: "Doubtful", block: "Withheld", unscored: "Unscored" };
-const SHORTFALLS = ["score", "samples", "judge", "claims", "calibration", "escalation", "explanation"];
+export const VERDICTS = { pass: "Pass", flag: "Doubtful", block: "Withheld", unscored: "Unscored" };
+const SHORTFALLS = ["score", "samples", "witnesses", "judge", "claims", "calibration", "escalation", "revision", "explanation"];
 
 export const badge = (verdict) => h(`span.badge.${verdict}`, VERDICTS[verdict] ?? verdict);
 export const bar = (share, kind) => h(`span.bar.${kind}`, { style: { "--share": percent(share ?? 0) } });
-const kindOf = (part) => (part.score === null ? "unscored" : part.flagged ? "flag" : "pass");
 
-/** The text, with each claim as `mark(claim, slice)` draws it. Offsets count code points, unlike JavaScript's. */
-export function marked(text, claims, mark) {
-  const points = Array.from(text);
-  const slice = (start, end) => points.slice(start, end).join("");
-  const pieces = [];
-  let at = 0;
-  for (const claim of claims) {
-    if (claim.start < at || claim.start === claim.end) continue;
-    pieces.push(slice(at, claim.start), mark(claim, slice));
-    at = claim.end;
-  }
-  return h("p.answer", { dir: "auto" }, pieces, slice(at));
-}
-
-function shaded(claim, slice) {
-  const { start, end, focus } = claim;
-  const words = focus
-    ? [slice(start, focus.start), h("b", slice(focus.start, focus.end)), slice(focus.end, end)]
-    : slice(start, end);
-  const title = [`Score ${decimal(claim.score)}`, claim.reason].filter(Boolean).join(": ");
-  return h(`mark.${kindOf(claim)}`, { title, style: { "--doubt": claim.score ?? 0 } }, words);
-}
-
-export function conversation(turns) {
-  const turn = ({ role, text }) => h("div.turn", h("span.eyebrow", role), h("p", { dir: "auto" }, text));
-  return h("div.turns", turns.map(turn));
-}
-
-export function reportView(text, report, note) {
+/** `said` has the answer's `text` and `calls`, as far as they are known. */
+export async function reportView(said, report, note) {
+  const { text, calls = [] } = said;
+  const answer = [text && (await rendered(text, report.claims)), calls.map(callView)];
   return h(
     "article.report",
-    h("div.panel", summary(report), text && marked(text, report.claims, shaded), note && h("p.note", note), lacks(report)),
+    h("div.panel", summary(report), answer, note && h("p.note", note), lacks(report)),
     report.explanation && explanationView(report.explanation),
-    h("div.columns", parts(report), alternatives(report)),
+    h("div.columns", parts(report, said), alternatives(report)),
     signals(report),
   );
 }
@@ -54,6 +29,7 @@ function summary({ score, verdict, threshold, calibrated, judge, usage }) {
     counted(usage.samples, "sample"),
     judge && `${judge} judge`,
     counted(usage.prompt_tokens + usage.completion_tokens, "extra token"),
+    usage.cost > 0 && dollars(usage.cost),
   ];
   const style = { "--score": percent(score ?? 0), "--threshold": percent(threshold) };
   return h(
@@ -70,18 +46,37 @@ function lacks({ skipped }) {
 
 const section = (title, rows) => rows.length > 0 && h("section.panel", h("h2", title), h("ul.rows", rows));
 
-function parts({ claims, fields = [] }) {
+function parts({ claims, fields = [] }, { text, calls = [] }) {
   const row = (part, name) =>
     h(
       "li",
       h(`span.number.${kindOf(part)}`, decimal(part.score)),
-      h("div", h("p", { dir: "auto" }, name), part.reason && h("p.note", sentence(part.reason))),
+      h(
+        "div",
+        h("p", { dir: "auto" }, name),
+        part.reason && h("p.note", sentence(part.reason)),
+        part.evidence && h("button.link.quote", { title: "Show it in its source", onclick: () => showEvidence(part) }, part.evidence),
+      ),
     );
+  const named = ({ path, tool_call_id }) => {
+    const call = calls.find(({ id }) => id === tool_call_id);
+    const value = path ? valueAt(call ? call.arguments : text, path) : undefined;
+    return [call?.name, path || (!call && "/"), value && `= ${value}`].filter(Boolean).join(" ");
+  };
   const rows = [
     ...claims.map((claim) => row(claim, claim.statement || claim.text || `Characters ${claim.start} to ${claim.end}`)),
-    ...fields.map((each) => row(each, h("code", each.path || "/"))),
+    ...fields.map((each) => row(each, h("code", named(each)))),
   ];
   return section(fields.length ? "Fields" : "Claims", rows);
+}
+
+function valueAt(json, pointer) {
+  const keys = pointer.split("/").slice(1).map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
+  try {
+    return JSON.stringify(keys.reduce((value, key) => value[key], JSON.parse(json)));
+  } catch {
+    return undefined;
+  }
 }
 
 function alternatives(report) {
@@ -91,7 +86,7 @@ function alternatives(report) {
       h("span.number", percent(share)),
       h(
         "div",
-        h("p.clamped", { dir: "auto" }, model && h("span.tag", model), served && h("span.tag", "served"), text ?? (!served && "Another answer")),
+        h("p.rival-text", { dir: "auto" }, model && h("span.tag", model), served && h("span.tag", "this answer"), text ?? (!served && "Another answer")),
         bar(share, served ? "served" : "rival"),
       ),
     );
