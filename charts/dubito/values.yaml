@@ -68,6 +68,13 @@ serviceMonitor:
   enabled: false
   labels: {}
 
+# Alerts for the Prometheus Operator. The first two are shares of a policy's answers over 15 minutes.
+prometheusRule:
+  enabled: false
+  labels: {}
+  unscoredShare: 0.1
+  flagShare: 0.3
+
 # A ConfigMap that Grafana's dashboard sidecar picks up.
 dashboard:
   enabled: false

@@ -16,7 +16,7 @@ from tests.support.proxy import Proxy
 
 CHARTS = Path(__file__).parents[2] / "charts"
 CHART = CHARTS / "dubito"
-OPTIONAL = ("judge", "serviceMonitor", "dashboard", "gateway.autoscaling")
+OPTIONAL = ("judge", "serviceMonitor", "prometheusRule", "dashboard", "gateway.autoscaling")
 
 
 def helm(*arguments):
@@ -110,3 +110,52 @@ async def test_the_proxy_starts_from_the_rendered_config_and_arguments(shape, up
     finally:
         process.terminate()
         await process.communicate()
+
+
+ANSWERS = 'dubito_answers_total{namespace="default",policy="p",verdict="%s"}'
+CALM = {
+    ANSWERS % "pass": "0+100x60",
+    ANSWERS % "flag": "0+10x60",
+    'dubito_unscored_total{namespace="default",policy="p",reason="asserts_nothing"}': "0+50x60",
+    'dubito_calibration_drift{namespace="default",policy="p"}': "0.05x60",
+    'dubito_calibration_drift_scores{namespace="default",policy="p"}': "1000x60",
+    'dubito_config_current{namespace="default"}': "1x60",
+    'dubito_store_up{namespace="default"}': "1x60",
+}
+TROUBLES = {
+    "DubitoUnscored": {'dubito_unscored_total{namespace="default",policy="p",reason="deadline"}': "0+20x60"},
+    "DubitoFlagging": {ANSWERS % "flag": "0+90x60"},
+    "DubitoDrift": {'dubito_calibration_drift{namespace="default",policy="p"}': "0.3x60"},
+    "DubitoShedding": {
+        'dubito_shortfalls_total{namespace="default",policy="p",reason="overloaded"}': "0+1x60"
+    },
+    "DubitoConfigRefused": {'dubito_config_current{namespace="default"}': "0x60"},
+    "DubitoStoreDown": {'dubito_store_up{namespace="default"}': "0x60"},
+}
+
+
+def test_each_alert_fires_on_its_trouble_and_on_nothing_else(tmp_path):
+    objects = rendered(CHART, "--namespace", "default", "--set", "prometheusRule.enabled=true")
+    (rules,) = (each["spec"] for (kind, _), each in objects.items() if kind == "PrometheusRule")
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules))
+    firing = 'count by (alertname) (ALERTS{alertstate="firing"})'
+    tests = [
+        {
+            "interval": "1m",
+            "input_series": [{"series": name, "values": values} for name, values in (CALM | trouble).items()],
+            "promql_expr_test": [
+                {
+                    "expr": firing,
+                    "eval_time": "55m",
+                    "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}] * bool(alert),
+                }
+            ],
+        }
+        for alert, trouble in {"": {}, **TROUBLES}.items()
+    ]
+    (tmp_path / "tests.yaml").write_text(yaml.safe_dump({"rule_files": ["rules.yaml"], "tests": tests}))
+    for words in (["check", "rules", "rules.yaml"], ["test", "rules", "tests.yaml"]):
+        done = subprocess.run(
+            [require_program("promtool"), *words], capture_output=True, text=True, cwd=tmp_path
+        )
+        assert done.returncode == 0, done.stdout + done.stderr

@@ -422,3 +422,27 @@ async def test_a_stream_that_asked_for_neither_is_as_it_was(proxy, upstream, pat
     upstream.answer = FLAWED
     assert live_claims_in((await proxy.post(path, STREAMED[path])).data) == []
     assert not any("stream" in seen.body for seen in upstream.sample_calls)
+
+
+@pytest.mark.parametrize("late", ["begins late", "thinks first"])
+async def test_a_sample_that_has_said_nothing_yet_clears_nothing(start_proxy, upstream, late):
+    go_on, path = asyncio.Event(), "/v1/messages"
+    upstream.answer = LONG.replace("1912", "1987")
+
+    async def reply(seen):
+        if not seen.is_sample or seen is upstream.sample_calls[0]:
+            return await write_slowly(upstream, seen, "The staff", go_on, [upstream.answer])
+        if late == "begins late":
+            await go_on.wait()
+        return await write_slowly(upstream, seen, "Well", go_on, [f"<think>{'Hm. ' * 100}Well</think>{LONG}"])
+
+    upstream.hook = reply
+    proxy = await start_proxy(policy=guarding())
+    asyncio.get_running_loop().call_later(0.7, go_on.set)
+    assert text_in((await proxy.post(path, STREAMED[path])).data) == FIRST
+
+
+async def test_a_later_flag_lets_out_nothing_that_lacked_its_evidence(start_proxy, upstream):
+    upstream.answer = Say(f"{FIRST} It is owned by Quimby. {LAST}", {"Quimby": 0.01})
+    upstream.hook = lambda seen: error(401, "no") if seen.is_sample else None
+    assert (await (await start_proxy(policy=guarding())).post(CHAT, STREAMED[CHAT])).status == 422

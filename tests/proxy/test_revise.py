@@ -186,3 +186,19 @@ def test_texts_by_language_are_checked(texts, problem):
         load_settings(
             {"upstream": "http://127.0.0.1:1/v1", "policies": {"default": {"abstain_text": texts}}}, None
         )
+
+
+@pytest.mark.parametrize("path", STREAMED)
+async def test_a_revisions_reasoning_is_left_out_as_it_may_quote_what_is_withheld(
+    start_proxy, upstream, path
+):
+    revises(upstream, FLAWED, f"<think>They doubt this: {WRONG}</think>{SOUND}")
+    data = (await (await start_proxy(policy=enforcing("revise", **GROUNDED))).post(path, STREAMED[path])).data
+    assert (text_in(data), report_in(data)["claims"][0]["start"], b" 1987" in data) == (SOUND, 0, False)
+
+
+@pytest.mark.parametrize("second", ["", Say("The Hotel", finish_reason="length")])
+async def test_an_empty_or_cut_revision_is_none(start_proxy, upstream, second):
+    revises(upstream, FLAWED, second)
+    reply = await (await start_proxy(policy=enforcing("revise", **GROUNDED))).post(CHAT, PLAIN)
+    assert (reply.status, reply.report["skipped"]["revision"]["code"]) == (422, "truncated")

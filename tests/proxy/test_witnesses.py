@@ -358,3 +358,15 @@ async def test_settings_that_cannot_work_are_refused(start):
     upstreams = {"main": {"url": "http://127.0.0.1:1/v1", "models": "m"}}
     with pytest.raises(SetupError, match=r"No upstream serves policies\.default\.witnesses"):
         require_servable(Settings(upstreams=upstreams, policies={"default": {"witnesses": "w"}}))
+
+
+async def test_after_an_escalation_the_witness_still_has_the_callers_key_and_providers(
+    start, upstream, other
+):
+    says(upstream, "Paris")
+    upstream.answer, provider = "Lyon", {"only": ["azure"]}
+    proxy = await start(witnesses=["beside"], action="escalate", escalate_to="w", on_unscored="block")
+    await proxy.chat(headers={"authorization": "Bearer own"}, provider=provider)
+    asked = [seen for seen in upstream.seen if seen.body["model"] == "beside"]
+    assert (other.primaries != [], asked[0].body["provider"]) == (True, provider)
+    assert {seen.headers.get("authorization") for seen in asked} == {"Bearer own"}

@@ -21,6 +21,9 @@ from dubito.text.sentences import sentences
         "| a | b |\n|---|---|\n| Ada | 1¦ |\n| Max",
         "Run this.¦\n```\nIt is old.\nIt is big.\n",
         "它很旧。¦它",
+        "It is `old. Very",
+        "Sure! It is old.¦ It",
+        "It is old.¦\n1. **Rooms**\n   - It",
         '{"a": "It is old. It is big.',
     ],
 )

@@ -28,6 +28,7 @@ from dubito.text.sentences import sentences
         ("Old.\n\n| a | b |\n|---|---|\n| Max | 1 |\n\nBig.", "Old.\n\nBig."),
         ("| Max | b |\n|---|---|\n| Ada | 1 |", "| … | … |\n|---|---|\n| Ada | 1 |"),
         ("1. Old.\n2. Max ran.\n   - It is far.", "1. Old.\n2. …\n   - It is far."),
+        ("**It is old.**\n\nMax ran.", "**It is old.**"),
         ("1. **Who**\n   - Max ran.\n2. It is old.\n   - Max sat.", "1. It is old."),
         ("| a | b |\n|---|---|\n| Max | 1 |\n| Ada | 2 |", "| a | b |\n|---|---|\n| Ada | 2 |"),
         ("😀 호텔은 큽니다. Max가 지었습니다. 문은 작습니다.", "😀 호텔은 큽니다. 문은 작습니다."),
@@ -41,6 +42,11 @@ def of_max(text):
     return [Span(at, at + 3) for at in range(len(text)) if text.startswith("Max", at)]
 
 
+def test_a_lead_in_that_is_a_claim_stays():
+    text = "It has 64 rooms:\n- Max ran."
+    assert redact(text, of_max(text), claims=[Span(0, 16)]).text == "It has 64 rooms:"
+
+
 def test_a_marker_keeps_the_structure_and_stands_once_for_sentences_in_a_row():
     text = "# Who\n1. Max ran. Max sat.\n2. It is old. Max ran. It is big."
     assert redact(text, of_max(text), "[cut]").text == "# Who\n1. [cut]\n2. It is old. [cut] It is big."
@@ -50,7 +56,7 @@ LINES = ["# Who", "## Max", "**What**", "They are:", "| a | b |\n|---|---|", "| 
 LINES += [
     f"{lead}{said}"
     for lead in ("", "- ", "1. ", "2. ", "10. ", "   - ")
-    for said in ("Max ran.", "It is old.", "Max ran. It is old.", "It is old. Max has these:")
+    for said in ("Max ran.", "It is old.", "Max ran. It is old.", "It is old. Max has these:", "**Old**")
 ]
 
 

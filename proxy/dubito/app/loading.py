@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import EnvSettingsSource, SettingsError
 
-from dubito.app.settings import KeySettings, Settings, UpstreamSettings
+from dubito.app.settings import REDIS, KeySettings, Settings, UpstreamSettings
 from dubito.core.errors import SetupError
 from dubito.policy.options import suggest
 from dubito.policy.policy import FILES, ConflictingSetting, Policy
@@ -248,6 +249,10 @@ def require_upstream(settings: Settings) -> None:
 def require_servable(settings: Settings) -> None:
     """Raise `SetupError` unless it is possible, and safe, to listen with these settings."""
     require_upstream(settings)
+    if settings.workers > 1 and sys.platform == "win32":
+        raise SetupError("workers needs Linux or macOS. Run several Dubitos on one Redis instead")
+    if settings.workers > 1 and not (settings.store or "").startswith(REDIS):
+        raise SetupError("workers needs Redis, to share reports and limits. Add --store redis://HOST:6379/0")
     for path, policy in settings.each_policy():
         stronger = policy.escalate_to if policy.action == "escalate" else None
         named = {

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1.0
 _FIXED_AT_START = (
-    *("host", "port", "probe_host", "probe_port", "store", "retention_hours"),
+    *("host", "port", "probe_host", "probe_port", "store", "retention_hours", "workers"),
     *("max_requests", "max_megabytes_in_flight", "shutdown_seconds", "log_format"),
 )
 

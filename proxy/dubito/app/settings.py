@@ -17,6 +17,7 @@ from dubito.upstream.upstream import LITELLM, MAX_CALLS, MAX_TOKENS
 
 LOCAL = "local:"
 DEFAULT = "default"
+REDIS = ("redis://", "rediss://", "unix://")
 
 
 def _is_one_word(key: SecretStr) -> SecretStr:

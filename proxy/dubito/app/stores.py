@@ -7,19 +7,17 @@ from pathlib import Path
 
 import platformdirs
 
-from dubito.app.settings import Settings
+from dubito.app.settings import REDIS, Settings
 from dubito.core.errors import ApiError, SetupError
 from dubito.core.records import Feedback
 from dubito.core.store import Store
 from dubito.store.sqlite import EmbeddedStore
 from dubito.store.sqlite.file import FAULTS, StoreFile, reason_of
 
-_REDIS = ("redis://", "rediss://", "unix://")
-
 
 def open_store(settings: Settings) -> Store:
     """The store that the settings name, not yet started."""
-    if settings.store and settings.store.startswith(_REDIS):
+    if settings.store and settings.store.startswith(REDIS):
         from dubito.store.redis import RedisStore  # Others are spared its time and memory.
 
         return RedisStore(settings.store, settings.retention_hours)
@@ -28,7 +26,7 @@ def open_store(settings: Settings) -> Store:
 
 async def stored_feedback(settings: Settings) -> list[Feedback]:
     """All labels in the store that the settings name."""
-    if not (settings.store or "").startswith(_REDIS):
+    if not (settings.store or "").startswith(REDIS):
         return _feedback_in(_path(settings.store))
     store = open_store(settings)
     await store.start()

@@ -1,7 +1,7 @@
 """The one place where the parts are wired together."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 from msgspec import Struct
@@ -26,6 +26,7 @@ from dubito.server.policies import CompiledPolicy
 from dubito.server.routes import create_router
 from dubito.store.memory import MemoryCache
 from dubito.telemetry import Telemetry
+from dubito.telemetry.metrics import Metrics, Tally
 from dubito.upstream.pool import SampleCache
 from dubito.upstream.prices import Prices
 from dubito.upstream.stored import StoredReplies
@@ -46,13 +47,24 @@ class _Setup(Struct, frozen=True):
 class Dubito:
     """The whole proxy. Building it checks the settings. It serves once entered, and is ready after `load`."""
 
-    def __init__(self, settings: Settings, transports: Mapping[str, Transport] | None = None) -> None:
-        """`transports` are by an upstream's URL, and take the place of a connection to it."""
+    def __init__(
+        self,
+        settings: Settings,
+        transports: Mapping[str, Transport] | None = None,
+        tally: Tally | None = None,
+    ) -> None:
+        """`transports` are by an upstream's URL, and take the place of a connection to it.
+
+        `tally` counts for several serving processes, which then each have their share of the limits on load.
+        """
+        shares = settings.workers if tally else 1
         self.store = open_store(settings)
-        self.traffic = Load(settings.max_requests, settings.max_megabytes_in_flight)
-        self.telemetry = Telemetry(
-            lambda: self.traffic.in_flight, lambda: self.store.is_up, logs=settings.log_format == "json"
+        self.traffic = Load(
+            -(-settings.max_requests // shares), -(-settings.max_megabytes_in_flight // shares)
         )
+        metrics = tally or Metrics(lambda: self.traffic.in_flight, lambda: self.store.is_up)
+        self.telemetry = Telemetry(metrics, logs=settings.log_format == "json")
+        self.on_reload: Callable[[Settings], None] = lambda _: None
         self.is_ready = False
         self._upstreams = UpstreamPool(transports or {})
         self._engines = EnginePool(self.store.cache(MemoryCache(PAIR_CACHE_BYTES)))
@@ -101,12 +113,17 @@ class Dubito:
         await self._start(self._setup)
         self.is_ready = True
 
-    async def reload(self, settings: Settings, written: Values) -> None:
-        """New requests get these settings once all that they need is up. On `SetupError`, nothing changes."""
+    async def reload(self, settings: Settings, written: Values | None) -> None:
+        """New requests get these settings once all that they need is up. On `SetupError`, nothing changes.
+
+        `written` is what they were made from, or None if the leading process has checked them.
+        """
         setup = await asyncio.to_thread(self._prepare, settings)
-        require_stated(self.settings, settings, written)
+        if written is not None:
+            require_stated(self.settings, settings, written)
         await self._start(setup)
         self._use(setup)
+        self.on_reload(settings)
 
     def _prepare(self, settings: Settings) -> _Setup:
         policy_sets = policy_sets_of(settings, self._engines)

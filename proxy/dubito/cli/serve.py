@@ -11,6 +11,7 @@ from typing import Annotated
 
 from typer import Option
 
+from dubito.app.leader import leading
 from dubito.app.loading import load_settings, require_servable
 from dubito.app.reloading import Reloader, stamps_of
 from dubito.app.settings import Settings
@@ -30,12 +31,15 @@ def serve(
     upstream: flags.Upstream = None,
     host: Annotated[str | None, Option(help="The address to listen on: 127.0.0.1 unless set.")] = None,
     port: Annotated[int | None, Option(help="8080 unless set. 0 takes any free port.")] = None,
+    workers: Annotated[
+        int | None, Option(help="Serving processes on that port. More than 1 needs Redis.")
+    ] = None,
     profile: flags.Profile = None,
     judge: flags.Judge = None,
     store: flags.Store = None,
     config: flags.Config = None,
     demo: Annotated[
-        bool, Option("--demo", help="Once ready, ask two questions and show their scores.")
+        bool, Option("--demo", help="Once ready, ask three questions and show their scores.")
     ] = False,
 ) -> None:
     """Run the proxy. Point an app's base_url at it."""
@@ -43,6 +47,7 @@ def serve(
         "upstream": upstream,
         "host": host,
         "port": port,
+        "workers": workers,
         "profile": profile,
         "judge": judge,
         "store": store,
@@ -59,7 +64,7 @@ async def _serve(settings: Settings, given: Mapping[str, object], config: Path |
     loaded = stamps_of(settings, config)  # Starting takes seconds, in which the files may change.
     listener = listen(settings.host, settings.port)
     url = f"{url_of(listener)}/v1"
-    async with Dubito(settings) as dubito, _probes_served(dubito):
+    async with leading(settings, listener) as (dubito, followers), _probes_served(dubito):
         server = Server(dubito.asgi, settings.shutdown_seconds)
         reloader = Reloader(dubito, given, config, loaded)
         if sys.platform != "win32":
@@ -67,10 +72,12 @@ async def _serve(settings: Settings, given: Mapping[str, object], config: Path |
             signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(reloader.ask))
 
         async def start_and_watch() -> None:
-            await _start(dubito, url, demo)
+            await dubito.load()
+            await followers.start()
+            await _announce(dubito, url, demo)
             await asyncio.gather(reloader.watch(), tidy_when_idle(dubito.traffic))
 
-        await server.serve_until_stopped(listener, start_and_watch())
+        await server.serve_until_stopped(listener, start_and_watch(), followers.stop)
 
 
 def _probes_served(dubito: Dubito) -> contextlib.AbstractAsyncContextManager[object]:
@@ -81,8 +88,7 @@ def _probes_served(dubito: Dubito) -> contextlib.AbstractAsyncContextManager[obj
     return serving(dubito.probes, listen(settings.probe_host or settings.host, settings.probe_port))
 
 
-async def _start(dubito: Dubito, url: str, demo: bool) -> None:
-    await dubito.load()
+async def _announce(dubito: Dubito, url: str, demo: bool) -> None:
     gc.freeze()  # What start-up made lives for good, so the collector need not walk it again and again.
     if demo:
         from dubito.cli.demo import show_demo

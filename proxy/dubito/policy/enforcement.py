@@ -73,10 +73,12 @@ class Decision(Struct, frozen=True):
     error: ApiError | None = None
     texts: tuple[str, ...] | None = None
     """What each choice says in place of its answer."""
+    is_whole: bool = False
+    """The texts are all of the answers, and only what came beside them is left out."""
 
     @property
     def is_withheld(self) -> bool:
-        return self.error is not None or self.texts is not None
+        return self.error is not None or (self.texts is not None and not self.is_whole)
 
 
 class _ChoiceReports(Struct, frozen=True):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dubito.core.generation import Generation, Span, Token
 from dubito.core.report import Claim
-from dubito.policy.enforcement import CAUSES, Decision, ScoredReply, enforce
+from dubito.policy.enforcement import CAUSES, Decision, ScoredReply, enforce, missing_evidence
 from dubito.policy.policy import Policy
 from dubito.policy.withholding import after_redaction, withheld
 from dubito.text.breaks import breaks
@@ -79,6 +79,7 @@ class Release:
         self._read = 0
         self._flagged: list[Claim] = []
         self._withheld: list[Span] = []
+        self._claims: list[Span] = []
 
     @property
     def has_stopped(self) -> bool:
@@ -89,15 +90,16 @@ class Release:
     def is_intact(self) -> bool:
         return not self._withheld
 
-    def advance(self, answer: Generation, end: int, flagged: Sequence[Claim]) -> Piece:
+    def advance(self, answer: Generation, end: int, scored: ScoredReply) -> Piece:
         """Return what may go out, now that the answer is settled up to `end`."""
-        new = [claim for claim in flagged if self._read < claim.end and claim.start < end]
+        new = [claim for claim in scored.flagged_claims if self._read < claim.end and claim.start < end]
+        self._claims += (claim.span for claim in scored.own.claims if self._read <= claim.start < end)
         self._flagged += new
         self._withheld += (Span(max(claim.start, self._read), claim.end) for claim in new)
         if self.has_stopped:
             end = max(self._read, _break_before(answer.text, min(self._withheld).start))
         marker = self._policy.redact_marker
-        left = redact(answer.text[:end], () if self.has_stopped else self._withheld, marker)
+        left = redact(answer.text[:end], () if self.has_stopped else self._withheld, marker, self._claims)
         if not self.sent and marker and not any(map(str.isalpha, left.text.replace(marker, ""))):
             self._read = end
             return Piece("")  # If nothing follows, the policy abstains.
@@ -106,7 +108,9 @@ class Release:
             for token in (answer.tokens if isinstance(answer.tokens, tuple) else ())
             if self._read < token.end <= end and left.keeps(Span(token.start, token.end))
         ]
-        piece, self._read = Piece(left.text[len(self.sent) :], tokens), end
+        # Later text may have moved a sentence's bounds, so that the start is now mended otherwise.
+        sent = len(self.sent) if left.text.startswith(self.sent) else left.place(self._read)
+        piece, self._read = Piece(left.text[sent:], tokens), end
         self.sent += piece.text
         return piece
 
@@ -116,7 +120,7 @@ class Release:
         scored = scored.flagging([] if is_other else self._flagged)
         decision = enforce(policy.action, policy, scored)
         if not decision.is_withheld and self.is_intact:
-            return decision, self.advance(answer, len(answer.text), ())
+            return decision, self.advance(answer, len(answer.text), scored)
         flagged = [] if is_other else scored.flagged_claims
         is_data = decision.error is not None and (policy.action != "block" or bool(answer.tool_calls))
         if is_data or not flagged or (decision.error and decision.error.code != "uncertain_answer"):
@@ -127,11 +131,14 @@ class Release:
             Span(max(one.start, self._read), one.end) for one in asides if one.end > self._read
         )
         if policy.action != "redact":
-            self._withheld.append(Span(max(flagged[0].start, self._read), len(answer.text)))
-        piece = self.advance(answer, len(answer.text), flagged)
+            is_unchecked = policy.on_unscored == "block" and missing_evidence(scored.own)
+            self._withheld.append(
+                Span(self._read if is_unchecked else max(flagged[0].start, self._read), len(answer.text))
+            )
+        piece = self.advance(answer, len(answer.text), scored)
         if decision.error:
             return decision, piece
-        left = redact(answer.text, self._withheld, policy.redact_marker)
+        left = redact(answer.text, self._withheld, policy.redact_marker, self._claims)
         if policy.action == "redact" and (report := after_redaction(scored.shown, left)):
             return Decision(report, texts=(self.sent,)), piece
         return self._abstaining(scored, piece)

@@ -48,7 +48,7 @@ def redacted(
         return replace(claim, start=final.in_final(claim.start), end=final.in_final(claim.end))
 
     doubted = (in_final(c).span for report in reports for c in report.claims if c.flagged or c.score is None)
-    left = redact(final.generation.text, doubted, marker)
+    left = redact(final.generation.text, doubted, marker, [in_final(claim).span for claim in shown.claims])
     report = after_redaction(replace(shown, claims=tuple(map(in_final, shown.claims))), left)
     return (report, left.text) if report else None
 

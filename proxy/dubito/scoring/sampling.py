@@ -70,8 +70,11 @@ class _Source:
 
     @property
     def reach(self) -> float:
-        """How many characters the answers that are under way have all come to."""
-        return min(map(len, self.sampler.under_way), default=0) if self._is_drawing else math.inf
+        """How many characters the answers that are wanted have all come to, without their reasoning."""
+        if not self._is_drawing:
+            return math.inf
+        starts = [final_answer(Generation(text, truncated=True)).size for text in self.sampler.under_way]
+        return min(starts, default=0) if self.drawn + len(starts) >= self._wanted else 0
 
     def answers(self, with_starts: bool = False) -> tuple[Generation, ...]:
         """One that was cut off while it reasoned neither agrees nor disagrees."""

@@ -60,6 +60,8 @@ class RequestContext:
         self.services = services
         self.client = client
         self.began = time.time()
+        self.model = ""
+        """The one that the request names, once that is known."""
         self.tenant = services.auth.identify(client.headers)
         if self.tenant.key is not None:  # A key of Dubito's never goes upstream.
             client.key, client.headers = self.tenant.key, without_credential(client.headers)

@@ -34,7 +34,7 @@ async def generate(api: Api, context: RequestContext) -> None:
         shed |= client.room.shed
         has_options, options = "uncertainty" in body, context.take_options(body)
         deployment = model_in_path(client.scope["path"])
-        model = read(body.get("model"), TEXT) or deployment or ""
+        model = context.model = read(body.get("model"), TEXT) or deployment or ""
         compiled = context.tenant.policies.for_model(model, deployment)
         plans = await context.plans(compiled, options, model)
         if api.stores_replies or "store" in body:

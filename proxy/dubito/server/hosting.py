@@ -7,7 +7,7 @@ import ipaddress
 import signal
 import socket
 import sys
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any
 
 import uvicorn
@@ -114,13 +114,19 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
 
-    async def serve_until_stopped(self, listener: socket.socket, beside: Coroutine[Any, Any, None]) -> None:
+    async def serve_until_stopped(
+        self,
+        listener: socket.socket,
+        beside: Coroutine[Any, Any, None],
+        on_signal: Callable[[], None] = lambda: None,
+    ) -> None:
         """Serve until a signal comes, or until `beside` fails, such as the loading of a model."""
         loop = asyncio.get_running_loop()
 
         def stop() -> None:
             self.force_exit = self.should_exit  # A second signal ends streams too.
             self.should_exit = True
+            on_signal()
 
         def stop_if_failed(task: asyncio.Task[None]) -> None:
             self.should_exit |= not task.cancelled() and task.exception() is not None

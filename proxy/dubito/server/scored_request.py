@@ -64,7 +64,12 @@ class ScoredRequest:
         self._by_callers_context: Scoring | None = None
         self._pool = SamplePool(exchange, self._plan, context.services.samples)
         self._witnesses = Witnesses(
-            context.caller, exchange.request, exchange.budget, context.services.samples, exchange
+            context.caller,
+            exchange.request,
+            exchange.budget,
+            context.services.samples,
+            exchange,
+            context.model,
         )
         self._access = compiled.access(context.caller, exchange.target.model, exchange.budget, exchange)
         self._assessment: Assessment | None = None

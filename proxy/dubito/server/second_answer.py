@@ -4,6 +4,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from dubito.core.errors import ApiError, Skipped, Unavailable
+from dubito.core.generation import Generation
 from dubito.core.report import Report, Usage
 from dubito.policy.enforcement import Decision, ScoredReply, enforce, missing_evidence
 from dubito.policy.plan import Plan
@@ -11,9 +12,11 @@ from dubito.policy.policy import Policy
 from dubito.policy.revision import as_said, objections, revision, with_repeats_flagged
 from dubito.server.delivery import BufferedDelivery, Delivery
 from dubito.server.scored_request import ScoredRequest
+from dubito.text.final_answer import FinalAnswer
 from dubito.upstream.budget import FREE, tokens_of
 from dubito.upstream.exchange import Exchange
 from dubito.wire.api import Output, TokenCount
+from dubito.wire.objects import is_set
 from dubito.workers.offload import offload
 
 _FOLLOWS_FEEDBACK = Skipped("processed", "a revision's logprobs follow from what the model was told")
@@ -47,8 +50,8 @@ async def revise(delivery: Delivery, scored: ScoredReply) -> tuple[Delivery, Dec
         asking = _with_objections(first, scored)
         with first.afresh() as second:
             revised, output = await _ask(second, asking, "the model")
-            unswayed = [replace(one, tokens=_FOLLOWS_FEEDBACK) for one in output.generations]
-            again = await revised.score(replace(output, generations=unswayed, tokens=None, envelope={}))
+            answer, has_asides = _revised_answer(output, scored.answers[0])
+            again = await revised.score(replace(output, generations=[answer], tokens=None, envelope={}))
         if again.own.verdict == "unscored" and (why := missing_evidence(again.own)):
             raise Unavailable(why.code, f"the revision could not be checked: {why.message}")
     except Unavailable as error:
@@ -59,7 +62,24 @@ async def revise(delivery: Delivery, scored: ScoredReply) -> tuple[Delivery, Dec
     usage = replace(first.exchange.budget.usage, samples=scored.own.usage.samples + again.own.usage.samples)
     changes = revision(scored, again.shown, not decision.is_withheld)
     report = replace(decision.report, revision=changes, usage=usage)
-    return revised, replace(decision, report=report if decision.is_withheld else _after("revise", report))
+    if decision.is_withheld:
+        return revised, replace(decision, report=report)
+    return revised, Decision(
+        _after("revise", report), texts=(answer.text,) if has_asides else None, is_whole=True
+    )
+
+
+def _revised_answer(output: Output, first: Generation) -> tuple[Generation, bool]:
+    """Return it without logprobs or reasoning, which may quote what is withheld, and whether it reasoned."""
+    final = FinalAnswer(output.generations[0])
+    has_asides = any(part.reason in ("reasoning", "commentary") for part in final.unchecked)
+    answer = final.generation if has_asides else final.served
+    if not (answer.size or answer.refused) or (answer.truncated and not first.truncated):
+        raise Unavailable("truncated", "the revision is empty, or was cut off")
+    if has_asides and answer.tool_calls:
+        raise Unavailable("unsupported", "the revision's calls cannot be served without its reasoning")
+    unread = tuple(part for part in answer.unchecked if part.reason == "unreadable")
+    return replace(answer, tokens=_FOLLOWS_FEEDBACK, unchecked=unread), has_asides
 
 
 async def _decide(policy: Policy, scored: ScoredReply) -> Decision:
@@ -83,8 +103,8 @@ async def _for_stronger_model(first: ScoredRequest) -> ScoredRequest:
 def _with_objections(first: ScoredRequest, scored: ScoredReply) -> Exchange:
     asked = first.exchange.request
     asked.require_repeatable()
-    if len(scored.answers) > 1:
-        raise Unavailable("unsupported", "a reply with several choices is not revised")
+    if len(scored.answers) > 1 or is_set(asked.body.get("echo")):
+        raise Unavailable("unsupported", "a reply with several choices, or with `echo`, is not revised")
     return first.exchange.continued(as_said(scored.answers[0]), objections(scored))
 
 

@@ -172,15 +172,15 @@ class GuardedDelivery(BufferedDelivery):
     def _may_go_early(self, answer: Generation) -> bool:
         """Reasoning may repeat a claim that is withheld later, so it cannot go ahead of the text."""
         exchange, asides = self.request.exchange, FinalAnswer(answer).unchecked
-        if any(part.span or part.reason == "unreadable" for part in asides):
+        if exchange.request.is_more_than_text or any(
+            one.span or one.reason == "unreadable" for one in asides
+        ):
             return False
         return not (exchange.habits.thinks_in_text or (asides and exchange.request.needs_reasoning_first))
 
     async def _let_out(self, check: Check) -> bool:
         answer, release = check.output.generations[0], self._release
-        piece = await offload(
-            check.end, lambda: release.advance(answer, check.end, check.scored.flagged_claims)
-        )
+        piece = await offload(check.end, lambda: release.advance(answer, check.end, check.scored))
         if piece.text:
             await self._write(check.output, piece)
         if release.has_stopped:

@@ -2,12 +2,11 @@
 
 import asyncio
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from dubito.telemetry.event import ReportEvent
 from dubito.telemetry.logs import log_error, log_report
-from dubito.telemetry.metrics import Metrics
+from dubito.telemetry.metrics import Tally
 from dubito.workers.process import require
 
 if TYPE_CHECKING:
@@ -17,8 +16,8 @@ if TYPE_CHECKING:
 class Telemetry:
     """Passes each report and error to the metrics, to the log if `logs`, and to tracing if it is set up."""
 
-    def __init__(self, in_flight: Callable[[], float], is_store_up: Callable[[], bool], logs: bool) -> None:
-        self.metrics = Metrics(in_flight, is_store_up)
+    def __init__(self, metrics: Tally, logs: bool) -> None:
+        self.metrics = metrics
         self._logs = logs
         self._spans = _spans_if_asked()
 
@@ -31,12 +30,12 @@ class Telemetry:
 
     def record_error(self, code: str, key: str | None) -> None:
         """Record an error reply of Dubito's own that has no report. `key` is a key's name, if known."""
-        self.metrics.errors.labels(code, key or "").inc()
+        self.metrics.count_error(code, key or "")
         if self._logs:
             log_error(code, key)
 
     def record_reload(self, has_succeeded: bool) -> None:
-        self.metrics.is_config_current.set(has_succeeded)
+        self.metrics.note_reload(has_succeeded)
 
     async def close(self) -> None:
         if self._spans:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Protocol
 
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -23,6 +24,20 @@ CONTENT_TYPE = CONTENT_TYPE_LATEST.encode()
 MAX_MODELS = 50
 _SCORES = [tenth / 10 for tenth in range(1, 11)]
 _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+
+
+class Tally(Protocol):
+    """Where a serving process's events are counted: in its own registry, or in the leading process's."""
+
+    def watch(self, calibrations: Iterable[tuple[str, Calibration]]) -> None: ...
+
+    def count(self, event: ReportEvent) -> None: ...
+
+    def count_error(self, code: str, key: str) -> None: ...
+
+    def note_reload(self, has_succeeded: bool) -> None: ...
+
+    async def text(self) -> bytes: ...
 
 
 class Metrics:
@@ -50,9 +65,9 @@ class Metrics:
         self._waits = histogram(
             "added_latency_seconds", "From the answer's end to its report.", ["policy"], buckets=_SECONDS
         )
-        self.errors = counter("errors", "Dubito's own error replies.", ["code", "key"])
-        self.is_config_current = gauge("config_current", "0 while the last reload was refused.")
-        self.is_config_current.set(1)
+        self._errors = counter("errors", "Dubito's own error replies.", ["code", "key"])
+        self._is_current = gauge("config_current", "0 while the last reload was refused.")
+        self._is_current.set(1)
         gauge("requests_in_flight", "Scored requests under way.").set_function(in_flight)
         gauge("store_up", "0 while the store cannot be used.").set_function(is_store_up)
         meaning = "Kolmogorov-Smirnov distance of the latest calibrated scores from the calibration's own."
@@ -101,6 +116,12 @@ class Metrics:
         watched = self._drifts.get((policy, entry.model))
         if watched and report.calibrated and report.score is not None:
             watched[1].add(report.score)
+
+    def count_error(self, code: str, key: str) -> None:
+        self._errors.labels(code, key).inc()
+
+    def note_reload(self, has_succeeded: bool) -> None:
+        self._is_current.set(has_succeeded)
 
     async def text(self) -> bytes:
         self._distance.clear()

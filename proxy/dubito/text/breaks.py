@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from dubito.core.checkpoints import with_checkpoints
+from dubito.text.claims import is_bare_answer
 from dubito.text.markdown import BlockKind, blocks
 from dubito.text.redaction import introduces
 from dubito.text.sentences import sentences_of
@@ -29,7 +30,9 @@ def breaks(text: str) -> list[int]:
     """Return the ends of the sentences that are over, and stand by themselves. JSON has none."""
     if text.lstrip().startswith(("{", "[")):
         return []
-    return [end for end in _ends(text + _NEXT_WORD) if end < len(text) and _is_apart(text, end)]
+    ends = [end for end in _ends(text + _NEXT_WORD) if end < len(text) and _is_apart(text, end)]
+    # With nothing after it, "Sure!" would be taken for the answer.
+    return ends[1:] if ends and is_bare_answer(text[: ends[0]].strip()) else ends
 
 
 def _ends(text: str) -> Iterator[int]:
@@ -52,5 +55,6 @@ def _is_apart(text: str, end: int) -> bool:
 
 
 def _is_quoting(text: str) -> bool:
-    """Whether a quotation or a bracket is open. Once it is closed, no sentence ends inside it."""
-    return bool(text.count('"') % 2) or any(text.count(one) > text.count(other) for one, other in _PAIRS)
+    """Whether a quotation, a bracket, code or emphasis is open. No sentence is cut off inside one."""
+    is_odd = any(text.count(mark) % 2 for mark in ('"', "`", "**"))
+    return is_odd or any(text.count(one) > text.count(other) for one, other in _PAIRS)

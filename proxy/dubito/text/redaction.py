@@ -22,7 +22,7 @@ _BLANK_LINES = re.compile(r"(?:[^\S\n]*\n)*")
 _MARKUP = re.compile(r"\W*+(?:\d{1,3}[.)]\W*+)?(?:[xX]\]\W*+)?")
 _TABLE_RULE = re.compile(r"(?:[-|: ]*+\r?(?:\n|\Z))?")
 _NUMBERED = re.compile(r"([ \t>]*+(?:#{1,6} +)?(?:\*\*)?)(\d{1,3})[.)]\s")
-_BOLD_LINE = re.compile(r"\*\*[^*]+\*\*:?")
+_BOLD_TITLE = re.compile(r"\*\*[^*]+(?<![.!。！])\*\*:?")
 _BELOW_HEADINGS = 7
 _GAP = "…"
 
@@ -67,10 +67,11 @@ class _Line:
         self.start = text.rfind("\n", 0, block.start) + 1
         self.sentences = sentences_of(text, block)
         self.indent = end_of_match(_SPACES, text, self.start) - self.start
-        is_title = block.kind == "paragraph" and _BOLD_LINE.fullmatch(text, block.start, block.end)
+        is_title = _BOLD_TITLE.fullmatch(text, block.start, block.end) is not None
         self.level = text.count("#", self.start, block.start) if block.kind == "heading" else 0
-        self.level = _BELOW_HEADINGS if is_title else self.level
+        self.level = _BELOW_HEADINGS if is_title and block.kind == "paragraph" else self.level
         self.leads_in = text[block.start : block.end].rstrip("*_").endswith((":", "："))
+        self.introduces = bool(self.level) or self.leads_in or is_title or block.kind == "header_row"
         self.is_gone = False
 
     def holds(self, other: "_Line") -> bool:
@@ -86,20 +87,20 @@ class _Line:
 
 def introduces(text: str, block: Block) -> bool:
     """Whether a block ends with words that are nothing without what follows, as a heading is."""
-    line = _Line(text, block)
-    return bool(line.level) or line.leads_in or block.kind == "header_row"
+    return _Line(text, block).introduces
 
 
-def redact(text: str, spans: Iterable[Span], marker: str = "") -> Redaction:
+def redact(text: str, spans: Iterable[Span], marker: str = "", claims: Sequence[Span] = ()) -> Redaction:
     """Remove each sentence that a span touches. All of it goes, since a part could say something else.
 
-    A `marker` takes its place. Without one, lists are numbered anew, and what introduced only it goes too.
+    A `marker` takes its place. Without one, lists are numbered anew, and what introduced only it goes too,
+    unless that is among the `claims`.
     """
     found = [*blocks(text), *(Block(code.start, code.end, "code") for code in code_spans(text))]
     lines = [_Line(text, block) for block in with_checkpoints(sorted(found, key=lambda block: block.start))]
     doubted = merged([span for span in spans if span.start < span.end])
     removed = [span for line in lines for span in line.sentences if _touches(doubted, span)]
-    removed, stand_ins = _mended(text, lines, removed, marker)
+    removed, stand_ins = _mended(text, lines, removed, marker, merged(claims))
     cuts = merged([Span(span.start, end_of_match(_SPACES, text, span.end)) for span in removed])
     if marker:
         edits = [Edit(Span(cut.start, cut.start + len(cut.of(text).rstrip())), marker) for cut in cuts]
@@ -116,7 +117,7 @@ def _touches(spans: Sequence[Span], span: Span) -> bool:
 
 
 def _mended(
-    text: str, lines: Sequence[_Line], doubted: Sequence[Span], marker: str
+    text: str, lines: Sequence[_Line], doubted: Sequence[Span], marker: str, claims: Sequence[Span]
 ) -> tuple[list[Span], list[Edit]]:
     """Return the sentences to remove, and stand-ins for those that the lines under them depend on."""
     removed, stand_ins = set(doubted), []
@@ -125,7 +126,7 @@ def _mended(
             continue
         under = list(takewhile(line.holds, map(lines.__getitem__, range(at + 1, len(lines)))))
         is_emptied = bool(under) and all(other.is_gone for other in under)
-        if is_emptied and (line.kind != "item" or line.leads_in or _is_bold(text, line)):
+        if is_emptied and line.introduces and not _touches(claims, line.sentences[-1]):
             removed.update(line.sentences if line.level else line.sentences[-1:])
         line.is_gone = removed.issuperset(line.sentences)
         if line.is_gone and (marker or (under and not is_emptied and line.kind in ("item", "header_row"))):
@@ -134,10 +135,6 @@ def _mended(
             stand_ins.append(Edit(whole, " | ".join([marker or _GAP] * cells)))
             removed.difference_update(line.sentences)
     return sorted(removed), stand_ins
-
-
-def _is_bold(text: str, line: _Line) -> bool:
-    return _BOLD_LINE.fullmatch(line.sentences[-1].of(text)) is not None
 
 
 def _tidied(text: str, cuts: Sequence[Span], lines: Sequence[_Line]) -> Iterator[Span]:

@@ -17,6 +17,9 @@ from dubito.wire.api import Output, Request
 from dubito.wire.chat import CHAT
 from dubito.wire.objects import raw
 
+# The salt of the caller's prompt cache on vLLM, and the providers that it allows on OpenRouter.
+_OF_THE_CALLER = ("cache_salt", "provider")
+
 
 class Witnesses:
     """The witnesses of one request. They share its budget, and each has a pool of its own."""
@@ -28,8 +31,13 @@ class Witnesses:
         budget: Budget,
         kept: SampleCache | None = None,
         beside: Exchange | None = None,
+        named: str = "",
     ) -> None:
-        """`beside` is the client's own call, if an upstream serves its model."""
+        """`beside` is the client's own call, if an upstream serves its model.
+
+        `named` is the model that the caller's credential came for, if that is not the request's.
+        """
+        self._named = named or request.prompt.model
         self._caller = caller
         self._request = request
         self._budget = budget
@@ -59,9 +67,9 @@ class Witnesses:
         asked, beside = self._request, self._beside
         asked.require_repeatable()
         try:
-            caller = self._caller.for_witness(witness, asked.prompt.model)
+            caller = self._caller.for_witness(witness, self._named)
             is_beside = beside is not None and caller is self._caller
-            # Azure needs the path's prefix and query, and vLLM the salt of the caller's prompt cache.
+            # Azure needs the path's prefix and query.
             target = (
                 beside.target.for_api(CHAT).for_model(witness)
                 if beside and is_beside
@@ -71,8 +79,8 @@ class Witnesses:
             raise Unavailable("unsupported", "no upstream serves it") from None
         body = {name: raw(value) for name, value in asked.api.as_plain_chat(asked).items()}
         body["model"] = raw(witness)
-        if is_beside and "cache_salt" in asked.body:
-            body["cache_salt"] = asked.body["cache_salt"]
+        if is_beside and beside and beside.upstream is target.upstream:
+            body |= {name: asked.body[name] for name in _OF_THE_CALLER if name in asked.body}
         exchange = Exchange(target, CHAT.read_request(body, witness), self._budget, follows=beside)
         # The client's cap was meant for its own model, and would cut off one that thinks first.
         if (cap := asked.max_tokens or asked.default_cap) and not exchange.may_think:

@@ -41,6 +41,8 @@ class Request(Struct, frozen=True):
     """The length cap that the protocol sets when the client does not. Some servers set none."""
     least_cap: int = 0
     """The lowest length cap that the server would take with it."""
+    is_more_than_text: bool = False
+    """Its answer may come with citations, or with a record of the server's own work, in among the text."""
     needs_reasoning_first: bool = False
     """The next request must bring the model's reasoning back, ahead of its text."""
 

@@ -37,6 +37,7 @@ class _StreamOptions(Struct):
 
 
 _STREAM_OPTIONS = Decoder(_StreamOptions)
+_SAID = ("delta", "text", "message", "logprobs", "token_ids")
 _ZERO = Raw(b"0")
 _HARMLESS = ("id", "object", "created", "model", "system_fingerprint", "service_tier", "usage")
 
@@ -119,13 +120,17 @@ class ChoiceWriter:
     def end(self, output: Output, report: Report, ending: Ending) -> bytes:
         reason = "length" if output.generations[0].truncated else "stop"
         reason = "content_filter" if ending == "cut" else reason
-        last, deltas = dict[str, Any](self._head), list[bytes]()
+        last, about, deltas = dict[str, Any](self._head), Members(), list[bytes]()
         if ending == "intact":
             last = {name: value for name, value in output.envelope.items() if name != "usage"}
-            reason = read(read_choices(last["choices"])[0].get("finish_reason"), TEXT) or reason
+            about = {name: one for name, one in read_choices(last["choices"])[0].items() if name not in _SAID}
+            reason = read(about.get("finish_reason"), TEXT) or reason
             deltas = [self._chunk({"delta": delta}) for delta in map(_beside_text, output.rest) if delta]
         nothing: dict[str, Any] = {"delta": {}} if self._request.api.takes_messages else {"text": ""}
-        last |= {"choices": [{"index": 0, **nothing, "finish_reason": reason}], "uncertainty": report}
+        last |= {
+            "choices": [{**about, "index": 0, **nothing, "finish_reason": reason}],
+            "uncertainty": report,
+        }
         usage = output.kept(["usage"])
         chunks = (
             [last, {**self._head, "choices": [], **usage}]

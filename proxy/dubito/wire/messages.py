@@ -29,6 +29,7 @@ from dubito.wire.parts import is_reasoning, text_of
 _SIDE_EFFECTS = ("mcp_servers", "container")
 _CLIENT_TOOLS = re.compile(r"custom|(?:bash|text_editor|computer|memory)_\d+")
 _SHAPING = ("system", "messages", "tools", "tool_choice", "output_config", "output_format", "thinking")
+_CITED = re.compile(rb'"citations"\s*:\s*\{\s*"enabled"\s*:\s*true')
 _CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 _NOT_PLAIN_TEXT = "on /v1/messages it needs a request of plain text"
 _NOT_IN_CHAT = "the request has a file or a tool that a chat request cannot hold"
@@ -74,6 +75,11 @@ class MessagesApi:
             if is_plain and all(t.role != "tool" for t in prompt.turns)
             else _NOT_PLAIN_TEXT,
             least_cap=budget + 1 if thinks and isinstance(budget, int) else 0,
+            is_more_than_text=is_hosted
+            or bool(
+                first_set(body, (*_SIDE_EFFECTS, "context_management"))
+                or _CITED.search(body.get("messages", b""))
+            ),
             needs_reasoning_first=bool(tools),
         )
 

@@ -143,6 +143,7 @@ class Responses:
             max_tokens=read(body.get("max_output_tokens"), INTEGER),
             side_effect=first_set(body, _SIDE_EFFECTS) or hosted_tool(body),
             reasoning_effort=read_effort(body),
+            is_more_than_text=hosted_tool(body) is not None,
             why_not_varied=None if is_plain_text else _NOT_PLAIN_TEXT,
         )
 

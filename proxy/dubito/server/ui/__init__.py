@@ -66,7 +66,7 @@ async def markdown(services: Services, client: Client) -> None:
 
 
 def admit(services: Services, client: Client) -> Tenant | None:
-    """Return the team whose traffic alone a visitor may see, or None for the operator. Or raise `ApiError`."""
+    """Return the one team whose traffic a visitor may see, or None for the operator, or raise `ApiError`."""
     # Another site's page cannot send a header of its own without a leave that Dubito never gives.
     if not header(client.headers, b"x-dubito-ui"):
         raise ApiError(403, "foreign_origin", "This route is only for Dubito's own page.")
@@ -93,7 +93,9 @@ def _why_closed(services: Services, client: Client) -> str | None:
 async def entry_of(services: Services, client: Client) -> Entry:
     """Return the entry that the path names, if the visitor may see it."""
     team = admit(services, client)
-    if (entry := await services.store.get(client.scope["path_params"]["id"], team and team.caller)) is None:
+    if (
+        entry := await services.store.get(client.scope["path_params"]["id"], team.caller if team else None)
+    ) is None:
         raise ApiError(404, "report_not_found", "There is no such report. It may have expired.")
     return entry
 

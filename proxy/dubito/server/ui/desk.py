@@ -44,7 +44,7 @@ async def next_card(services: Services, client: Client) -> None:
         _put_back(store.counters, hand.holding or "")
     count, passed_over = _FIRST_DRAW, set(hand.skipped)
     while True:
-        entries = await store.review(team and team.caller, count, for_desk=True)
+        entries = await store.review(team.caller if team else None, count, for_desk=True)
         # Answers from before `store_text` was on cannot be read, and stay drawn until they expire.
         for entry in sorted(entries, key=lambda entry: entry.report.id != hand.holding):
             name = entry.report.id
@@ -92,7 +92,7 @@ async def label(services: Services, client: Client) -> None:
 async def labels(services: Services, client: Client) -> None:
     """Show a reviewer's latest labels, and what all labels show of each policy and model."""
     team, asked = admit(services, client), query_of(client, _Reviewer)
-    given = await services.store.feedback(team and team.caller)
+    given = await services.store.feedback(team.caller if team else None)
     groups = defaultdict[tuple[str, str], list[Feedback]](list)
     for one in given:
         groups[one.policy, one.seen.method.model if one.seen else one.model].append(one)

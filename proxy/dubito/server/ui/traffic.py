@@ -59,7 +59,7 @@ async def _rows(store: Store, since: float, before: float) -> AsyncIterator[Summ
 async def recent(services: Services, client: Client) -> None:
     """List a page of answers, newest first. `before` in the reply is where the next page starts."""
     team, asked, store = admit(services, client), query_of(client, _Filter), services.store
-    labels = {label.id: label for label in await store.feedback(team and team.caller)}
+    labels = {label.id: label for label in await store.feedback(team.caller if team else None)}
     found, give_up = list[dict[str, object]](), time.monotonic() + _SEARCH_SECONDS
     async for row in _rows(store, asked.since, asked.before):
         label = _label_of(row, labels)
