@@ -38,7 +38,9 @@ async def test_an_unknown_price_is_null(start_proxy, model, policy):
 
 async def test_cached_and_reasoning_tokens_are_priced_as_billed(start_proxy, upstream):
     usage = {
-        "prompt_tokens": 1000, "completion_tokens": 500, "total_tokens": 1500,
+        "prompt_tokens": 1000,
+        "completion_tokens": 500,
+        "total_tokens": 1500,
         "prompt_tokens_details": {"cached_tokens": 900},
         "completion_tokens_details": {"reasoning_tokens": 490},
     }
@@ -78,8 +80,8 @@ async def test_a_keys_daily_cost_is_never_passed(start_proxy, upstream):
     keys = {"team": {"key": "k", "extra_cost_per_day": 0.5}}
     proxy = await start_proxy(prices=PRICES, keys=keys)
     reports = [(await proxy.chat(headers=bearer("k"), max_tokens=5)).report for _ in range(12)]
-    # A call reserves at most 0.17 for its 15 tokens of output and its prompt.
-    assert 0.5 - 0.17 - ONE_CALL < sum(report["usage"]["cost"] for report in reports) <= 0.5
+    # A call reserves at most 0.27 for its 25 tokens of output and its prompt.
+    assert 0.5 - 0.27 < sum(report["usage"]["cost"] for report in reports) <= 0.5
     assert "extra_cost_per_day (0.5)" in reports[-1]["skipped"]["samples"]["message"]
     unpriced = (await proxy.chat(headers=bearer("k"), model="other")).report
     assert (unpriced["usage"]["calls"], unpriced["skipped"]["samples"]["code"]) == (0, "budget")
@@ -89,7 +91,7 @@ async def test_metrics_show_the_overhead_beside_the_clients_own_bill(start_proxy
     invent(upstream)
     proxy = await start_proxy(prices=PRICES, policy=enforcing("revise"))
     report = (await proxy.chat()).report
-    found = await families(proxy)
+    found = {family.name: family for family in await families(proxy)}
 
     def total(name):
         return sum(

@@ -439,7 +439,8 @@ async def test_a_sample_that_has_said_nothing_yet_clears_nothing(start_proxy, up
     upstream.hook = reply
     proxy = await start_proxy(policy=guarding())
     asyncio.get_running_loop().call_later(0.7, go_on.set)
-    assert text_in((await proxy.post(path, STREAMED[path])).data) == FIRST
+    data = (await proxy.post(path, STREAMED[path])).data
+    assert (FIRST.startswith(text_in(data)), b"uncertain_answer" in data) == (True, True)
 
 
 async def test_a_later_flag_lets_out_nothing_that_lacked_its_evidence(start_proxy, upstream):

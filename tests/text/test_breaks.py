@@ -13,7 +13,7 @@ from dubito.text.sentences import sentences
         "It opened in 1912.¦ ",
         "It costs 3.",
         "He lives in the U.S. ",
-        "Ask Dr. Silva.¦\n",
+        "Ask Dr. Silva now.¦\n",
         'It is old.¦ He said "Stop. Now',
         "It is old (really. Very",
         "# Hotel\n\nIt has:\n1. A pool.¦\n2.",

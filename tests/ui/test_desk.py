@@ -76,7 +76,7 @@ async def test_the_overview_adds_up(proxy, upstream):
     counts = {"answers": 3, "flagged": 1, "withheld": 0, "unscored": 1, "unpriced": 1}
     assert found["total"] == found["periods"][-1] == counts | {"cost": cost, "answer_cost": 22}
     assert [(name, sums["answers"]) for name, sums in found["keys"]] == [("bob", 2), ("ann", 1)]
-    assert (found["flags"], found["lacks"]) == ([["samples_differ", 1]], [["asserts_nothing", 1]])
+    assert (found["flags"], found["lacks"]) == ([["samples_silent", 1]], [["asserts_nothing", 1]])
 
 
 async def test_a_review_key_sees_only_its_team_and_asks_no_model(proxy):

@@ -70,7 +70,7 @@ async def test_the_playground_waits_under_observe_and_shows_errors(browser, star
 
 
 CAPTURED = [
-    pytest.param(call["status"], call["response"], id=f"{path.stem} {call['name']}")
+    pytest.param(call["status"], call["body"], id=f"{path.stem} {call['case']}")
     for path in sorted((Path(__file__).parents[1] / "captures").glob("*.jsonl"))
     for call in map(json.loads, path.read_text("utf-8").splitlines())
     if call["status"] >= 400

@@ -22,11 +22,10 @@ from dubito.server.context import RequestContext
 from dubito.server.policies import CompiledPolicy
 from dubito.server.recording import record_report
 from dubito.text.conclusion import conclusion
-from dubito.upstream.budget import tokens_of
 from dubito.upstream.exchange import Exchange, PrimaryReply, call_primary
 from dubito.upstream.pool import SamplePool
 from dubito.upstream.witnesses import Witnesses
-from dubito.wire.api import Output
+from dubito.wire.api import Output, tokens_of
 from dubito.workers.disconnect import unless_disconnected
 
 _LEFT_OUT = Skipped("not_requested", "the policy's sample_rate left this request out")

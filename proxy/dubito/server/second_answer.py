@@ -13,9 +13,9 @@ from dubito.policy.revision import as_said, objections, revision, with_repeats_f
 from dubito.server.delivery import BufferedDelivery, Delivery
 from dubito.server.scored_request import ScoredRequest
 from dubito.text.final_answer import FinalAnswer
-from dubito.upstream.budget import FREE, tokens_of
+from dubito.upstream.budget import FREE
 from dubito.upstream.exchange import Exchange
-from dubito.wire.api import Output, TokenCount
+from dubito.wire.api import Output, TokenCount, tokens_of
 from dubito.wire.objects import is_set
 from dubito.workers.offload import offload
 

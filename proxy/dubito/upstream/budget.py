@@ -14,7 +14,7 @@ from dubito.core.report import Usage
 from dubito.core.store import Counters, Quota
 from dubito.upstream.prices import Prices
 from dubito.upstream.target import Target
-from dubito.wire.api import Output, Request, TokenCount, estimate_tokens
+from dubito.wire.api import Request, TokenCount
 
 # Most answers fit, and most context windows have room for it.
 _USUAL_LENGTH = 1024
@@ -207,12 +207,3 @@ def has_long_prompt(request: Request) -> bool:
     """
     cap = request.max_tokens or request.default_cap or _TYPICAL_ANSWER
     return (request.prompt_tokens or 0) > 3 * min(cap, _TYPICAL_ANSWER)
-
-
-def tokens_of(output: Output, estimated_prompt: int) -> TokenCount:
-    """Return the tokens that an output took, estimated where its usage does not say."""
-    if output.tokens is None:
-        return TokenCount(estimated_prompt, estimate_tokens(*(g.text for g in output.generations)))
-    # llama.cpp's usage counts only the first choice.
-    listed = sum(len(g.tokens) for g in output.generations if isinstance(g.tokens, tuple))
-    return replace(output.tokens, completion=max(output.tokens.completion, listed))

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
 from dubito.core.errors import ApiError, Unavailable
-from dubito.upstream.budget import Budget, tokens_of
+from dubito.upstream.budget import Budget
 from dubito.upstream.errors import UpstreamError
 from dubito.upstream.target import Target
 from dubito.upstream.transport import Call, Reply, check_reply_size, for_extra_call, header, read_all
-from dubito.wire.api import Api, Output, ReadOptions, Stream, TokenCount, work_in
+from dubito.wire.api import Api, Output, ReadOptions, Stream, TokenCount, tokens_of, work_in
 from dubito.wire.objects import FLAG, MalformedJson, Members, encode, members, read
 from dubito.wire.sse import DONE, EventParser
 from dubito.workers.offload import offload

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from dubito.core.generation import Generation
-from dubito.upstream.budget import tokens_of
-from dubito.wire.api import Output, Request, TokenCount
+from dubito.wire.api import Output, Request, TokenCount, tokens_of
 
 # A model that thinks only when it sees fit may answer many easy questions in a row without.
 _REPLIES_TO_FORGET = 100

@@ -303,6 +303,15 @@ def estimate_tokens(*texts: str, other_bytes: int = 0, attachments: int = 0) -> 
     return -(-size // _BYTES_PER_TOKEN) + 4 * len(texts) + _TOKENS_PER_ATTACHMENT * attachments
 
 
+def tokens_of(output: Output, estimated_prompt: int) -> TokenCount:
+    """Return the tokens that an output took, estimated where its usage does not say."""
+    if output.tokens is None:
+        return TokenCount(estimated_prompt, estimate_tokens(*(g.text for g in output.generations)))
+    # llama.cpp's usage counts only the first choice.
+    listed = sum(len(g.tokens) for g in output.generations if isinstance(g.tokens, tuple))
+    return replace(output.tokens, completion=max(output.tokens.completion, listed))
+
+
 def work_in(data: bytes) -> int:
     """Return the work of reading this JSON, in the characters of text that `offload` counts."""
     return len(data) // BYTES_PER_WORK
