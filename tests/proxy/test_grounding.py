@@ -181,3 +181,11 @@ async def test_the_amount_that_was_asked_about_is_no_claim(proxy, price, verdict
     assert (await scored(proxy, answer, question="Shipping for a $30 order?", context=terms))[
         "verdict"
     ] == verdict
+
+
+async def test_a_first_claim_that_samples_repeat_is_not_blamed_for_a_later_one(proxy, upstream):
+    guide = "The hotel stands in the Alfama district of Lisbon. Small dogs are welcome for 15 euros a night."
+    upstream.answer = "It stands in the Alfama district. Small dogs are welcome for 25 euros a night."
+    upstream.samples = [upstream.answer.replace("25", "15")]
+    report = (await proxy.chat(f"{guide}\n\nWhat should I know?", uncertainty={"context": guide})).report
+    assert [claim["flagged"] for claim in report["claims"]] == [False, True]

@@ -18,6 +18,7 @@ _REQUEST_CHARACTERS = 300
 _SHORT = 40
 _MOST_CANDIDATES = 16
 _DISPUTES = 0.5
+_TELLING_KEYS = 3
 
 
 def compared_texts(prompt: Prompt, answer: Generation, claims: Claims, samples: Samples) -> ComparedTexts:
@@ -34,7 +35,12 @@ def compared_texts(prompt: Prompt, answer: Generation, claims: Claims, samples: 
 def against_claim(prompt: Prompt, answer: Generation, claim: str, samples: Samples) -> ComparedTexts:
     """Return one claim of the answer, with what each sample says to its point."""
     topic = keys_of(f"{prompt.request[-_REQUEST_CHARACTERS:]}\n{claim}")
-    texts = [text if text == claim else _to_the_point(text, topic) for text in map(_text_of, samples.items)]
+    # Where the request holds a document, another sentence of a sample may share more with it.
+    is_one_of_many = claim != answer.text.strip() and len(keys_of(claim)) >= _TELLING_KEYS
+    texts = [
+        claim if text == claim or (is_one_of_many and claim in text) else _to_the_point(text, topic)
+        for text in map(_text_of, samples.items)
+    ]
     return _without_unfinished(prompt, answer, claim, samples, texts)
 
 
