@@ -32,6 +32,7 @@ from rig import (
 
 ROUNDS, SECONDS, CONNECTIONS = 5, 1.0, 16
 LOGPROBS = {"logprobs": True, "top_logprobs": 5}
+RIVALS = ("LiteLLM", "LiteLLM, Rust first")
 NUMBERS = itertools.count()
 
 
@@ -79,7 +80,7 @@ async def measure(contenders):
     }
 
 
-def litellm(program, upstream, folder):
+def litellm(program, upstream, folder, is_rust):
     model = {"model": "openai/m", "api_base": upstream.url, "api_key": "none"}
     config = {
         "model_list": [{"model_name": "m", "litellm_params": model}],
@@ -90,6 +91,7 @@ def litellm(program, upstream, folder):
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         "LITELLM_OFFLINE_MODE": "True",
         "LITELLM_LOG": "ERROR",
+        "LITELLM_RUST_FIRST": str(is_rust).lower(),
     }
     command = (program, "--config", folder / "litellm.yaml", "--host", "127.0.0.1")
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -107,15 +109,12 @@ def report(contenders, figures):
             f"| {name} | {row['latency']:.2f} | {row['first token']:.2f} | {row['rate']:,.0f} | {footprint} |"
         )
     bare = figures["Bare relay"]["latency"]
-    for profile, relay, rival in [
-        ("off", "Bare relay", "LiteLLM"),
-        ("fast", "Decoding relay", "LiteLLM with logprobs"),
-    ]:
+    for profile, relay, asking in [("off", "Bare relay", ""), ("fast", "Decoding relay", " with logprobs")]:
         ours = figures[f"Dubito, `{profile}`"]
         later = (ours["first token"] - figures["Direct"]["first token"]) / bare
         print(f"{profile}: first token {later:.2f} bare-relay latencies after direct")
         print(f"{profile}: latency {ours['latency'] / figures[relay]['latency']:.2f} times that of: {relay}")
-        if rival in figures:
+        for rival in (name + asking for name in RIVALS if name in figures):
             print(f"{profile}: throughput {ours['rate'] / figures[rival]['rate']:.1f} times that of: {rival}")
 
 
@@ -141,11 +140,11 @@ def main():
                 upstream, folder / profile, "--profile", profile, launcher=launcher, core=PROXY_CORE
             )
             contenders[f"Dubito, `{profile}`"] = (start(proxy), {}, must_hold)
-        if options.litellm:
-            rival = start(litellm(options.litellm, upstream, folder))
+        for name in RIVALS if options.litellm else ():
+            rival = start(litellm(options.litellm, upstream, folder, "Rust" in name))
             contenders |= {
-                "LiteLLM": (rival, {}, b"Bridge"),
-                "LiteLLM with logprobs": (rival, LOGPROBS, b"Bridge"),
+                name: (rival, {}, b"Bridge"),
+                f"{name} with logprobs": (rival, LOGPROBS, b"Bridge"),
             }
         report(contenders, uvloop.run(measure(contenders)))
 

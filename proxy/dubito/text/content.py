@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Literal
 
@@ -138,8 +139,11 @@ def sort_of_number(term: Term) -> Literal["month", "year", "number"]:
 
 def opposites_of(key: str) -> frozenset[str]:
     """Return the keys that exclude this one, as "larger" does "smaller"."""
-    if key not in _SENSES:
-        return frozenset()
+    return _opposites(key) if key in _SENSES else frozenset()
+
+
+@cache
+def _opposites(key: str) -> frozenset[str]:
     group, synonyms = _SENSES[key]
     return frozenset(other for other, (its, _) in _SENSES.items() if its == group) - synonyms
 

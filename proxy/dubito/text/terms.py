@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from operator import attrgetter
 
 from dubito.core.checkpoints import checkpoint, with_checkpoints
@@ -28,6 +29,10 @@ _COMMON_OPENING = re.compile(
 def terms(text: str) -> tuple[Term, ...]:
     """Return the text's terms in order. Function words are left out, unless it has nothing else."""
     checkpoint()
+    return _remembered_terms(text) if len(text) <= _REMEMBERED_CHARACTERS else _terms(text)
+
+
+def _terms(text: str) -> tuple[Term, ...]:
     if text.isascii() or not _BEYOND_INDIC.search(text):
         found = _spaced_terms(text)
     else:
@@ -36,6 +41,11 @@ def terms(text: str) -> tuple[Term, ...]:
         found += _spaced_terms(asian.runs().sub(lambda run: " " * len(run[0]), text))
         found.sort(key=attrgetter("start"))
     return tuple(found or _all_words(text))
+
+
+# Several stages of one answer's scoring read the same sentences.
+_REMEMBERED_CHARACTERS = 400
+_remembered_terms = lru_cache(128)(_terms)
 
 
 def _all_words(text: str) -> list[Term]:

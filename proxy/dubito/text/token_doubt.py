@@ -4,6 +4,7 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import lru_cache
 from operator import attrgetter
 
 from dubito.core.checkpoints import with_checkpoints
@@ -13,7 +14,8 @@ from dubito.text.content import opposites_of
 from dubito.text.language import language_of
 from dubito.text.question import read_question
 from dubito.text.terms import Term, keys_of, terms
-from dubito.text.words import TOKEN, YES, look_up, plain
+from dubito.text.wordlists.languages import Language
+from dubito.text.words import TOKEN, YES, Word, look_up, plain
 
 _BARE_TERMS = 3
 # A clause that adds no more words than this to the question has no room for mere wording.
@@ -22,6 +24,7 @@ _CLAUSE_END = re.compile(r"[,;:(—]")
 # Shorter pieces begin too many words to be taken for the start of one.
 _PREFIX = 3
 _LEAST_CHANCE = 1e-300
+_NO_DOUBT = TokenDoubt(0.0)
 
 
 def token_doubt(
@@ -58,7 +61,7 @@ class _Claim:
     def doubt(self, tokens: Sequence[Token]) -> TokenDoubt | None:
         """Names and numbers must all hold, so they add up. Of plain words only the weakest counts."""
         of_facts: dict[int, float] = {}
-        of_words, weakest = 0.0, TokenDoubt(0.0)
+        of_words, weakest = 0.0, _NO_DOUBT
         plain_point = () if any(map(self._is_fact, self._point)) else self._point
         for term in with_checkpoints(self._new):
             if (indexes := _covering(term, tokens)) is None:
@@ -83,13 +86,15 @@ class _Claim:
 
         `is_open` says that any other value would be a rival, so that what the server did not list is one too.
         """
+        if not (is_open or self._may_be_denied(token, term)):
+            return _NO_DOUBT
         written = self._text[token.start : token.end].strip()
-        own, listed, rivals = math.exp(token.logprob), 0.0, []
+        own, listed, rivals, lowered = math.exp(token.logprob), 0.0, [], written.lower()
         for other in token.alternatives:
             if other.logprob == token.logprob and (other.token.strip() == written or not written.isascii()):
                 continue  # It is the token itself, which a server may misspell if it splits a character.
             listed += (chance := math.exp(min(0, other.logprob)))
-            if other.token.strip().lower() == written.lower():
+            if other.token.strip().lower() == lowered:
                 own += chance
             elif self._is_rival(other.token, token, term, is_open):
                 rivals.append((chance, other.token))
@@ -98,17 +103,26 @@ class _Claim:
         rival = (self._text[term.start : token.start] + max(rivals)[1]).strip() if rivals else None
         return TokenDoubt(math.log1p(odds), Span(term.start, term.end), rival)
 
+    def _may_be_denied(self, token: Token, term: Term) -> bool:
+        """A quick test that most plain words fail: only a negation or an opposite is a rival of one."""
+        opposites, language = opposites_of(term.key), self._language
+        for other in token.alternatives:
+            found = _word_in(other.token, language)
+            if found and (found[1].role == "negation" or found[1].key in opposites):
+                return True
+        return False
+
     def _is_rival(self, other: str, token: Token, term: Term, is_open: bool) -> bool:
         if token.start > term.start:  # Within a word or a number, any other piece spells another.
             return is_open
-        if not (found := TOKEN.search(other)):
+        if not (found := _word_in(other, self._language)):
             return False
-        word = look_up(found[0], self._language)
+        written, word = found
+        if not (is_open or word.role == "negation" or word.key in opposites_of(term.key)):
+            return False
         if term.key in (word.key, str(word.value)):
             return False
-        if not is_open:
-            return word.role == "negation" or word.key in opposites_of(term.key)
-        if term.end - term.start == 1 == len(found[0]):  # Among options, "a" is no article.
+        if not is_open or term.end - term.start == 1 == len(written):  # Among options, "a" is no article.
             return True
         if word.role == "digits" and self._text[term.start].isdigit():
             return True
@@ -119,6 +133,11 @@ class _Claim:
         # In a sentence, a plain word in the place of a name or a number leads up to it: "about", "actor".
         is_new_word = other[:1].isspace() and word.role == "word"
         return self._is_bare or term.kind in ("word", "negation") or not is_new_word
+
+
+@lru_cache(maxsize=8192)
+def _word_in(token: str, language: Language) -> tuple[str, Word] | None:
+    return (found[0], look_up(found[0], language)) if (found := TOKEN.search(token)) else None
 
 
 def _point_of(text: str, found: Sequence[Term], new: Sequence[Term]) -> Sequence[Term]:

@@ -3,11 +3,11 @@
 Two small linear classifiers do it. `training/triage` holds their recipe and their model card.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from dubito.text.triage.features import request_features, sentence_features
+from dubito.text.triage.features import READ_WHOLE, request_features, sentence_features
 from dubito.text.triage.model import Classifier
 
 # Read now, so that no request waits for the disk, and unpacked on first use.
@@ -50,12 +50,24 @@ class RequestKinds(NamedTuple):
 
 def sentence_kinds(sentence: str) -> SentenceKinds:
     """Classify one sentence of an answer. In an unknown language it leans to `fact`."""
-    return SentenceKinds(*_classifier("sentences").probabilities(sentence_features(sentence)))
+    return (_remembered_sentence if len(sentence) <= READ_WHOLE else _sentence_kinds)(sentence)
 
 
 def request_kinds(request: str) -> RequestKinds:
     """Classify a user's turn by its start and its end. In an unknown language it leans to `question`."""
+    return (_remembered_request if len(request) <= READ_WHOLE else _request_kinds)(request)
+
+
+def _sentence_kinds(sentence: str) -> SentenceKinds:
+    return SentenceKinds(*_classifier("sentences").probabilities(sentence_features(sentence)))
+
+
+def _request_kinds(request: str) -> RequestKinds:
     return RequestKinds(*_classifier("requests").probabilities(request_features(request)))
+
+
+# Several stages of one answer's scoring ask about the same texts.
+_remembered_sentence, _remembered_request = lru_cache(128)(_sentence_kinds), lru_cache(16)(_request_kinds)
 
 
 @cache

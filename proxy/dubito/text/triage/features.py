@@ -4,6 +4,7 @@ The weights were fitted on exactly these features, so a change here needs new we
 """
 
 import re
+from functools import lru_cache
 from itertools import pairwise
 
 from dubito.text.triage.model import Features
@@ -45,7 +46,10 @@ def _ends(text: str) -> str:
 
 def _tokens(text: str) -> list[str]:
     """A number's value tells nothing, but whether it may be a year does."""
-    plain = _NUMBER.sub(lambda number: "0000" if len(number[0]) == 4 else "0", text.translate(_QUOTES))
+    plain = _NUMBER.sub(
+        lambda number: "0000" if len(number[0]) == 4 else "0",
+        text if text.isascii() else text.translate(_QUOTES),
+    )
     return _TOKEN.findall(plain.lower())
 
 
@@ -55,12 +59,13 @@ def _words(tokens: list[str]) -> set[str]:
 
 def _parts(tokens: list[str]) -> set[str]:
     """Character n-grams, which stand in for stems and endings. A Korean syllable is several letters."""
-    parts = {"#"}
-    for token in tokens:
-        word = f"<{token}>"
-        for size in (2, 3) if token >= _HANGUL else (3, 4):
-            parts.update(f"#{word[at : at + size]}" for at in range(len(word) - size + 1))
-    return parts
+    return {"#"}.union(*map(_parts_of, tokens))
+
+
+@lru_cache(maxsize=2048)
+def _parts_of(token: str) -> tuple[str, ...]:
+    word, sizes = f"<{token}>", (2, 3) if token >= _HANGUL else (3, 4)
+    return tuple([f"#{word[at : at + size]}" for size in sizes for at in range(len(word) - size + 1)])
 
 
 def _edges(tokens: list[str]) -> set[str]:
