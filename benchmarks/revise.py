@@ -21,6 +21,7 @@ from rig import dubito
 
 from dubito.offline.records import matches
 
+ROWS = {"on_passages": 100, "trivia": 40}
 BRIEF = "Answer in one short sentence."
 ADMIN = {"authorization": "Bearer admin", "x-dubito-ui": "1"}
 
@@ -34,7 +35,7 @@ def on_passages(proxy, arguments):
         for one in part["qas"]
     ]
     client = anthropic.Anthropic(base_url=proxy.url.removesuffix("/v1"), api_key="none")
-    for passage, one in random.Random(0).sample(asked, arguments.rows):
+    for passage, one in random.Random(0).sample(asked, ROWS["on_passages"]):
         turns = [{"role": "user", "content": f"{passage}\n\nQuestion: {one['question']} {BRIEF}"}]
         reply = client.messages.create(
             model=arguments.model, max_tokens=48, messages=turns, extra_body={"temperature": 0}
@@ -45,7 +46,7 @@ def on_passages(proxy, arguments):
 
 def trivia(proxy, arguments):
     client = openai.OpenAI(base_url=proxy.url, api_key="none")
-    for row in read_rows(arguments.data_dir, "triviaqa-llama2-7b", held_out=True, limit=arguments.rows):
+    for row in read_rows(arguments.data_dir, "triviaqa-llama2-7b", held_out=True, limit=ROWS["trivia"]):
         turns = [{"role": "user", "content": f"{row.prompt.request} {BRIEF}"}]
         reply = client.chat.completions.create(
             model=arguments.model, max_tokens=32, messages=turns, temperature=0
@@ -80,7 +81,9 @@ def measure(ask, policy, arguments):
                     )
     for was in (False, True):
         cells = " | ".join(str(counts[was, now]) for now in (True, False, "flagged"))
-        print(f"| {ask.__name__} ({arguments.rows}) | {'right' if was else 'wrong'} | {cells} |", flush=True)
+        print(
+            f"| {ask.__name__} ({ROWS[ask.__name__]}) | {'right' if was else 'wrong'} | {cells} |", flush=True
+        )
 
 
 if __name__ == "__main__":
@@ -88,7 +91,6 @@ if __name__ == "__main__":
     parser.add_argument("data_dir", type=Path)
     parser.add_argument("--upstream", required=True)
     parser.add_argument("--model", required=True)
-    parser.add_argument("--rows", type=int, default=100)
     parser.add_argument("--show", action="store_true", help="print each revision")
     given = parser.parse_args()
     print("| Questions | First answer | Now right | Now wrong | Still flagged |\n|---|---|--:|--:|--:|")

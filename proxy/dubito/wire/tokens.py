@@ -12,6 +12,7 @@ from typing import Any
 from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
+from dubito.core.checkpoints import checkpoint, with_checkpoints
 from dubito.core.errors import Skipped, Unavailable
 from dubito.core.generation import NO_LOGPROBS, Alternative, Token
 from dubito.text.align import align
@@ -47,17 +48,34 @@ class _Listed(Struct):
     content: list[LogprobEntry] | None
 
 
+class _Unread(Struct):
+    content: list[Raw]
+
+
 _USUAL = Decoder(_Listed | list[LogprobEntry] | None)
+_UNREAD, _ENTRY = Decoder(_Unread | list[Raw]), Decoder(LogprobEntry)
+_AT_ONCE_BYTES = 2**20
 
 
 def read_entries(data: Raw | None, text: str = "") -> list[LogprobEntry]:
     """Read logprobs. `text` is the piece of a stream that came with them, for servers that send a number."""
+    if data is not None and len(data) > _AT_ONCE_BYTES and (entries := _in_pieces(data)):
+        return entries
     usual = read(data, _USUAL)
     if isinstance(usual, list):
         return usual
     if usual is not None:
         return usual.content or []
     return _unusual_entries(read(data, ANYTHING), text)
+
+
+def _in_pieces(data: Raw) -> list[LogprobEntry] | None:
+    """Read a long list entry by entry, as one call could not be paused for other requests."""
+    checkpoint()
+    listed = read(data, _UNREAD)
+    items = listed.content if isinstance(listed, _Unread) else listed
+    entries = [read(item, _ENTRY) for item in with_checkpoints(items or ())]
+    return [entry for entry in entries if entry is not None] if all(entries) else None
 
 
 def trusted_tokens(entries: Sequence[LogprobEntry], text: str, filtered: bool) -> tuple[Token, ...] | Skipped:
@@ -74,7 +92,7 @@ def trusted_tokens(entries: Sequence[LogprobEntry], text: str, filtered: bool) -
     # Speculative decoding reports 0 and no alternatives for drafted tokens, among real ones.
     lists_others = any(len(entry.top_logprobs) > 1 for entry in entries)
     tokens = []
-    for entry, (start, end) in placed:
+    for entry, (start, end) in with_checkpoints(placed):
         logprob, others = entry.logprob, entry.top_logprobs
         if logprob is None or (logprob == 0 and lists_others and not others):
             continue
