@@ -26,7 +26,11 @@ async def timed(server, tokens, fields):
     """Seconds for the reply, and the longest that a health probe had to wait meanwhile."""
     connection, prober, waits = await Connection.to(server), await Connection.to(server), []
     started = time.perf_counter()
-    replying = asyncio.create_task(connection.send(request_bytes(f"Write {tokens} tokens.", **fields)))
+    replying = asyncio.create_task(
+        connection.send(
+            request_bytes(f"What is the history of these bridges? Write {tokens} tokens.", **fields)
+        )
+    )
     while not replying.done():
         asked = time.perf_counter()
         await prober.send(PROBE)

@@ -17,11 +17,12 @@ from dubito.upstream.habits import ModelHabits, counted_prompt, length_of, shows
 from dubito.upstream.target import Caller, Target
 from dubito.upstream.transport import Call, Reply, header, read_all
 from dubito.upstream.upstream import HABIT_SECONDS, shape_of
-from dubito.wire.api import Output, ReadOptions, Request, TokenCount
+from dubito.wire.api import Output, ReadOptions, Request, TokenCount, work_in
 from dubito.wire.errors import has_error
 from dubito.wire.objects import NUMBER, Members, encode, is_set, object_in, read
 from dubito.wire.sse import FIELDS, EventParser
 from dubito.wire.tokens import PROCESSED
+from dubito.workers.offload import INLINE_CHARACTERS, offload
 
 # TGI's default cap, and enough for entropy: the tail beyond five adds little.
 TOP_LOGPROBS = 5
@@ -262,7 +263,11 @@ async def _send(exchange: Exchange, body: Members, may_be_refused: bool) -> Prim
         received = await read_all(reply)
         # SDKs that asked for a stream read it as one, whatever its content type.
         is_stream = reply.status == 200 and exchange.request.stream and received.lstrip().startswith(FIELDS)
-        return PrimaryReply(reply, is_stream, received, object_in(received))
+        is_long = work_in(received) >= INLINE_CHARACTERS  # A short reply waits for no turn.
+        whole = (
+            await offload(work_in(received), lambda: object_in(received)) if is_long else object_in(received)
+        )
+        return PrimaryReply(reply, is_stream, received, whole)
     if not may_be_refused:
         return PrimaryReply(reply, True, b"", None)
     try:

@@ -234,6 +234,8 @@ class _Scheduler:
                 if concurrent.futures.wait([turn], _LOOP_WAITS_SECONDS).not_done:
                     await self._wait_out(asyncio.wrap_future(turn))
                 share.charge(turn.result())
+                if turn.result() > _LOOP_WAITS_SECONDS:  # What has piled up takes the loop several passes.
+                    await asyncio.sleep(_TURN_SECONDS)
                 if job.outcome.done():
                     return job.outcome.result()
         finally:
