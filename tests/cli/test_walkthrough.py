@@ -1,4 +1,4 @@
-"""The way from `observe` to `block` in docs/policies.md, with its settings and its command as printed."""
+"""The way from `observe` to `block` in docs/guides/blocking.md, with its settings and command as printed."""
 
 import random
 import re
@@ -11,7 +11,7 @@ from tests.cli.test_commands import dubito, serving
 from tests.support.guardrail import bearer
 from tests.support.proxy import Proxy
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "policies.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs" / "guides" / "blocking.md").read_text(encoding="utf-8")
 OBSERVING, COMMAND, BLOCKING = map(
     textwrap.dedent, re.findall(r"^   ```\w+\n(.*?)^   ```", MANUAL, re.M | re.S)
 )

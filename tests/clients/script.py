@@ -14,7 +14,7 @@ DOUBTFUL_CLAIM = "It opened in 1912."
 DOUBTFUL = Say(f"Sure! 🙂 The hotel stands in Lisbon. {DOUBTFUL_CLAIM}", {"1912": 0.02})
 RIVALS = ["The hotel stands in Lisbon. It opened in 1890."]
 
-MANUAL = Path(__file__).parents[2] / "docs" / "clients.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "start" / "clients.md"
 
 
 class Hotel(BaseModel):

@@ -1,4 +1,4 @@
-"""Every example in docs/clients.md runs as it is printed, but for Dubito's address."""
+"""Every example in docs/start/clients.md runs as it is printed, but for Dubito's address."""
 
 import asyncio
 

@@ -16,7 +16,7 @@ from dubito.scoring import registry
 from dubito.scoring.registry import Registry
 from dubito.scoring.scorers import NEWEST
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "reference" / "plugins.md").read_text()
 
 
 class Left:
