@@ -2,7 +2,7 @@
 
     python benchmarks/auto_context.py DATA_DIR
 
-docs/grounding.md describes the method.
+docs/results/grounding.md describes the method.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/claims.py DATA_DIR [--judge lexical] [--samples 10] [--fitting-rows]
 
-docs/claims.md describes the method.
+docs/results/detection.md describes the method.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/everyday.py DATA_DIR [--cases CASES.jsonl.xz] [--scorers 2] [--fitting-rows] [--reasons]
 
-docs/claims.md describes the method.
+docs/results/detection.md describes the method.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/fit_claims.py DATA_DIR
 
-Held-out rows are never read. docs/claims.md describes the method.
+Held-out rows are never read. docs/internals/weights.md describes the method.
 """
 
 import argparse

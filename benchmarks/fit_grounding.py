@@ -2,7 +2,7 @@
 
     python benchmarks/fit_grounding.py DATA_DIR [--judges verifier nli lexical]
 
-No reported row and no left-out set is read. docs/grounding.md describes the method.
+No reported row and no left-out set is read. docs/internals/weights.md describes the method.
 """
 
 import argparse

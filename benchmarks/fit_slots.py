@@ -2,7 +2,7 @@
 
     python benchmarks/fit_slots.py DATA_DIR
 
-Run `fit_claims.py` after it. docs/claims.md describes the method.
+Run `fit_claims.py` after it. docs/internals/weights.md describes the method.
 """
 
 import argparse

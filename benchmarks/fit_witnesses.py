@@ -3,7 +3,7 @@
     python benchmarks/fit_witnesses.py DATA_DIR
 
 Run it after fit_answers.py, on whose scores it rests. Held-out rows and the labels of the Mistral sets are
-never read. docs/witnesses.md describes the method.
+never read. docs/internals/weights.md describes the method.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/grounding.py DATA_DIR [--cases grounding.jsonl] [--judges verifier lexical] [--sets ...]
 
-docs/grounding.md describes the method.
+docs/results/grounding.md describes the method.
 """
 
 import argparse

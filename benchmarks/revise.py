@@ -3,7 +3,7 @@
     python benchmarks/revise.py DATA_DIR --upstream http://127.0.0.1:8102/v1 --model smol
 
 Questions on a passage go through /v1/messages with no samples, and trivia through chat with samples. Answers
-are graded by the normalised match. docs/policies.md has the figures.
+are graded by the normalised match. docs/results/actions.md has the figures.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/short_answers.py DATA_DIR [--fitting-rows]
 
-docs/detection.md describes the data.
+docs/results/README.md describes the data.
 """
 
 import argparse

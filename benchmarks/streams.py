@@ -3,7 +3,7 @@
     python benchmarks/streams.py DATA_DIR [--only delay agreement]
 
 A running proxy stands before an upstream that writes recorded answers and samples at 50 tokens a second,
-where a token is a word or a mark. docs/streams.md describes the method.
+where a token is a word or a mark. docs/results/actions.md describes the method.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/verifier_footprint.py DATA_DIR [--rows 100] [--at-once 1 16]
 
-docs/judges.md has the figures.
+docs/results/performance.md has the figures.
 """
 
 import argparse

@@ -1,9 +1,9 @@
 """What a witness adds, through a running proxy, on held-out questions.
 
-    python benchmarks/witnesses.py DATA_DIR [--only trivia others long] [--plot docs/witnesses.svg]
+    python benchmarks/witnesses.py DATA_DIR [--only trivia others long] [--plot docs/results/witnesses.svg]
 
 For UQLM's line on the plot, first run `uqlm_scores.py DATA_DIR --rows 300 --samples 2 4 10` with `--sets`
-naming the two TriviaQA files. docs/witnesses.md describes the method.
+naming the two TriviaQA files. docs/results/witnesses.md describes the method.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Dubito's Python API, which is for writing plugins: see docs/plugins.md. All else is internal."""
+"""Dubito's Python API, for writing plugins: see docs/reference/plugins.md. All else is internal."""
 
 from dubito.core.backend import Backend
 from dubito.core.errors import Unavailable

@@ -1,4 +1,4 @@
-"""Dubito inside an OpenAI-compatible ASGI app, with no second process. See docs/integrations.md."""
+"""Dubito inside an OpenAI-compatible ASGI app, with no second process. See docs/guides/integrations.md."""
 
 import asyncio
 import contextlib

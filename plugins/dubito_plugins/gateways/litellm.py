@@ -1,4 +1,4 @@
-"""A guardrail for LiteLLM's proxy. See docs/integrations.md.
+"""A guardrail for LiteLLM's proxy. See docs/guides/integrations.md.
 
 LiteLLM already has the answer, so it is played back to Dubito's middleware as if an upstream gave it. That
 way every policy applies as it does in the proxy. All other calls go to LiteLLM's router.

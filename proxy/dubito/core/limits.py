@@ -1,4 +1,4 @@
-"""Hard limits, each well above real use. docs/operations.md states them."""
+"""Hard limits, each well above real use. docs/reference/operations.md states them."""
 
 _MB = 1024 * 1024
 

@@ -77,7 +77,7 @@ def _texts(given: object) -> str | dict[str, str]:
 
 
 class Policy(BaseModel):
-    """How a key's requests are scored, and what is done with a flagged answer: see docs/policies.md."""
+    """How a key's answers are scored and acted on: see docs/reference/policies.md."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

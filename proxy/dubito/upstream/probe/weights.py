@@ -16,7 +16,7 @@ from dubito.wire.objects import Members, encode, read
 from dubito.wire.tokens import LogprobEntry
 from dubito.workers.offload import offload
 
-# In nats a token. docs/white-box.md gives the gaps that half precision and another model make.
+# In nats a token. docs/results/methods.md gives the gaps that half precision and another model make.
 MAX_DIFFERENCE = 0.15
 _ROUTE = "/v1/readings"
 
