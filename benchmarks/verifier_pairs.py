@@ -2,7 +2,8 @@
 
     python benchmarks/verifier_pairs.py DATA_DIR [--rows 200] [--passages 40]
 
-The verifier stands in for the NLI model, under that judge's weights. docs/results/detection.md has the figures.
+The verifier stands in for the NLI model, under that judge's weights.
+docs/results/detection.md has the figures.
 """
 
 import argparse

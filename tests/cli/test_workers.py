@@ -130,21 +130,34 @@ async def test_all_share_one_verifier(crew, upstream):
     assert len(crew.children("verifier.service")) == 1
 
 
-async def test_a_stream_on_any_process_is_drained(crew, upstream):
+@pytest.mark.parametrize("also_signalled", ["no process", "follower"])
+async def test_a_stream_on_any_process_is_drained(crew, upstream, also_signalled):
     upstream.answer, go_on = SOUND, pause(upstream, "It opened")
     response = await crew.opened_on_the_follower(STREAMED["/v1/chat/completions"])
     data, family = await read_until(response, FIRST), crew.children("")
     assert (await eventually(crew.metrics, lambda sums: sums["dubito_requests_in_flight"]))[
         "dubito_requests_in_flight"
     ] == 1
-    crew.process.terminate()
-    await asyncio.sleep(0.5)
+    for process in (*crew.children(also_signalled), crew.process):
+        process.terminate()
+        await asyncio.sleep(0.5)
     go_on.set()
     assert text_in(data + await response.read()) == SOUND
     assert (await asyncio.wait_for(crew.process.wait(), 30), [one for one in family if one.is_running()]) == (
         0,
         [],
     )
+
+
+async def test_a_second_signal_ends_a_stream_on_any_process(crew, upstream):
+    upstream.answer, go_on = SOUND, pause(upstream, "It opened")
+    response = await crew.opened_on_the_follower(STREAMED["/v1/chat/completions"])
+    await read_until(response, FIRST)
+    for _ in range(2):
+        crew.process.terminate()
+        await asyncio.sleep(0.5)
+    assert b"shutting_down" in await asyncio.wait_for(response.read(), 30)
+    go_on.set()
 
 
 async def test_without_redis_it_says_so(upstream):

@@ -80,11 +80,26 @@ async def test_a_keys_daily_cost_is_never_passed(start_proxy, upstream):
     keys = {"team": {"key": "k", "extra_cost_per_day": 0.5}}
     proxy = await start_proxy(prices=PRICES, keys=keys)
     reports = [(await proxy.chat(headers=bearer("k"), max_tokens=5)).report for _ in range(12)]
-    # A call reserves at most 0.27 for its 25 tokens of output and its prompt.
-    assert 0.5 - 0.27 < sum(report["usage"]["cost"] for report in reports) <= 0.5
+    # The last sample reserves at most 0.07, for its 5 tokens of output and its prompt.
+    assert 0.5 - 0.07 < sum(report["usage"]["cost"] for report in reports) <= 0.5
     assert "extra_cost_per_day (0.5)" in reports[-1]["skipped"]["samples"]["message"]
     unpriced = (await proxy.chat(headers=bearer("k"), model="other")).report
     assert (unpriced["usage"]["calls"], unpriced["skipped"]["samples"]["code"]) == (0, "budget")
+
+
+async def test_samples_are_shortened_to_fit_a_keys_money(start_proxy, upstream):
+    proxy = await start_proxy(prices=PRICES, keys={"team": {"key": "k", "extra_cost_per_day": 10}})
+    report = (await proxy.chat(headers=bearer("k"))).report
+    (asked,) = (seen.body for seen in upstream.seen if seen.body.get("n") == 3)
+    # $10 buys 1,000 tokens of output, less two or so for the prompt.
+    assert (report["status"], asked.get("max_tokens") or asked["max_completion_tokens"]) == ("complete", 332)
+
+
+async def test_metrics_leave_out_both_costs_where_one_is_unknown(start_proxy):
+    proxy = await start_proxy(prices=PRICES, policy={"witnesses": ["other"]})
+    await proxy.chat()
+    found = {family.name: family.samples for family in await families(proxy)}
+    assert (found["dubito_extra_cost"], found["dubito_answer_cost"]) == ([], [])
 
 
 async def test_metrics_show_the_overhead_beside_the_clients_own_bill(start_proxy, upstream):

@@ -86,7 +86,8 @@ async def _follow(path: str, listener: socket.socket) -> None:
         async def beside() -> None:
             await asyncio.gather(report_load(), take_settings(), tidy_when_idle(dubito.traffic))
 
-        await server.serve_until_stopped(listener, beside())
+        # systemd sends SIGTERM to every process, and the leader then sends its own.
+        await server.serve_until_stopped(listener, beside(), forcing=[signal.SIGINT])
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ It alone reads the settings, runs the models and keeps the metrics. All else tha
 import asyncio
 import contextlib
 import logging
+import signal
 import socket
 import sys
 import tempfile
@@ -43,10 +44,11 @@ class Followers:
 
     def stop(self) -> None:
         """Have them finish their replies, or end those too if this is the second time."""
+        number = signal.SIGINT if self._is_stopping.is_set() else signal.SIGTERM
         self._is_stopping.set()
         for process in self._processes:
             with contextlib.suppress(ProcessLookupError):
-                process.terminate()
+                process.send_signal(number)
 
     async def close(self) -> None:
         if not self._is_stopping.is_set():

@@ -196,8 +196,9 @@ def _rewritten(
 
 def _uncertain(flagged: Sequence[Report]) -> ApiError:
     worst = max(flagged, key=lambda report: report.score or 0)
+    digits = ".2g" if 0 < worst.threshold < 0.01 else ".2f"
     why = (
-        f"its score, {worst.score:.2f}, reaches the threshold of {worst.threshold:.2f}"
+        f"its score, {worst.score:{digits}}, reaches the threshold of {worst.threshold:{digits}}"
         if worst.score is not None and worst.score >= worst.threshold
         else "part of it is flagged"
     )

@@ -7,7 +7,7 @@ import ipaddress
 import signal
 import socket
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Container, Coroutine, Iterator
 from typing import Any
 
 import uvicorn
@@ -16,6 +16,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from dubito.core.errors import SetupError
 
+_STOPS = signal.SIGINT, signal.SIGTERM
 _BACKLOG = 4096
 # Longer than the minute after which load balancers drop an idle connection, so that they drop it first.
 _KEEP_ALIVE_SECONDS = 75
@@ -119,20 +120,24 @@ class Server(uvicorn.Server):
         listener: socket.socket,
         beside: Coroutine[Any, Any, None],
         on_signal: Callable[[], None] = lambda: None,
+        forcing: Container[int] = _STOPS,
     ) -> None:
-        """Serve until a signal comes, or until `beside` fails, such as the loading of a model."""
+        """Serve until a signal comes, or until `beside` fails, such as the loading of a model.
+
+        A second signal ends streams too, if it is one of `forcing`.
+        """
         loop = asyncio.get_running_loop()
 
-        def stop() -> None:
-            self.force_exit = self.should_exit  # A second signal ends streams too.
+        def stop(number: int) -> None:
+            self.force_exit |= self.should_exit and number in forcing
             self.should_exit = True
             on_signal()
 
         def stop_if_failed(task: asyncio.Task[None]) -> None:
             self.should_exit |= not task.cancelled() and task.exception() is not None
 
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+        for number in _STOPS:
+            signal.signal(number, lambda got, _: loop.call_soon_threadsafe(stop, got))
         task = asyncio.create_task(beside)
         task.add_done_callback(stop_if_failed)
         await self.serve([listener])

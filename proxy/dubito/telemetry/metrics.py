@@ -111,7 +111,7 @@ class Metrics:
         if own := entry.answer_usage:
             self._answer_tokens.labels(*who, "prompt").inc(max(0, own.prompt_tokens))
             self._answer_tokens.labels(*who, "completion").inc(max(0, own.completion_tokens))
-            if own.cost is not None:
+            if own.cost is not None and usage.cost is not None:  # Or the overhead would seem smaller.
                 self._answer_cost.labels(*who).inc(max(0, own.cost))
         watched = self._drifts.get((policy, entry.model))
         if watched and report.calibrated and report.score is not None:

@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import math
 import time
+from bisect import bisect_right
 from collections.abc import AsyncIterator
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -85,7 +87,8 @@ class Budget:
         self._daily = daily
         self._held = 0
         """Taken from the daily quota, and not yet reserved for a call."""
-        self.is_quota_short = False
+        self._held_money = 0
+        self.is_quota_short = self._is_money_short = False
         self.usage = Usage(cost=0.0)
 
     @property
@@ -98,13 +101,23 @@ class Budget:
         cost = self._prices.cost(target.model, tokens, target.upstream) if self._prices else None
         return None if cost is None else round(cost, 9)
 
-    async def fit(self, count: int, prompt: int, room: LengthCaps, in_one_call: bool) -> tuple[int, int]:
+    async def fit(
+        self, target: Target, count: int, prompt: int, room: LengthCaps, in_one_call: bool
+    ) -> tuple[int, int]:
         """How many of `count` samples can be paid for, and how long each may be."""
+
+        def price(samples: int, length: int) -> int:
+            calls = 1 if in_one_call else samples
+            return calls * self._price(target, TokenCount(prompt, samples // calls * length))
+
+        money = await self._secure_money(price(count, room.most))
         tokens = await self.secure(prompt * (1 if in_one_call else count) + count * room.most)
         for affordable in range(count, 0, -1):
-            length = (tokens - prompt * (1 if in_one_call else affordable)) // affordable
+            length = min(room.most, (tokens - prompt * (1 if in_one_call else affordable)) // affordable)
+            if self._is_money_short:
+                length = bisect_right(range(length + 1), money, key=partial(price, affordable)) - 1
             if length >= (room.ample if affordable > 1 else room.least):
-                return affordable, min(length, room.most)
+                return affordable, length
         self.close()
         raise self.shortage()
 
@@ -112,7 +125,9 @@ class Budget:
     async def spend(self, target: Target, most: TokenCount) -> AsyncIterator[Bill]:
         """Reserve `most` for one call, or raise `Unavailable`. On exit, charge what the bill then says."""
         reserved, bill = most.prompt + most.completion, Bill()
-        set_aside = await self._set_money_aside(target, most)
+        if await self._secure_money(set_aside := self._price(target, most)) < set_aside:
+            raise self.shortage()
+        self._held_money -= set_aside
         try:
             if await self.secure(reserved) < reserved:
                 raise self.shortage()
@@ -142,18 +157,20 @@ class Budget:
                 cost=None if cost is None or usage.cost is None else round(usage.cost + cost, 9),
             )
 
-    async def _set_money_aside(self, target: Target, most: TokenCount) -> int:
-        """A call with no known price could pass any cap, so under one it is not made."""
+    def _price(self, target: Target, tokens: TokenCount) -> int:
+        """What a call takes of the key's money. One of unknown price could pass any cap, so is not made."""
         if self._money is None:
             return 0
-        if (cost := self.cost(target, most)) is None:
+        if (cost := self.cost(target, tokens)) is None:
             raise Unavailable("budget", "this key has extra_cost_per_day, and the model is not in prices")
-        wanted = math.ceil(cost * _PARTS)
-        if (taken := await self._money.take(wanted)) < wanted:
-            self._money.give_back(taken)
-            limit = self._money.quota.limit / _PARTS
-            raise Unavailable("budget", f"more calls would pass this key's extra_cost_per_day ({limit:g})")
-        return taken
+        return math.ceil(cost * _PARTS)
+
+    async def _secure_money(self, wanted: int) -> int:
+        if self._money and (lacking := wanted - self._held_money) > 0:
+            taken = await self._money.take(lacking)
+            self._held_money += taken
+            self._is_money_short = taken < lacking
+        return min(wanted, self._held_money)
 
     def _settle(self, set_aside: int, cost: float | None) -> None:
         if self._money and cost is not None:
@@ -166,8 +183,14 @@ class Budget:
         if self._daily:
             self._daily.give_back(self._held)
             self._held = 0
+        if self._money:
+            self._money.give_back(self._held_money)
+            self._held_money = 0
 
     def shortage(self) -> Unavailable:
+        if self._money and self._is_money_short:
+            limit = self._money.quota.limit / _PARTS
+            return Unavailable("budget", f"more calls would pass this key's extra_cost_per_day ({limit:g})")
         if self._daily and self.is_quota_short:
             limit = self._daily.quota.limit
             return Unavailable("budget", f"more calls would pass this key's extra_tokens_per_day ({limit:,})")

@@ -143,21 +143,27 @@ class UpstreamSampler:
         if self.samples:  # Only a first sample is worth the risk of too little room.
             room = replace(room, least=room.ample)
         in_one_call = "n" not in refused
-        affordable, length = await exchange.budget.fit(count, self._prompt_tokens(), room, in_one_call)
+        prompt = self._prompt_tokens()  # Once, since the upstream's count may replace the estimate meanwhile.
+        affordable, length = await exchange.budget.fit(exchange.target, count, prompt, room, in_one_call)
         sizes = [affordable] if in_one_call else [1] * affordable
-        await all_of(self._draw_in_one_call(size, length, refused, given_up) for size in sizes)
+        await all_of(self._draw_in_one_call(size, prompt, length, refused, given_up) for size in sizes)
         if affordable < count:
             raise exchange.budget.shortage()
 
     async def _draw_in_one_call(
-        self, count: int, length: int, refused: frozenset[str], given_up: dict[str, UpstreamError]
+        self,
+        count: int,
+        prompt: int,
+        length: int,
+        refused: frozenset[str],
+        given_up: dict[str, UpstreamError],
     ) -> None:
         exchange, request = self._exchange, self._exchange.request
         settings = SampleSettings(count, self._temperature, self._seed(count), length, self._top_logprobs)
         body = sample_body(request, exchange.backend, settings, refused)
         if self._streams and "stream" not in refused:
             body |= request.api.stream_fields()
-        most = TokenCount(self._prompt_tokens(), count * length)
+        most = TokenCount(prompt, count * length)
         try:
             output = await self._calls.generate(request.api, body, most)
         except CallFailed as error:

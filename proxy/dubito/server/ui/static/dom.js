@@ -26,7 +26,8 @@ export const field = (name, input) => h("label.field", h("span", name), input);
 export const problem = (error) => h("p.problem", { role: "alert" }, error.message);
 export const empty = (title, ...text) => h("div.empty", h("h2", title), h("p", text));
 export const share = (part, whole) => (whole ? percent(part / whole) : "–");
-export const dollars = (amount) => (amount === null ? "–" : `$${amount.toFixed(amount && amount < 0.1 ? 4 : 2)}`);
+const decimals = (amount) => (amount && amount < 0.1 ? Math.max(4, 1 - Math.floor(Math.log10(amount))) : 2);
+export const dollars = (amount) => (amount === null ? "–" : `$${amount.toFixed(decimals(amount))}`);
 export const when = (seconds) => new Date(1000 * seconds).toLocaleString([], { dateStyle: "short", timeStyle: "medium" });
 
 /** `choices` are `[value, text]` pairs. */

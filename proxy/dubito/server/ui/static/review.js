@@ -34,7 +34,7 @@ export async function review(session, { id }) {
     if (label) {
       // An answer may expire while it is read, or another reviewer may have been quicker.
       await call(`api/entries/${row.id}/label?${query({ reviewer: reviewer.get() })}`, label).catch((error) => {
-        if (![404, 409].includes(error.status)) throw error;
+        if (id || ![404, 409].includes(error.status)) throw error;
         notice = problem(error);
       });
     } else if (!id) hand.set({ skipped: [...hand.get().skipped, row.id] });
