@@ -34,7 +34,13 @@ async def test_an_answer_that_the_samples_dispute_is_flagged(proxy, upstream):
     assert report["signals"]["semantic_entropy"] == pytest.approx(0.950271)
     assert report["signals"]["max_token_nll"] == pytest.approx(-math.log(0.1))
     assert "4 of 5 samples" in report["claims"][0]["reason"]
-    assert report["usage"] == {"samples": 5, "calls": 1, "prompt_tokens": 11, "completion_tokens": 23}
+    assert report["usage"] == {
+        "samples": 5,
+        "calls": 1,
+        "prompt_tokens": 11,
+        "completion_tokens": 23,
+        "cost": None,
+    }
     assert {name: value for name, value in reply.headers.items() if name.startswith("x-uncertainty")} == {
         "x-uncertainty-id": report["id"],
         "x-uncertainty-status": "complete",

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import subprocess
 import sys
 
@@ -169,6 +170,13 @@ def test_the_proxy_imports_nothing_of_the_models():
     heavy = "{'numpy', 'onnxruntime', 'tokenizers'}"
     code = f"import sys, dubito.cli.serve; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_verifier_keeps_no_device_id_and_no_usage_events(tmp_path):
+    code = "import dubito.workers.verifier.model as m; m.VerifierModel(m.Path(m.__file__).parent / 'weights')"
+    env = {"HOME": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", code], env=env, check=True)
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,12 @@
 """The process that runs the trained verifier, and what it is sent. Only it may import the modules here."""
 
+import os
 from typing import Annotated
 
 from msgspec import Meta, Struct
+
+# Otherwise ONNX Runtime keeps a device id and reports its use to its maker. It reads this as it loads.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 CLAIMS = "a JSON object with a question, passages, an answer and claims"
 LOOK_BACK = 2000
