@@ -123,10 +123,11 @@ async def client(proxy, numbers, outcomes, only_fate=None):
             connection.transport.abort()
             connection = await Connection.to(proxy)
             outcomes["aborted"] += 1
-        elif is_right(number, fate, is_stream, *await replying):
+        elif is_right(number, fate, is_stream, *(reply := await replying)):
             outcomes["faults relayed" if fate in FAULTS else "right"] += 1
         else:
             outcomes["WRONG"] += 1
+            print(f"Ticket {number}, {fate}: {reply!r:.3000}", file=sys.stderr)
     connection.transport.close()
 
 

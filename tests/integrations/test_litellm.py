@@ -140,7 +140,10 @@ async def test_policies_apply_to_its_answers(litellm, upstream):
     assert all(b"could return an unchecked answer" in reply.data for reply in others)
     assert leaks(blocked, cut, replaced, restreamed, *others) == []
     for name, status in (("annotate", 200), ("open", 200), ("block", 403)):
-        assert (await litellm.post("/anthropic/v1/messages", {"guardrails": [name]}, KEY)).status == status
+        passed_through = await litellm.post(
+            "/anthropic/v1/messages", {"model": "m", "guardrails": [name]}, KEY
+        )
+        assert passed_through.status == status
     for name, path in (("annotate", "/v1/responses"), ("open", "/v1/responses"), ("open", "/responses")):
         allowed = await litellm.post(path, {"model": "m", "guardrails": [name], "input": "?"}, KEY)
         assert b"Zorbax" in allowed.data
