@@ -1,6 +1,7 @@
 """What one choice says, read from a whole message or from a stream's deltas."""
 
 from collections.abc import Sequence
+from io import StringIO
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
@@ -57,7 +58,7 @@ class ChoiceDraft:
 
     def __init__(self) -> None:
         self.finish_reason: str | None = None
-        self.text = ""
+        self.text = StringIO()
         """What its pieces of text add up to."""
         self.others: list[Raw] = []
         """Its deltas that are more than text."""
@@ -79,7 +80,7 @@ class ChoiceDraft:
         else:
             text, is_seen = self._add_parts(choice)
             self.others += [choice["delta"]] if not delta and is_set(choice.get("delta")) else []
-        self.text += text
+        self.text.write(text)
         entries = read_entries(choice["logprobs"], text) if is_set(choice.get("logprobs")) else []
         self._entries += entries
         self._padded += entries or [LogprobEntry(text)]

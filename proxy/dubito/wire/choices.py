@@ -194,7 +194,8 @@ class ChoiceStream:
         self._expected = choices
         self._options = options
         self._drafts: defaultdict[int, ChoiceDraft] = defaultdict(ChoiceDraft)
-        self._chunks: list[list[Members]] = []
+        self._chunks: list[Raw | None] = []
+        """Each chunk's `choices`, unread, so that the garbage collector has nothing to walk."""
         self._is_misnumbered = False
         self._before_done: list[Version] | None = None
         self._finished: set[int] = set()
@@ -213,7 +214,9 @@ class ChoiceStream:
 
     @property
     def texts(self) -> Sequence[str]:
-        return [draft.text for draft in self._drafts.values()] + [""] * (self._expected - len(self._drafts))
+        return [draft.text.getvalue() for draft in self._drafts.values()] + [""] * (
+            self._expected - len(self._drafts)
+        )
 
     def feed(self, event: ServerSentEvent) -> bytes:
         if event.data is None:
@@ -227,6 +230,7 @@ class ChoiceStream:
             self._usage = {"usage": chunk["usage"]}
         if choices := read_choices(chunk.get("choices")):
             self._last = self._last if self._finish else chunk
+        self._chunks.append(chunk.get("choices"))
         has_content = self._collect(choices)
         relayed = event.with_data(encode(chunk)) if may_be_lenient(event.data) else event.raw
         if self._options.hide_logprobs and any(is_set(choice.get("logprobs")) for choice in choices):
@@ -273,7 +277,6 @@ class ChoiceStream:
     def _collect(self, choices: list[Members]) -> bool:
         if self._is_done and choices and self._before_done is None:  # SDKs stop there, and others read on.
             self._before_done = [version for draft in self._drafts.values() for version in draft.versions()]
-        self._chunks.append(choices)
         self._is_misnumbered |= len(choices) > 1 and len(set(map(_index, choices))) < len(choices)
         has_content = False
         for choice in choices:
@@ -288,7 +291,7 @@ class ChoiceStream:
         if not self._is_misnumbered and len(self._drafts) <= self._expected:
             return []
         drafts: defaultdict[int, ChoiceDraft] = defaultdict(ChoiceDraft)
-        for choices in self._chunks:
+        for choices in map(read_choices, self._chunks):
             for position, choice in enumerate(choices):
                 drafts[position].add(choice)
         return [version for draft in drafts.values() for version in draft.versions()]

@@ -1,6 +1,7 @@
 """Replies in Anthropic's Messages protocol: read whole or from events, and written afresh."""
 
 from collections.abc import Iterator, Sequence
+from io import StringIO
 from typing import Any
 
 from msgspec import Raw
@@ -93,10 +94,10 @@ class MessageStream:
     def __init__(self) -> None:
         self._message: Members = {}
         self._blocks: list[Members] = []
-        self._arguments: list[str] = []
+        self._arguments: list[StringIO] = []
         self._places: dict[int | None, int] = {}
-        self._by_block: list[str] = []
-        self._text = ""
+        self._by_block: list[StringIO] = []
+        self._text = StringIO()
         self._aside: list[Part] = []
         self._last_delta: tuple[ServerSentEvent, Members] | None = None
         self._held: list[bytes] = []
@@ -108,7 +109,7 @@ class MessageStream:
 
     @property
     def texts(self) -> Sequence[str]:
-        return [self._text]
+        return [self._text.getvalue()]
 
     def feed(self, event: ServerSentEvent) -> bytes:
         if event.data is None:
@@ -129,14 +130,15 @@ class MessageStream:
         return b""
 
     def output(self) -> Output:
-        blocks = list(zip(self._blocks, self._by_block, self._arguments, strict=True))
+        drafts = zip(self._blocks, self._by_block, self._arguments, strict=True)
+        blocks = [(block, text.getvalue(), arguments.getvalue()) for block, text, arguments in drafts]
         parts = [
             part
             for block, text, arguments in blocks
             for part in (*_read_block(block, arguments), *([Part("text", text)] if text else ()))
         ]
         # A client may print the deltas as they come, whichever block they are for.
-        printed = [Part("text", self._text)] if self._text else []
+        printed = [Part("text", text) for text in self.texts if text]
         output = output_of(self._message, [printed], [*parts, *self._aside])
         calls = (
             b | {"input": raw(a) if a else raw(bytes(b.get("input", b"{}")).decode())} for b, _, a in blocks
@@ -179,17 +181,17 @@ class MessageStream:
     def _open(self, index: int | None, block: Members) -> None:
         self._places[index] = len(self._blocks)
         self._blocks.append(block)
-        self._by_block.append("")
-        self._arguments.append("")
-        self._text += text_of(block, "text")
+        self._by_block.append(StringIO())
+        self._arguments.append(StringIO())
+        self._text.write(text_of(block, "text"))
 
     def _add(self, place: int, delta: Members) -> None:
         kind = text_of(delta, "type")
         if kind == "text_delta":
-            self._by_block[place] += (text := text_of(delta, "text"))
-            self._text += text
+            self._by_block[place].write(text := text_of(delta, "text"))
+            self._text.write(text)
         elif kind == "input_json_delta":
-            self._arguments[place] += text_of(delta, "partial_json")
+            self._arguments[place].write(text_of(delta, "partial_json"))
         elif not is_reasoning(kind) and kind not in _SAYS_NOTHING:
             self._aside += unknown(delta)
 

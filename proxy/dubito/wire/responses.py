@@ -1,6 +1,7 @@
 """OpenAI's Responses protocol."""
 
 from collections.abc import Sequence
+from io import StringIO
 from typing import Any
 
 from msgspec import Raw, Struct
@@ -289,7 +290,7 @@ class ResponseStream:
         self._options = options
         self._draft = ResponseDraft()
         self._response: Members = {}
-        self._text = ""
+        self._text = StringIO()
         self._items: list[Members] = []
         self._terminal: tuple[ServerSentEvent, Members] | None = None
         self._held: list[bytes] = []
@@ -299,14 +300,14 @@ class ResponseStream:
 
     @property
     def texts(self) -> Sequence[str]:
-        return [self._text]
+        return [self._text.getvalue()]
 
     def feed(self, event: ServerSentEvent) -> bytes:
         if event.data is None:
             return event.raw
         if delta := read(event.data, _TEXT_DELTA):
             self._draft.add_text(delta)
-            self._text += delta.delta
+            self._text.write(delta.delta)
             self._sequence_number = delta.sequence_number
             if self._options.hide_logprobs and is_set(delta.logprobs):
                 hidden = members(event.data) | {"logprobs": _UNASKED["logprobs"]}
