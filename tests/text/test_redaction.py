@@ -29,6 +29,11 @@ from dubito.text.sentences import sentences
         ("| Max | b |\n|---|---|\n| Ada | 1 |", "| … | … |\n|---|---|\n| Ada | 1 |"),
         ("1. Old.\n2. Max ran.\n   - It is far.", "1. Old.\n2. …\n   - It is far."),
         ("**It is old.**\n\nMax ran.", "**It is old.**"),
+        ("**It is old. Max ran.** It is big.", "**It is old.** It is big."),
+        ("- **Max ran. It is old.** It is big.", "- **It is old.** It is big."),
+        ("*It is old. Max ran. It is big.*", "*It is old. It is big.*"),
+        ("*It is old. Max* ran **far. It is big.**", "*It is old.* **It is big.**"),
+        ("It is a 5* inn. Max has a 4* one. It is big.", "It is a 5* inn. It is big."),
         ("1. **Who**\n   - Max ran.\n2. It is old.\n   - Max sat.", "1. It is old."),
         ("| a | b |\n|---|---|\n| Max | 1 |\n| Ada | 2 |", "| a | b |\n|---|---|\n| Ada | 2 |"),
         ("😀 호텔은 큽니다. Max가 지었습니다. 문은 작습니다.", "😀 호텔은 큽니다. 문은 작습니다."),
@@ -50,6 +55,11 @@ def test_a_lead_in_that_is_a_claim_stays():
 def test_a_marker_keeps_the_structure_and_stands_once_for_sentences_in_a_row():
     text = "# Who\n1. Max ran. Max sat.\n2. It is old. Max ran. It is big."
     assert redact(text, of_max(text), "[cut]").text == "# Who\n1. [cut]\n2. It is old. [cut] It is big."
+
+
+def test_a_marker_stays_inside_the_emphasis_that_it_opens_or_closes():
+    text = "**Max ran. It is old.** It is big. *It is far. Max sat.*"
+    assert redact(text, of_max(text), "[cut]").text == "**[cut] It is old.** It is big. *It is far. [cut]*"
 
 
 LINES = ["# Who", "## Max", "**What**", "They are:", "| a | b |\n|---|---|", "| Max | 1 |", "| Ada | 2 |", ""]

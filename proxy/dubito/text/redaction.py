@@ -23,6 +23,7 @@ _MARKUP = re.compile(r"\W*+(?:\d{1,3}[.)]\W*+)?(?:[xX]\]\W*+)?")
 _TABLE_RULE = re.compile(r"(?:[-|: ]*+\r?(?:\n|\Z))?")
 _NUMBERED = re.compile(r"([ \t>]*+(?:#{1,6} +)?(?:\*\*)?)(\d{1,3})[.)]\s")
 _BOLD_TITLE = re.compile(r"\*\*[^*]+(?<![.!。！])\*\*:?")
+_EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3})[^\s*][^*\n]*+(?<!\s)\1")
 _BELOW_HEADINGS = 7
 _GAP = "…"
 
@@ -102,10 +103,11 @@ def redact(text: str, spans: Iterable[Span], marker: str = "", claims: Sequence[
     removed = [span for line in lines for span in line.sentences if _touches(doubted, span)]
     removed, stand_ins = _mended(text, lines, removed, marker, merged(claims))
     cuts = merged([Span(span.start, end_of_match(_SPACES, text, span.end)) for span in removed])
-    if marker:
-        edits = [Edit(Span(cut.start, cut.start + len(cut.of(text).rstrip())), marker) for cut in cuts]
-    else:
-        edits = list(map(Edit, merged(list(_tidied(text, cuts, lines)))))
+    emphases = [Span(*found.span()) for found in _EMPHASIS.finditer(text)] if cuts else []
+    kept = {cut: edit for cut in cuts if (edit := _keeping(text, cut, emphases, marker))}
+    edits = list(kept.values())
+    if not marker:
+        edits += map(Edit, merged(list(_tidied(text, [cut for cut in cuts if cut not in kept], lines))))
         edits += (edit for edit in _renumbered(text, lines) if not _touches(cuts, edit.span))
     gone = sorted([*removed, *(edit.span for edit in stand_ins)])
     return Redaction(text, sorted([*edits, *stand_ins]), gone)
@@ -114,6 +116,30 @@ def redact(text: str, spans: Iterable[Span], marker: str = "", claims: Sequence[
 def _touches(spans: Sequence[Span], span: Span) -> bool:
     at = bisect_right(spans, span.start, key=lambda other: other.end)
     return at < len(spans) and spans[at].start < span.end
+
+
+def _keeping(text: str, cut: Span, emphases: Sequence[Span], marker: str) -> Edit | None:
+    """Return the edit for a cut that leaves something: the marker, or one end of an emphasis."""
+
+    def stars_across(offset: int) -> str:
+        at = bisect_right(emphases, offset, key=lambda one: one.end)
+        inside = emphases[at].of(text) if at < len(emphases) and emphases[at].start < offset else ""
+        return inside[: len(inside) - len(inside.lstrip("*"))]
+
+    end, closing, opening = (
+        cut.start + len(cut.of(text).rstrip()),
+        stars_across(cut.start),
+        stars_across(cut.end),
+    )
+    if closing == opening:
+        return Edit(Span(cut.start, end), marker) if marker else None
+    if not marker and not closing:
+        return Edit(cut, opening)
+    # Stars close only right after a word, and open only right before one.
+    start = cut.start if marker else len(text[: cut.start].rstrip())
+    if closing and opening:
+        return Edit(Span(start, cut.end), f"{marker}{closing} {opening}")
+    return Edit(Span(start, end), opening + marker + closing)
 
 
 def _mended(
