@@ -5,7 +5,8 @@ import json
 
 import pytest
 from tests.support.claims import flagged, scored
-from tests.support.upstream import error
+from tests.support.proxy import chat_body
+from tests.support.upstream import ScriptedUpstream, error
 
 from dubito.app.loading import require_servable
 from dubito.app.settings import Settings
@@ -55,6 +56,17 @@ async def test_only_flagged_claims_are_reread_and_a_real_quote_clears_one(proxy,
     data = json.loads(seen.body["messages"][1]["content"])
     assert (seen.body["model"], data["context"]) == ("big", CONTEXT)
     assert [claim["text"] for claim in data["claims"]] == [REWORDED, INVENTED]
+
+
+@pytest.mark.parametrize(("model", "credential"), [("big", None), ("beside", "Bearer own")])
+async def test_the_callers_key_reaches_it_only_on_the_same_upstream(start_proxy, upstream, model, credential):
+    async with ScriptedUpstream() as other:
+        upstreams = {"other": {"url": other.url, "models": ["big"]}, "main": {"url": upstream.url}}
+        proxy = await start_proxy(None, policy=POLICY | {"second_opinion": model}, upstreams=upstreams)
+        body = chat_body(answer=ANSWER, uncertainty={"context": CONTEXT})
+        await proxy.post("/v1/uncertainty", body, {"authorization": "Bearer own"})
+    (seen,) = consultations(other) + consultations(upstream)
+    assert seen.headers.get("authorization") == credential
 
 
 async def test_it_clears_a_claim_in_another_language(proxy, upstream):

@@ -207,7 +207,7 @@ async def test_a_witness_on_the_same_upstream_gets_the_callers_key(start, upstre
 )
 def test_behind_litellm_a_key_stays_with_its_provider(model, witness, is_sent):
     caller = Caller([Upstream("all", None, url="litellm:")], [(b"authorization", b"Bearer own")])
-    assert bool(caller.for_witness(witness, model).headers) == is_sent
+    assert bool(caller.as_seen_by(witness, model).headers) == is_sent
 
 
 async def test_a_caller_chooses_only_among_the_policys_witnesses(start, upstream, other):

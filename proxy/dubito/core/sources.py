@@ -155,7 +155,8 @@ class ModelAccess(Protocol):
     @property
     def clarifier(self) -> AuxiliaryModel: ...
 
-    def named(self, model: str) -> AuxiliaryModel: ...
+    def reviewer(self, model: str) -> AuxiliaryModel:
+        """Return the model for a second opinion. Like a witness, it gets no credential meant for another."""
 
     @property
     def probe(self) -> Probe | None:

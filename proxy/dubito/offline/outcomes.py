@@ -92,7 +92,7 @@ class RecordScorer(Struct, frozen=True):
         model, budget = self.judge_model or record.model, Budget(plan.max_extra_tokens, prices=self.prices)
         is_served = self.probes and find(self.caller.upstreams, record.model)
         exchange = Exchange.of(self.caller, record.request, budget) if is_served else None
-        return UpstreamAccess(self.caller, budget, exchange, model, model)
+        return UpstreamAccess(self.caller, budget, exchange, record.model, model, model)
 
 
 async def score_all(

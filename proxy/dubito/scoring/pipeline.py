@@ -301,7 +301,7 @@ class _Choice:
             self.graph.give({AuxiliaryModel: access if isinstance(access, Skipped) else access.auxiliary})
         reviewer = None
         if plan.second_opinion:
-            model = access if isinstance(access, Skipped) else access.named(plan.second_opinion)
+            model = access if isinstance(access, Skipped) else access.reviewer(plan.second_opinion)
             self.graph.give(
                 {Reviewer: (reviewer := Reviewer(model, plan.stopping_threshold, self._deadline))}
             )

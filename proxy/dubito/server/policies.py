@@ -38,11 +38,18 @@ class CompiledPolicy:
         )
         return plan if is_insisted_on else self._at_sample_rate(plan), None
 
-    def access(self, caller: Caller, model: str, budget: Budget, exchange: Exchange | None) -> UpstreamAccess:
-        """Return the models that scoring may call. `exchange` is None if no upstream serves `model`."""
+    def access(
+        self, caller: Caller, model: str, budget: Budget, exchange: Exchange | None, named: str = ""
+    ) -> UpstreamAccess:
+        """Return the models that scoring may call. `exchange` is None if no upstream serves `model`.
+
+        `named` is the model that the caller asked for, if the answer is another's.
+        """
         judges = self.engine.judges
         judging = (judges.model_name if judges.from_auxiliary else None) or model
-        return UpstreamAccess(caller, budget, exchange, judging, self.policy.clarifier_model or model)
+        return UpstreamAccess(
+            caller, budget, exchange, named or model, judging, self.policy.clarifier_model or model
+        )
 
     def _at_sample_rate(self, plan: Plan) -> Plan:
         is_left_out = plan.profile != "off" and random.random() >= self.policy.sample_rate

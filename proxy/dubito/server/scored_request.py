@@ -70,7 +70,9 @@ class ScoredRequest:
             exchange,
             context.model,
         )
-        self._access = compiled.access(context.caller, exchange.target.model, exchange.budget, exchange)
+        self._access = compiled.access(
+            context.caller, exchange.target.model, exchange.budget, exchange, context.model
+        )
         self._assessment: Assessment | None = None
         self._answer_usage: Usage | None = None
         self._under_way = contextlib.ExitStack()

@@ -67,12 +67,22 @@ class UpstreamAccess:
     """A `ModelAccess` to the caller's upstreams."""
 
     def __init__(
-        self, caller: Caller, budget: Budget, exchange: Exchange | None, auxiliary: str, clarifier: str
+        self,
+        caller: Caller,
+        budget: Budget,
+        exchange: Exchange | None,
+        named: str,
+        auxiliary: str,
+        clarifier: str,
     ) -> None:
-        """`exchange` is the client's own call, if an upstream serves its model. The others name models."""
+        """`exchange` is the client's own call, if an upstream serves its model.
+
+        The others are models, of which `named` is the one that the caller's credential came for.
+        """
         self._caller = caller
         self._budget = budget
         self._exchange = exchange
+        self._named = named
         self._auxiliary = auxiliary
         self._clarifier = clarifier
 
@@ -84,14 +94,16 @@ class UpstreamAccess:
 
     @cached_property
     def auxiliary(self) -> UpstreamAuxiliaryModel:
-        return self.named(self._auxiliary)
+        return UpstreamAuxiliaryModel(self._caller, self._auxiliary, self._budget, self._exchange)
 
     @cached_property
     def clarifier(self) -> UpstreamAuxiliaryModel:
-        return self.named(self._clarifier)
+        return UpstreamAuxiliaryModel(self._caller, self._clarifier, self._budget, self._exchange)
 
-    def named(self, model: str) -> UpstreamAuxiliaryModel:
-        return UpstreamAuxiliaryModel(self._caller, model, self._budget, self._exchange)
+    def reviewer(self, model: str) -> UpstreamAuxiliaryModel:
+        caller = self._caller.as_seen_by(model, self._named)
+        beside = self._exchange if caller is self._caller else None
+        return UpstreamAuxiliaryModel(caller, model, self._budget, beside)
 
     @cached_property
     def probe(self) -> UpstreamProbe | None:

@@ -36,12 +36,12 @@ class Caller:
         headers = for_rewritten_request(upstream.headers_for(self.headers))
         return Target(self, upstream, model, api, route or "/v1" + api.path, headers)
 
-    def for_witness(self, witness: str, model: str) -> "Caller":
-        """Return the caller as a witness sees it. Its key and headers are for the provider of its `model`."""
-        upstream = choose(self.upstreams, witness)
+    def as_seen_by(self, other: str, model: str) -> "Caller":
+        """Return the caller as another model sees it. Its key and headers are for the provider of `model`."""
+        upstream = find(self.upstreams, other)
         is_same = upstream is find(self.upstreams, model)
-        if is_same and upstream.url == LITELLM:  # One upstream, with many providers behind it.
-            is_same = "/" in model and witness.startswith(model.partition("/")[0] + "/")
+        if is_same and upstream and upstream.url == LITELLM:  # One upstream, with many providers behind it.
+            is_same = "/" in model and other.startswith(model.partition("/")[0] + "/")
         return self if is_same else Caller(self.upstreams, of_the_trace(self.headers), self.id)
 
 

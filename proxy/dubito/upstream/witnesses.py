@@ -66,9 +66,9 @@ class Witnesses:
     def _exchange(self, witness: str) -> Exchange:
         asked, beside = self._request, self._beside
         asked.require_repeatable()
+        caller = self._caller.as_seen_by(witness, self._named)
+        is_beside = beside is not None and caller is self._caller
         try:
-            caller = self._caller.for_witness(witness, self._named)
-            is_beside = beside is not None and caller is self._caller
             # Azure needs the path's prefix and query.
             target = (
                 beside.target.for_api(CHAT).for_model(witness)
