@@ -74,3 +74,7 @@ def test_precision_says_what_a_figure_may_be_rounded_from(text, inside, outside)
 
 def test_a_multiplication_sign_is_no_emphasis():
     assert unmarked("*So* **3** * 4 and 2*5 are `12`")[0] == "So 3 * 4 and 2*5 are 12"
+
+
+def test_a_long_list_of_numbers_with_no_spaces_can_be_read():
+    assert read(",".join(map(str, range(9, 900, 6))))[0].face == 9

@@ -23,6 +23,8 @@ Bound = Literal["", "about", "above", "below"]
 _ROUNDING, _HEDGED_ROUNDING = 0.05, 0.12
 _EPSILON = 1e-9
 _MOST_EXACT_DIGITS = 15
+# In characters. Any more digits and commas in a row are a list.
+_LONGEST_NUMBER = 60
 
 _MERIDIEM = r" ?([ap])\.?m\b\.?"
 _TIME = re.compile(
@@ -303,7 +305,7 @@ def _amount(text: str, term: Term, keys: Mapping[int, str]) -> Figure:
 def _face(written: str, amount: float) -> tuple[float, float, float]:
     """Take an amount apart into its number as written, that number's last place, and its scale."""
     digits = _DIGITS.search(written)
-    if "/" in written or _LIST.fullmatch(written):
+    if "/" in written or _LIST.fullmatch(written) or len(written) > _LONGEST_NUMBER:
         return amount, 1 if amount.is_integer() else 0.01, 1
     whole = float(re.sub(r"\D", "", digits[0])) if digits else 0
     if not digits or not whole or not amount:
