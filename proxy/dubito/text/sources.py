@@ -154,12 +154,26 @@ def _is_rewriter(prompt: Prompt) -> bool:
 
 @lru_cache(maxsize=64)
 def _asks_for_rewrites(instructions: str) -> bool:
-    return request_kinds(instructions).rewrite >= _SURE
+    return _speaks_of_a_text(instructions) and not _carries_its_text(instructions)
+
+
+def _speaks_of_a_text(instructions: str) -> bool:
+    return len(instructions) <= _LONGEST_ASK and request_kinds(instructions).rewrite >= _SURE
+
+
+def _carries_its_text(instructions: str) -> bool:
+    """As in "Use this text to answer: The library opens at nine"."""
+    start = _BEFORE_TEXT.search(instructions)
+    text = instructions[start.end() :] if start else ""
+    kinds = sentence_kinds(text)
+    return bool(text) and not is_instruction(text) and kinds.fact + kinds.example >= _SURE
 
 
 @lru_cache(maxsize=64)
 def _states_facts(instructions: str) -> bool:
     """Whether a system prompt says more than who the model is, how to behave and what day it is."""
+    if _speaks_of_a_text(instructions) and _carries_its_text(instructions):
+        return True
     text, facts = without_examples(instructions), []
     for sentence in (span.of(text) for span in sentences(text)):
         kinds, has_amount = sentence_kinds(sentence), _has_figure(sentence, ("amount", "time", "code"))
