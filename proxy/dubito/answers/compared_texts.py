@@ -76,7 +76,7 @@ def _conclusions(request: str, answer: Generation, samples: Samples) -> Compared
         return None
     # What looks like the result of a sample that was cut off is only a step on its way.
     left_out = frozenset(at for at, sample in enumerate(samples.items) if sample.truncated)
-    ends = [_end_of(sample.text) for sample in samples.items if not sample.truncated]
+    ends = [end_of(sample.text) for sample in samples.items if not sample.truncated]
     if not ends:
         return None
     result = span.of(answer.text)
@@ -86,8 +86,8 @@ def _conclusions(request: str, answer: Generation, samples: Samples) -> Compared
     return ComparedTexts(value, values, are_exact=True, conclusion=span, left_out=left_out)
 
 
-def _end_of(text: str) -> str:
-    """A sample that labels no result has it in its last claim."""
+def end_of(text: str) -> str:
+    """Return a sample's result. One that labels none has it in its last claim."""
     spans = [found] if (found := conclusion(text)) else claim_spans(text)
     return spans[-1].of(text) if spans else text.strip()
 

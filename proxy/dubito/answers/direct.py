@@ -12,6 +12,7 @@ from msgspec import Struct
 from dubito.answers.agreement import agreement, overlaps
 from dubito.answers.compared_texts import against_claim
 from dubito.answers.same_facts import same_facts
+from dubito.claims.replies import Comparison, comparisons
 from dubito.core.errors import Skipped, Unavailable
 from dubito.core.evidence import (
     Agreement,
@@ -41,6 +42,8 @@ class DirectAnswer(Struct, frozen=True):
     texts: ComparedTexts
     by_words: Overlaps
     by_facts: tuple[tuple[float, ...], ...]
+    by_short_answer: tuple[Comparison | None, ...]
+    """For each sample, where the direct answer holds a short one."""
 
 
 def direct_answer(
@@ -58,7 +61,11 @@ def direct_answer(
     if not texts.conclusion and len(claims.spans) > 1:
         texts = against_claim(prompt, answer, claims.spans[0].of(answer.text), samples)
         by_words = overlaps(prompt, texts)
-    return DirectAnswer(texts, by_words, same_facts(prompt.question, texts, by_words))
+    compared = [one for at, one in enumerate(samples.items) if at not in texts.left_out]
+    short = (
+        [None] * len(compared) if texts.conclusion else comparisons(prompt.question, texts.answer, compared)
+    )
+    return DirectAnswer(texts, by_words, same_facts(prompt.question, texts, by_words), tuple(short))
 
 
 async def backing(
@@ -71,7 +78,15 @@ async def backing(
         by_facts if found == row[0] else max(found.entailment, by_facts * (1 - found.contradiction))
         for found, row, by_facts in zip(judged, direct.by_words.rows[1:], direct.by_facts[0][1:], strict=True)
     )
-    return Backing(direct.texts.samples, tuple(degrees))
+    found = list(map(_settled, direct.texts.samples, degrees, direct.by_short_answer))
+    return Backing(tuple(said for said, _ in found), tuple(degree for _, degree in found))
+
+
+def _settled(said: str, degree: float, short: Comparison | None) -> tuple[str, float]:
+    """Where two short answers can be told, they overrule the words around them."""
+    if short and short.stance == "other" and short.answer:
+        return short.answer.text, 0.0
+    return said, 1.0 if short and short.stance == "same" else degree
 
 
 def direct_tokens(tokens: ClaimTokens) -> TokenDoubt:

@@ -4,14 +4,15 @@ Only the request, that claim and the samples are read, so that the answer's late
 """
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from statistics import median, median_high
 from typing import NamedTuple
 
 from dubito.claims.reasons import QUOTED_VALUE, Reason, samples_give
-from dubito.claims.slots import Value, is_same, values_in
+from dubito.claims.replies import comparisons, reply_to
+from dubito.claims.short_answer import MANY_TERMS, ShortAnswer
 from dubito.claims.triage.classified import ClaimKinds
+from dubito.core.checkpoints import lazy
 from dubito.core.evidence import Backing
 from dubito.core.generation import Generation, Span
 from dubito.core.report import DEFAULT_THRESHOLD
@@ -19,17 +20,15 @@ from dubito.text.conclusion import calculates
 from dubito.text.excerpts import shortened
 from dubito.text.question import read_question
 from dubito.text.sentences import sentences
-from dubito.text.terms import keys_of, terms
+from dubito.text.terms import keys_of
 from dubito.text.triage import sentence_kinds
-from dubito.text.words import NOT, YES
 
 _LIKELY, _CLEAR = 0.5, 0.75
 _SQUEEZE = 0.2
 _FEW_WORDS, _FEW_TERMS, _FEW_SENTENCES = 6, 2, 2
 # In characters: a name or a phrase, and about two sentences.
 _BARE, _BRIEF = 50, 250
-_REGRET = re.compile(r"(?i)\W*(?:unfortunately|sadly|(?:i['’]m )?sorry|i['’]m afraid)\b")
-_PAUSE = re.compile(r"\W*?(?:[,.!，。、]|\Z)")
+_BULLET = re.compile(r"(?m)^ *(?:[-*+•]|\d+[.)]) +\Z")
 
 
 class Objection(NamedTuple):
@@ -48,12 +47,12 @@ class Opening:
         self._claim, self._text, self._question, self._kinds = claim, claim.of(answer), question, kinds
         self._samples = [sample.text for sample in samples]
         self._length = median(map(len, self._samples)) if samples else 0
-        self._reply = _yes_or_no(self._text)
-        self._replies = [] if self._reply is None else list(map(_yes_or_no, self._samples))
-        self._asked = read_question(question).given
-        self._adds_little = len(set(keys_of(self._text)) - self._asked) <= _FEW_TERMS
-        self._is_terse = self._adds_little or len(self._text.split()) <= _FEW_WORDS
+        self._reply = reply_to(question, self._text)
+        self._compared = comparisons(question, self._text, samples)
+        self._added = len(keys_of(self._text) - read_question(question).given)
+        self._is_terse = self._added <= _FEW_TERMS or len(self._text.split()) <= _FEW_WORDS
         self._is_pointed = kinds.request.question >= _LIKELY and kinds.weight_of(0) >= _LIKELY
+        self._is_item = _BULLET.search(answer, max(0, claim.start - 8), claim.start) is not None
 
     def is_the_answer(self, has_sources: bool) -> bool:
         """Whether the request has one short answer, which this claim gives. Short samples show that."""
@@ -62,10 +61,10 @@ class Opening:
         is_asked = self._question.rstrip().endswith(("?", "？"))
         if self._length > _BARE and self._kinds.request.account >= _LIKELY and not is_asked:
             return False  # An account may open with any of its facts.
-        if self._length > _BARE and calculates(self._text):
-            return False  # It is the first step.
+        if self._only_starts or (self._length > _BARE and self._explains):
+            return False
         if self._length > _BRIEF:
-            return self._is_pointed and self._adds_little
+            return self._is_pointed and self._added <= _FEW_TERMS
         if self._text.count(" ") > _FEW_TERMS and sentence_kinds(self._text).advice >= _CLEAR:
             return False
         if self._is_terse or not self._samples:
@@ -75,49 +74,51 @@ class Opening:
 
     def score(self, whole: float, backing: Backing | None) -> float:
         """Return what the claim takes of `whole`, the score of the direct answer."""
-        is_echoed = set(self._replies) - {None} == {self._reply}
-        if is_echoed or (backing and self._length > _BARE and median_high(backing.degrees) >= _LIKELY):
+        stances = {one and one.stance for one in self._compared}
+        is_echoed = self._reply.yes_or_no and stances - {"unclear"} == {"same"}
+        is_worded = self._length > _BARE or "unclear" in stances
+        if is_echoed or (backing and is_worded and median_high(backing.degrees) >= _LIKELY):
             # Samples that say "No" too, or half of which back it, most likely only word the rest otherwise.
             whole = min(whole, DEFAULT_THRESHOLD - (1 - whole) * _SQUEEZE)
         # To "Name a fruit", each sample may rightly give another.
-        is_open = self._kinds.request.open + self._kinds.request.fiction
+        is_open = 0 if self.rivals else self._kinds.request.open + self._kinds.request.fiction
         return whole * min(1, (1 - is_open) / _LIKELY)
+
+    @lazy
+    def rivals(self) -> list[ShortAnswer]:
+        """The other answers that samples open with, where only one can be right."""
+        if self._only_starts or not (self._is_pointed or self._reply.yes_or_no):
+            return []
+        return [one.answer for one in self._compared if one and one.stance == "other" and one.answer]
 
     def objection(self) -> Objection | None:
         """Find the other answer that most samples open with. They may well go on to mention this one."""
-        count, others, focus = len(self._samples), list[str](), None
-        if self._reply is not None:
-            others = ["No" if self._reply else "Yes"] * self._replies.count(not self._reply)
-        elif (
-            self._is_pointed
-            and self._adds_little
-            and self._length > _BARE
-            and (name := self._name(self._text))
-        ):
-            leading = (
-                self._name(span.of(one)) for one in self._samples for span in sentences(one[:_BRIEF])[:1]
-            )
-            others = [other.text for other in leading if other and not is_same(name, other)]
-            focus = Span(self._claim.start + name.span.start, self._claim.start + name.span.end)
-        for other, votes in Counter(others).most_common(1):
+        count, own = len(self._samples), None if self._reply.yes_or_no else self._reply.answer
+        for rival in self.rivals:
+            votes = sum(map(rival.is_like, self.rivals))
             if 2 * votes > count > 1:
-                example = shortened(other, QUOTED_VALUE)
+                focus = (
+                    Span(self._claim.start + own.span.start, self._claim.start + own.span.end)
+                    if own
+                    else None
+                )
+                example = shortened(rival.text, QUOTED_VALUE)
                 return Objection(
                     votes / count, Reason(f'{samples_give(votes, count)} "{example}" as the answer', focus)
                 )
         return None
 
-    def _name(self, sentence: str) -> Value | None:
-        """The first name that a sentence adds to the question. "British" and the like answer nothing."""
-        names = (
-            value for value in values_in(sentence, terms(sentence)) if not (value.figure or value.is_plain)
-        )
-        return next((name for name in names if not name.keys <= self._asked and not name.is_adjective), None)
+    @property
+    def _only_starts(self) -> bool:
+        """Whether it is a lead-in, a list's first item or a first step, and does not stress an answer."""
+        own = self._reply.answer
+        if self._reply.yes_or_no or (own and own.stress == "bold"):
+            return False
+        leads_in = self._text.rstrip("*_").endswith((":", "："))
+        return leads_in or self._is_item or (self._length > _BARE and calculates(self._text))
 
-
-def _yes_or_no(text: str) -> bool | None:
-    if _REGRET.match(text):
-        return False
-    first = next(iter(terms(text[:_BARE])), None)
-    is_reply = first and first.key in (YES, NOT) and not any(map(str.isalnum, text[: first.start]))
-    return first.key == YES if first and is_reply and _PAUSE.match(text, first.end) else None
+    @property
+    def _explains(self) -> bool:
+        """Whether it has no short answer, and so can be put in any number of ways."""
+        is_wordy = read_question(self._question).polar or self._added > MANY_TERMS
+        return is_wordy and not (self._reply.answer or self._reply.yes_or_no)

@@ -21,7 +21,7 @@ from dubito.scoring.pipeline import Assessment, Scoring
 from dubito.server.context import RequestContext
 from dubito.server.policies import CompiledPolicy
 from dubito.server.recording import record_report
-from dubito.text.conclusion import conclusion
+from dubito.text.conclusion import stressed_conclusion
 from dubito.upstream.exchange import Exchange, PrimaryReply, call_primary
 from dubito.upstream.pool import SamplePool
 from dubito.upstream.witnesses import Witnesses
@@ -135,7 +135,7 @@ class ScoredRequest:
         found = settled(scored, after, reach, is_strict, False, passes_unscored)
         if found.needs and reach == math.inf and not self.exchange.answered.is_set():
             # Samples that work towards a conclusion take other steps, and only conclusions are compared.
-            if any(conclusion(sample.text) for sample in self._pool.samples):
+            if any(stressed_conclusion(sample.text) for sample in self._pool.samples):
                 found = found._replace(needs=None)
             elif not scoring.draw_more(assessment):
                 found = settled(scored, after, reach, is_strict, True, passes_unscored)

@@ -1,10 +1,12 @@
 """Find the final answer of worked reasoning."""
 
 import re
+from collections.abc import Callable
 
 from dubito.core.generation import Span
 from dubito.text.claims import claim_spans
 from dubito.text.content import sort_of_number
+from dubito.text.markdown import bold_spans
 from dubito.text.question import read_question
 from dubito.text.sentences import sentences
 from dubito.text.terms import terms
@@ -30,9 +32,17 @@ _FORMULA = re.compile(r"\\(?!text|[$%()\[\], ])|[\^√π]|\d[xyzin]\b")
 
 def conclusion(text: str) -> Span | None:
     """Where a text states its result, or None for ordinary prose."""
+    return _first_found(text, _boxed, _labelled, _computed)
+
+
+def stressed_conclusion(text: str) -> Span | None:
+    """The same for scorer 2, which takes a figure in bold for the result of a text with sums."""
+    return _first_found(text, _boxed, _labelled, _in_bold, _computed)
+
+
+def _first_found(text: str, *finders: Callable[[str], Span | None]) -> Span | None:
     offset = max(0, len(text) - _TAIL)
-    tail = text[offset:]
-    found = _boxed(tail) or _labelled(tail) or _computed(tail)
+    found = next(filter(None, (find(text[offset:]) for find in finders)), None)
     return Span(offset + found.start, offset + found.end) if found else None
 
 
@@ -87,6 +97,16 @@ def _labelled(text: str) -> Span | None:
             start = label.end() + spans[0].start
             return _result_in(text, Span(start, start + len(answer)))
     return None
+
+
+def bold_figure(text: str) -> Span | None:
+    """Where a text has its one figure in bold. Several are steps, or the answers to several questions."""
+    figures = [span for span in bold_spans(text) if _AMOUNT.search(span.of(text))]
+    return _result_in(text, figures[-1]) if len({span.of(text) for span in figures}) == 1 else None
+
+
+def _in_bold(text: str) -> Span | None:
+    return bold_figure(text) if "=" in text else None
 
 
 def _result_in(text: str, answer: Span) -> Span:

@@ -12,6 +12,8 @@ from dubito.core.generation import Span
 
 BlockKind = Literal["paragraph", "item", "heading", "row", "header_row", "code"]
 
+_BOLD = re.compile(r"\*\*++(?=\S)([^*\n]{1,80})\*\*++")
+_LINE_START = re.compile(r"(?m)^[-*#.) \d]*\Z")
 _LINE = re.compile(r"[^\r\n\u2028\u2029]+")
 _PREFIX = re.compile(
     r"[\s\ufeff]*+(?:>(?:\s++|(?=[>A-Za-z])))*+"
@@ -118,3 +120,14 @@ def _within(
 def has_fence(text: str) -> bool:
     """Whether the text may hold fenced code."""
     return "```" in text or "~~~" in text
+
+
+def bold_spans(text: str) -> list[Span]:
+    """Return the short stretches that a text stresses in bold. A title, as in "**Step 1:**", is none."""
+    return [Span(*found.span(1)) for found in _BOLD.finditer(text) if not _is_title(text, found)]
+
+
+def _is_title(text: str, bold: re.Match[str]) -> bool:
+    has_colon = ":" in bold[1] or text.startswith((":", "："), bold.end())
+    opens_line = _LINE_START.search(text, max(0, bold.start() - 8), bold.start()) is not None
+    return bold[1].endswith((":", "：")) or (has_colon and opens_line and bold[1][0].isalpha())

@@ -18,6 +18,15 @@ _OR = re.compile(r",? (?:or|oder|ou|o|или|vs\.?|versus|아니면|또는) |还
 _POLAR = re.compile(r"(?i)\W*(?:is|are|was|were|do|does|did|can|could|has|have|had|will|would|should)\b")
 _NOT_AN_OPTION = re.compile(r"(?i)(?:more|less|fewer|not|no|so|false|later|earlier)\b")
 
+_ASKS_FOR = (
+    (
+        re.compile(r"(?i)(?:\A|[.,?] )when (?:is|was|were|did|does|will)\b|\b(?:what|which) (?:year|date)\b"),
+        ("year", "date", "time"),
+    ),
+    (re.compile(r"(?i)\bhow (?:many|much|long|old|far|often|tall|high|deep|fast|big|large)\b"), ("number",)),
+    (re.compile(r"(?i)(?:\A|[.,?] |\band )whom?\b"), ("name",)),
+)
+
 _QUOTED = re.compile(r"“[^“”]*”")
 _INNER_DOT = re.compile(r"\.(?=\w)|(?<=\b\w)\.")
 _ONE_QUESTION = re.compile(r"[^.!?\n。！？؟]+[?？؟]")
@@ -48,6 +57,12 @@ def asked_in(request: str) -> str:
     parts = [span.of(tail) for span in sentences(tail)]
     asked = [part for part in parts if part[-1] in "?？" or part.lower().startswith("question")]
     return asked[-1] if asked else ""
+
+
+def sorts_asked_for(question: str) -> tuple[str, ...]:
+    """Return the sorts of value that answer an English question, such as a name for "who", if it shows."""
+    asking = asked_in(question)
+    return next((sorts for pattern, sorts in _ASKS_FOR if pattern.search(asking)), ())
 
 
 @lru_cache(maxsize=128)

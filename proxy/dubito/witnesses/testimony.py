@@ -10,8 +10,8 @@ from statistics import fmean
 from msgspec import Struct
 
 from dubito.answers.agreement import agreement, overlaps
-from dubito.answers.compared_texts import compared_texts
 from dubito.answers.direct import DirectAnswer, backing, direct_answer
+from dubito.answers.results import compared_results
 from dubito.calibration.fusion import Fusion
 from dubito.claims.matching import ClaimMatches
 from dubito.claims.opening import Opening
@@ -36,6 +36,7 @@ from dubito.core.signals import Signals
 from dubito.fields.checks import checked_fields
 from dubito.fields.context import ContextValues
 from dubito.policy.plan import Plan
+from dubito.text.claims import declines
 from dubito.text.labels import label_in
 from dubito.text.sentences import sentences
 from dubito.text.terms import normalised
@@ -104,8 +105,10 @@ class Testimony(Struct, frozen=True):
 
     @property
     def lone_dissenter(self) -> str | None:
-        """The witness that gave the only answer, if that differs."""
-        return self.answers[0].model if len(self.answers) == 1 and witness_dissent(self) > _HALF else None
+        """The witness that gave the only answer, if that differs or is unclear."""
+        is_unclear = self.direct and any(vote.agreement <= _HALF for vote in self.direct.votes)
+        is_lone = len(self.answers) == 1
+        return self.answers[0].model if is_lone and (is_unclear or witness_dissent(self) > _HALF) else None
 
 
 async def testimony(
@@ -131,7 +134,7 @@ async def testimony(
     samples = Samples(answers)
 
     def compare() -> tuple[ComparedTexts, Overlaps, ClaimMatches]:
-        texts = compared_texts(prompt, answer, claims, samples)
+        texts = compared_results(prompt, answer, claims, samples)
         facts = factual_steps(prompt, answer, claims, texts)
         matches = slot_matches(prompt, answer, claims, samples, texts, facts, plan, fusion)
         return texts, overlaps(prompt, texts), matches.items
@@ -150,12 +153,12 @@ async def testimony(
     opening = (
         None if texts.conclusion else Opening(answer.text, claims.spans[0], prompt.question, kinds, answers)
     )
-    if opening and not (opening.objection() or opening.is_the_answer(has_sources=context is not None)):
+    if opening and not (opening.rivals or opening.is_the_answer(has_sources=context is not None)):
         return Testimony(answers, None, matches, {})
     direct = await offload(size, lambda: direct_answer(prompt, answer, claims, samples, texts, whole))
     judged = await agreement(prompt, texts, whole, judge)
     backed = await backing(prompt, direct, texts, judged, judge)
-    votes = _on_point(answers, direct, backed, opening)
+    votes = _on_point(answers, direct, backed)
     at, said = _conclusion_at(claims, texts), direct.texts.answer
     found = DirectTestimony(at, said, votes, _wording(direct), opening, opening is None)
     return Testimony(answers, found, matches, {})
@@ -182,7 +185,7 @@ def _answers(prompt: Prompt, plan: Plan, said: Generation) -> bool:
         return kind not in ASSERT_NOTHING
     first = next((span.of(said.text) for span in sentences(said.text[:_OPENING_LETTERS])), "")
     kinds = sentence_kinds(first)
-    return len(first.split()) < _FEWEST_WORDS or kinds.not_found < max(kinds)
+    return len(first.split()) < _FEWEST_WORDS or (kinds.not_found < max(kinds) and not declines(first))
 
 
 def _conclusion_at(claims: Claims, texts: ComparedTexts) -> int:
@@ -215,22 +218,27 @@ def _on_label(answer: Generation, answers: Sequence[Generation], labels: Sequenc
     )
 
 
-def _on_point(
-    answers: Sequence[Generation], direct: DirectAnswer, backed: Backing, opening: Opening | None
-) -> tuple[Vote, ...]:
+def _on_point(answers: Sequence[Generation], direct: DirectAnswer, backed: Backing) -> tuple[Vote, ...]:
     compared = [one for at, one in enumerate(answers) if at not in direct.texts.left_out]
-    rows = range(1, len(compared) + 1)
-    # One that opens with another answer may well go on to mention this one.
-    objecting = objection.share if opening and (objection := opening.objection()) else 0.0
-    return tuple(
-        Vote(
-            one.model,
-            degree * (1 - objecting),
-            max(objecting, _sureness(one, [direct.by_facts[a][b] for b in rows if b != a])),
-            said,
-        )
-        for a, one, degree, said in zip(rows, compared, backed.degrees, backed.samples, strict=True)
-    )
+    shorts = direct.by_short_answer
+    has_rival = any(short and short.stance == "other" for short in shorts)
+
+    def seconds(a: int, b: int) -> float:
+        one, other = (short and short.answer for short in (shorts[a], shorts[b]))
+        if one and other and one.is_like(other):
+            return 1.0
+        stances = {short and short.stance for short in (shorts[a], shorts[b])}
+        return 0.0 if "unclear" in stances or stances == {"same", "other"} else direct.by_facts[a + 1][b + 1]
+
+    def vote(at: int) -> Vote:
+        one, degree, short = compared[at], backed.degrees[at], shorts[at]
+        sureness = _sureness(one, [seconds(at, b) for b in range(len(compared)) if b != at])
+        if short and short.stance == "unclear":
+            # Other words are no dissent, unless another answer puts the same thing in its place.
+            degree = 0.0 if has_rival or sureness > _HALF else _HALF
+        return Vote(one.model, degree, sureness, backed.samples[at])
+
+    return tuple(map(vote, range(len(compared))))
 
 
 def _wording(direct: DirectAnswer) -> float:

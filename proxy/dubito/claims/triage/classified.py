@@ -10,7 +10,7 @@ from dubito.claims.triage.request import Request, is_title, mentions
 from dubito.core.checkpoints import lazy, with_checkpoints
 from dubito.core.evidence import Claims, Context
 from dubito.core.generation import Generation, Prompt, Span
-from dubito.text.claims import is_bare_answer
+from dubito.text.claims import declines, is_bare_answer, is_filler
 from dubito.text.markdown import BlockKind, blocks
 from dubito.text.sentences import sentences_of
 from dubito.text.terms import terms
@@ -107,7 +107,7 @@ class ClassifiedTriage:
         if block == "row" or len(sentence) > READ_WHOLE:
             return True
         kinds = sentence_kinds(f"# {sentence}" if block == "heading" else sentence)
-        if is_aside(sentence, kinds):
+        if is_aside(sentence, kinds) or _pleads_ignorance(sentence):
             return self._aside_tells(span, kinds)
         if kinds.label < _LIKELY or (kinds.fact >= _POSSIBLE and block != "heading"):
             return True
@@ -144,6 +144,11 @@ def is_aside(sentence: str, kinds: SentenceKinds) -> bool:
     if kinds.courtesy + kinds.not_found < _LIKELY or kinds.fact >= _POSSIBLE:
         return False
     return not any(sentence_kinds(f"{clause}.").fact >= _CLEAR for clause in _clauses(sentence))
+
+
+def _pleads_ignorance(sentence: str) -> bool:
+    """The classifier takes "I have no access to the costs of X" for a fact about X."""
+    return "I " in sentence and declines(sentence) and is_filler(sentence)
 
 
 def _clauses(text: str) -> list[str]:
