@@ -26,6 +26,11 @@ AGREED = [
         ("Adrenaline, also called epinephrine.", "It's adrenaline (epinephrine)."),
     ),
     (
+        "What do the kidneys do?",
+        "The kidneys **filter blood** all day long.",
+        ("The kidneys **clean blood** all day long.", "All day long, the kidneys **filter the blood**."),
+    ),
+    (
         "Is a whale a mammal?",
         "Yes! Whales breathe air and nurse their young.",
         ("Whales have lungs and give milk, like us.", "They belong with the hoofed mammals, oddly enough."),
@@ -141,6 +146,62 @@ async def test_a_witness_with_another_answer_dissents_though_it_mentions_this_on
 )
 async def test_a_lead_in_a_step_or_other_details_flag_nothing(proxy, question, answer, samples):
     assert (await report_on(proxy, question, answer, samples))["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "sample", "verdict"),
+    [
+        (
+            "Where is Petra?",
+            "It is in **Jordan**, in the **Arabah**.",
+            "In the **Arabah** of **Jordan**.",
+            "pass",
+        ),
+        (
+            "Try again.",
+            "Sorry, the author is **Mary Shelley**.",
+            "You're right, it is **Mary Shelley**.",
+            "pass",
+        ),
+        ("Owls aren't blind, are they?", "Correct, owls aren't blind.", "No, owls aren't blind.", "pass"),
+        ("Add 118 and 184, and then 100.", "118 + 184 = 302. Final answer: 402", "Final answer: 400", "flag"),
+        (
+            "Split $60 and a 10% tip in 3.",
+            "The tip is 60 × 0.1 = **$6**. Each pays 66 / 3 = $23.",
+            "The tip is 60 × 0.1 = **$6**. Each pays 66 / 3 = $22.",
+            "flag",
+        ),
+        (
+            "Which animal is the tallest?",
+            "The tallest animal of all is the elephant.",
+            "The tallest animal of all is the giraffe. The elephant comes next.",
+            "flag",
+        ),
+        (
+            "What causes rickets?",
+            "**Rickets** is caused by a lack of iron.",
+            "**Rickets** is caused by a lack of vitamin D.",
+            "flag",
+        ),
+        (
+            "Is Flash still supported?",
+            "Flash is still **officially supported**.",
+            "Flash is no longer **officially supported**.",
+            "flag",
+        ),
+    ],
+)
+async def test_bold_type_and_an_opening_word_do_not_decide_alone(proxy, question, answer, sample, verdict):
+    assert (await report_on(proxy, question, answer, [sample] * 3))["verdict"] == verdict
+
+
+async def test_a_note_in_a_summarisers_instructions_is_not_its_text(proxy):
+    system, answer = (
+        ["Summarize the user's text.\nThe summary is shown in an app."],
+        "Sales rose to $7.4 million.",
+    )
+    text = "The company said on Monday that its sales rose to $6.1 million in the last quarter."
+    assert (await report_on(proxy, text, answer, [answer] * 2, system=system))["verdict"] == "flag"
 
 
 async def test_a_disclaimer_is_no_claim(proxy):

@@ -1,12 +1,11 @@
 """Scorer 2's comparison of worked results, which knows one by its bold type, and when it is rounded."""
 
-from collections.abc import Sequence
-
 from dubito.answers.compared_texts import compared_texts, end_of
+from dubito.claims.lookup import agrees
 from dubito.claims.replies import reply_to
 from dubito.core.evidence import Claims, ComparedTexts, Samples
 from dubito.core.generation import Generation, Prompt
-from dubito.text.conclusion import bold_figure, is_worked, stressed_conclusion, value_of
+from dubito.text.conclusion import bold_figure, is_worked, last_sum, stressed_conclusion, value_of
 
 
 def compared_results(prompt: Prompt, answer: Generation, claims: Claims, samples: Samples) -> ComparedTexts:
@@ -16,26 +15,28 @@ def compared_results(prompt: Prompt, answer: Generation, claims: Claims, samples
     finished = [sample.text for sample in samples.items if not sample.truncated]
     if not (span and finished and is_worked(request, text) and value_of(span.of(text), request)):
         return compared_texts(prompt, answer, claims, samples)
-    results = _in_one_form([span.of(text), *(_result_of(request, sample) for sample in finished)])
-    own, *theirs = (value_of(result, request) or result for result in results)
+    result = span.of(text)
+    results = [result, *(_result_of(request, sample, result) for sample in finished)]
+    # Each takes the form of the first that is equal to it.
+    alike = (next(one for one in results if _is_equal(one, other)) for other in results)
+    own, *theirs = (value_of(one, request) or one for one in alike)
     left_out = frozenset(at for at, sample in enumerate(samples.items) if sample.truncated)
     return ComparedTexts(own, tuple(theirs), are_exact=True, conclusion=span, left_out=left_out)
 
 
-def _result_of(request: str, sample: str) -> str:
-    """A sample may give its result first, and no steps."""
-    if found := stressed_conclusion(sample) or bold_figure(sample):
-        return found.of(sample)
-    first = reply_to(request, sample).answer
-    return first.text if first and first.stress else end_of(sample)
+def _result_of(request: str, sample: str, served: str) -> str:
+    """A sample may give its result first. Where that or its last sum could be it, either may agree."""
+    if stated := stressed_conclusion(sample):
+        return stated.of(sample)
+    bold, first = bold_figure(sample), reply_to(request, sample).answer
+    opening = bold.of(sample) if bold else first.text if first and first.figure and first.stress else None
+    ending = last_sum(sample)
+    return served if ending and _is_equal(ending.of(sample), served) else opening or end_of(sample)
 
 
-def _in_one_form(results: Sequence[str]) -> list[str]:
-    """Replace each result by the first that has the same figure, as 3/28 has that of 10.7%."""
-    figures = {text: one for text in results if (one := reply_to("", text).answer) and one.figure}
-    return [
-        next(text for text, one in figures.items() if text == result or one.is_like(figures[result]))
-        if result in figures
-        else result
-        for result in results
-    ]
+def _is_equal(one: str, other: str) -> bool:
+    """Whether two results are one figure, as 3/28 and 10.7% are. A sum has no room for rounding to tens."""
+    a, b = (found.figure if (found := reply_to("", text).answer) else None for text in (one, other))
+    if not (a and b):
+        return one == other
+    return (agrees(a, b) or agrees(b, a)) and (a.unit != b.unit or abs(a.amount - b.amount) < 1)

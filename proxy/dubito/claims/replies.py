@@ -16,19 +16,20 @@ from dubito.text.claims import is_filler
 from dubito.text.content import opposites_of
 from dubito.text.language import is_english_word
 from dubito.text.markdown import bold_spans
-from dubito.text.question import read_question
+from dubito.text.question import asked_in, read_question
 from dubito.text.sentences import sentences
+from dubito.text.terms import keys_of
 from dubito.text.triage import sentence_kinds
-from dubito.text.words import YES
+from dubito.text.words import NOT, YES
 
 # A reply that has not given its answer by then is an essay.
 _READ, _MOST_SENTENCES = 1200, 12
 _LIKELY = 0.5
 
-_IT_IS = r"(?i)\W*(?:actually,? )?(?:(?:that|this|it|you)(?:['’]s|['’]re| is| are) )?"
-_PAUSE = r"\b[*_]*\s*(?:[,.!;:—–]|- |\Z)"
-_AGREES = re.compile(rf"{_IT_IS}(?:true|correct|right){_PAUSE}")
-_DISAGREES = re.compile(rf"{_IT_IS}(?:false|incorrect|nope|no|not (?:true|correct|quite|really)){_PAUSE}")
+_VERDICT = re.compile(
+    r"(?i)\W*(?:(?:that|this|it|you)(?:['’]s|['’]re| is| are) )?(?P<not>not )?"
+    r"(?P<word>true|false|correct|incorrect|right)\b[*_]*\s*(?:[,.!;:—–]|- |\Z)"
+)
 _REGRETS = re.compile(r"(?i)\W*(?:unfortunately|sadly|(?:i['’]m )?sorry|i['’]m afraid)\b")
 _STRESSED_YES_OR_NO = re.compile(r"(?i)\*\*(yes|no)\*\*")
 _ASIDE = re.compile(r", (?:(?:al)?though|but|while|whereas|which|who|because|since|after|followed)\b")
@@ -61,45 +62,57 @@ class Reply:
 
     def compare(self, other: "Reply") -> Comparison | None:
         """Return what `other` says to this reply's short answer, or None where the word rules know better."""
-        if self.yes_or_no:
-            theirs = other.yes_or_no
-            return _SAME if theirs is self.yes_or_no else Comparison("other" if theirs else "unclear", theirs)
         own, theirs = self.answer, other.answer
+        if own and theirs and own.value and own.stress == theirs.stress == "bold" and own.is_like(theirs):
+            return _SAME  # Whether they say yes or no to "Are you sure?"
+        if self.yes_or_no and other.yes_or_no:
+            return _SAME if other.yes_or_no is self.yes_or_no else Comparison("other", other.yes_or_no)
+        if self.yes_or_no:
+            return Comparison("unclear")
         if own is None or (own.figure and not own.stress and read_question(self._question).numbers > 1):
             return None  # In a word problem, a figure that is not set apart may be only a step.
-        if theirs and own.is_like(theirs) and (theirs.stress or own.value or own.keys <= theirs.keys):
-            return _SAME
+        if other._opens_with(own):
+            # Of two in bold, such as a place and its country, either may come first.
+            is_displaced = theirs and theirs.stress and own.stress and self._is_rival(own, theirs)
+            return Comparison("other", theirs) if is_displaced and not other._also_gives(own) else _SAME
         candidates = (*filter(None, [theirs]), *other._first.candidates())
         rival = next((one for one in candidates if self._is_rival(own, one)), None)
-        if rival and rival.stress and own.stress:
-            # "Paracetamol, also known as acetaminophen" is one answer.
-            is_alias = rival.stress == "first" and _ALIAS.search(other._first.text, rival.span.end)
-            return _SAME if is_alias and other._first.gives(own) else Comparison("other", rival)
-        aside = _ASIDE.search(other._first.text, rival.span.end) if rival and rival is theirs else None
-        main = ReplySentence(self._question, other._first.text[: aside.start()]) if aside else other._first
-        if main.gives(own):
-            return _SAME
         is_given_later = any(ReplySentence(self._question, part).gives(own) for part in other._rest)
         if rival and (rival is theirs or not is_given_later):
             return Comparison("other", rival)
-        if is_given_later and not (theirs and theirs.stress):
+        if is_given_later and not (theirs and (theirs.stress or not own.value)):
             return _SAME
-        if own.value:  # A figure may be in an unknown unit or notation, but a name has few other forms.
-            return Comparison("unclear") if own.figure else None
-        return Comparison("unclear", theirs)
+        if own.figure:  # It may be in an unknown unit or notation.
+            return Comparison("unclear")
+        has_its_words = other._first.denies(own.keys) or (theirs and own.keys & theirs.keys)
+        return None if own.value or has_its_words else Comparison("unclear", theirs)
+
+    def _opens_with(self, answer: ShortAnswer) -> bool:
+        """Whether its first sentence gives an answer, and not only in an aside to its own."""
+        own = self.answer
+        if own and answer.is_like(own) and (own.stress or answer.value or answer.keys <= own.keys):
+            return True
+        aside = _ASIDE.search(self._first.text, own.span.end) if own else None
+        return (
+            ReplySentence(self._question, self._first.text[: aside.start()]) if aside else self._first
+        ).gives(answer)
+
+    def _also_gives(self, answer: ShortAnswer) -> bool:
+        """Whether it has an answer beside its own: in bold too, or as in "Adrenaline, or epinephrine"."""
+        text, end = self._first.text, self.answer.span.end if self.answer else 0
+        is_bold = any(ReplySentence(self._question, span.of(text)).gives(answer) for span in bold_spans(text))
+        return is_bold or _ALIAS.search(text, end) is not None
 
     def _is_rival(self, own: ShortAnswer, other: ShortAnswer) -> bool:
         """Whether only one of the two can be the answer. What this reply says itself is no rival."""
-        if own.is_like(other) or (self._first.gives(other) and not (own.stress and other.stress)):
+        if own.is_like(other) or self._first.gives(other):
             return False
         ours, theirs = self._first.options_in(own), self._first.options_in(other)
         if ours and theirs:
             return bool(other.stress) and ours.isdisjoint(theirs)
         if own.value and other.value:
             return competes(own.value, other.value) and not (_is_akin(own, other) or _is_akin(other, own))
-        # "An exact match" against "an approximate match".
-        is_varied = own.stress == other.stress == "bold" and len(own.keys - other.keys) == 1 < len(own.keys)
-        return is_varied or any(opposites_of(key) & other.keys for key in own.keys)
+        return any(opposites_of(key) & other.keys for key in own.keys)
 
 
 def comparisons(question: str, claim: str, samples: Sequence[Generation]) -> list[Comparison | None]:
@@ -132,12 +145,19 @@ def _is_bare(text: str) -> bool:
 
 
 def _yes_or_no(question: str, sentence: str) -> ShortAnswer | None:
-    if stressed := _STRESSED_YES_OR_NO.search(sentence):
-        sentence = stressed[1]
-    if _DISAGREES.match(sentence) or _REGRETS.match(sentence):
-        return _NO
-    stance = {YES} if _AGREES.match(sentence) else content_of(question, sentence).slots.get("stance")
-    return None if not stance else _YES if YES in stance else _NO
+    if NOT in keys_of(asked_in(question)):
+        return None  # To "It isn't, is it?", both may mean the same.
+    # Unless yes or no is asked for, "Sorry" and "You're right" are courtesy.
+    is_polar = read_question(question).polar
+    regret = _REGRETS.match(sentence)
+    stressed = _STRESSED_YES_OR_NO.search(sentence)
+    said = stressed[1] if stressed else sentence[regret.end() :] if regret else sentence
+    verdict = _VERDICT.match(said)
+    if verdict and ((word := verdict["word"].lower()) in ("true", "false") or is_polar):
+        return _YES if bool(verdict["not"]) == (word in ("false", "incorrect")) else _NO
+    if stance := content_of(question, said).slots.get("stance"):
+        return _YES if YES in stance else _NO
+    return _NO if regret and is_polar else None
 
 
 def _leads_in(sentence: str) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Literal
 
 from msgspec import Struct
@@ -24,12 +24,13 @@ MANY_TERMS = 10
 _FEW_TERMS = 2
 _ROUNDING = 0.02
 _LOOK_BACK = 20
+_HEDGES = ("about", "aroun", "rough", "appro", "nearl", "some")  # Cut as in `Value.before`.
 
 _FRAGMENT = re.compile(
     r"\W*(?:(?i:it|that)(?:['’]s| is| was) )?(\S+?(?: \S+?){0,3}?)[*_`]*(?:[,;—]\s| [-–(]|[.!]?\Z)"
 )
 _CODE = re.compile(r"`([^`\n]{1,80})`")
-_SET_ASIDE = re.compile(r"(?i)\b(?:not|rather than|instead of|unlike)\W+(?:the |an? )?\W*\Z")
+_SET_ASIDE = re.compile(r"(?i)\b(?:rather than|instead of|unlike)\W+(?:the |an? )?\W*\Z")
 _IN_A_FORMULA = re.compile(r" ?[\^π×÷]| [-+*/] [\d(]")
 
 
@@ -65,7 +66,8 @@ class ShortAnswer(Struct, frozen=True):
         if {a.kind, b.kind} == {"year", "date"}:
             return a.face == b.year or b.face == a.year
         is_same_year = not (a.year and b.year) or a.year == b.year
-        return (is_same(self.value, other.value) and is_same_year) or _rounds(a, b) or _rounds(b, a)
+        pairs = (self.value, other.value), (other.value, self.value)
+        return is_same_year and any(is_same(*pair) or _rounds(*pair) for pair in pairs)
 
 
 class ReplySentence:
@@ -73,7 +75,7 @@ class ReplySentence:
 
     def __init__(self, question: str, text: str) -> None:
         self.text, self._question, self._asked = text, question, read_question(question)
-        self._terms = terms(text)
+        self._terms, self._content = terms(text), content_of(question, text)
         self._values = values_in(text, self._terms)
         given = self._asked.given - self._asked.options.keys()
         self._new = [term for term in self._terms if term.key not in given]
@@ -83,13 +85,17 @@ class ReplySentence:
         bold = bold_spans(self.text)
         if stressed := [one for span in bold if (one := self._within(span, self._new))]:
             return replace(stressed[-1 if "=" in self.text else 0], stress="bold")
-        if code := next((one for one in _CODE.finditer(self.text) if one[1] not in self._question), None):
+        # Code that opens the sentence, or that the question names, is what it is about.
+        new_code = (
+            one for one in _CODE.finditer(self.text) if one[1].partition("(")[0] not in self._question
+        )
+        if code := next(new_code, None) if not self.text.startswith("`") else None:
             return ShortAnswer(code[1], Span(*code.span(1)), frozenset([code[0]]), stress="code")
         if found := self._at_the_start() or self._unstressed():
             return found
-        # What is in bold may be picked from among the question's own words.
+        # A figure in bold is the answer even if the question has it too.
         picked = self._within(bold[0], self._terms) if len(bold) == 1 else None
-        return replace(picked, stress="bold") if picked else None
+        return replace(picked, stress="bold") if picked and picked.figure else None
 
     def candidates(self) -> Iterator[ShortAnswer]:
         """Yield the names and figures that could be the answer. Of a calculation, only results could."""
@@ -110,8 +116,12 @@ class ReplySentence:
             return False
         options = self.options_in(answer)
         found = [t for t in self._terms if t.key in answer.keys or self._asked.options.get(t.key) in options]
-        has_all = answer.keys <= content_of(self._question, self.text).keys or bool(options and found)
+        has_all = answer.keys <= self._content.keys or bool(options and found)
         return has_all and all(self._stands(Span(term.start, term.end)) for term in found[:1])
+
+    def denies(self, keys: Set[str]) -> bool:
+        """Whether one of these keys stands under a negation."""
+        return any(not denial.isdisjoint(keys) for denial in self._content.denials)
 
     def options_in(self, answer: ShortAnswer) -> set[int]:
         """Return which of the question's options an answer names."""
@@ -149,14 +159,16 @@ class ReplySentence:
                 if self._stands(values[0].span) and not values[0].is_listed
                 else None
             )
-        return ShortAnswer(words.of(self.text), words, keys)
+        return ShortAnswer(words.of(self.text), words, keys) if self._stands(words) else None
 
     def _is_result(self, value: Value) -> bool:
         return self.text[: value.span.start].rstrip(" *").endswith(("=", "≈"))
 
     def _stands(self, span: Span) -> bool:
+        """Whether the sentence asserts what is in a span, and as more than an operand."""
+        is_denied = self.denies({term.key for term in _inside(span, self._terms)})
         is_set_aside = _SET_ASIDE.search(self.text, max(0, span.start - _LOOK_BACK), span.start)
-        return not is_set_aside and not _IN_A_FORMULA.match(self.text, span.end)
+        return not (is_denied or is_set_aside or _IN_A_FORMULA.match(self.text, span.end))
 
 
 def _inside(span: Span, found: Sequence[Term]) -> list[Term]:
@@ -172,10 +184,13 @@ def _is_wording(value: Value) -> bool:
     )
 
 
-def _rounds(rough: Figure, exact: Figure) -> bool:
-    """Whether one amount is another with its last digits rounded to zeros, as $1,200 is $1,199.10."""
-    if not (rough.kind == exact.kind == "amount" and rough.dimension == exact.dimension):
+def _rounds(rough: Value, exact: Value) -> bool:
+    """Whether a hedged amount is near enough to another, as "about $1,200" is to $1,199.10."""
+    a, b = rough.figure, exact.figure
+    if not (a and b and a.kind == b.kind == "amount" and a.dimension == b.dimension):
         return False
-    written, face = f"{rough.face:.0f}", rough.face_of(exact.value)
-    zeros = len(written) - len(written.rstrip("0"))
-    return round(face, -zeros) == rough.face and math.isclose(face, rough.face, rel_tol=_ROUNDING)
+    return (
+        any(word in _HEDGES for word in rough.before[:1])
+        and a.digits < b.digits
+        and math.isclose(a.value, b.value, rel_tol=_ROUNDING)
+    )

@@ -106,7 +106,9 @@ def bold_figure(text: str) -> Span | None:
 
 
 def _in_bold(text: str) -> Span | None:
-    return bold_figure(text) if "=" in text else None
+    """One that comes before the last sum is a step."""
+    found = bold_figure(text)
+    return found if found and 0 <= text.rfind("=") < found.start else None
 
 
 def _result_in(text: str, answer: Span) -> Span:
@@ -116,6 +118,12 @@ def _result_in(text: str, answer: Span) -> Span:
         _AMOUNT.search(text, equals, answer.end) if equals >= 0 and _STEP.search(answer.of(text)) else None
     )
     return Span(*result.span()) if result else answer
+
+
+def last_sum(text: str) -> Span | None:
+    """Where a text has the result of its last calculation."""
+    found = _AMOUNT.search(text, equals) if (equals := text.rfind("=")) >= 0 else None
+    return Span(*found.span()) if found else None
 
 
 def _computed(text: str) -> Span | None:

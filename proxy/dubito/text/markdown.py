@@ -13,6 +13,7 @@ from dubito.core.generation import Span
 BlockKind = Literal["paragraph", "item", "heading", "row", "header_row", "code"]
 
 _BOLD = re.compile(r"\*\*++(?=\S)([^*\n]{1,80})\*\*++")
+_NUMBERED = re.compile(r"(?i)step \d|\d+[.)] ")
 _LINE_START = re.compile(r"(?m)^[-*#.) \d]*\Z")
 _LINE = re.compile(r"[^\r\n\u2028\u2029]+")
 _PREFIX = re.compile(
@@ -130,4 +131,5 @@ def bold_spans(text: str) -> list[Span]:
 def _is_title(text: str, bold: re.Match[str]) -> bool:
     has_colon = ":" in bold[1] or text.startswith((":", "："), bold.end())
     opens_line = _LINE_START.search(text, max(0, bold.start() - 8), bold.start()) is not None
-    return bold[1].endswith((":", "：")) or (has_colon and opens_line and bold[1][0].isalpha())
+    is_label = (has_colon and bold[1][0].isalpha()) or _NUMBERED.match(bold[1]) is not None
+    return bold[1].endswith((":", "：")) or (is_label and opens_line)

@@ -148,17 +148,14 @@ def _to_rewrite(turn: str) -> tuple[str, str] | None:
 def _is_rewriter(prompt: Prompt) -> bool:
     """Whether the app has the model rework whatever the user sends."""
     first = prompt.turns[0] if prompt.turns else None
-    is_brief = first is not None and first.role in _INSTRUCTING and len(first.text) <= _LONGEST_ASK
-    return bool(first and is_brief and prompt.request and _asks_for_rewrites(first.text))
+    if not (first and first.role in _INSTRUCTING and len(first.text) <= _LONGEST_ASK and prompt.request):
+        return False
+    return _asks_for_rewrites(first.text) and not (_asks(prompt.request) and _carries_its_text(first.text))
 
 
 @lru_cache(maxsize=64)
 def _asks_for_rewrites(instructions: str) -> bool:
-    return _speaks_of_a_text(instructions) and not _carries_its_text(instructions)
-
-
-def _speaks_of_a_text(instructions: str) -> bool:
-    return len(instructions) <= _LONGEST_ASK and request_kinds(instructions).rewrite >= _SURE
+    return request_kinds(instructions).rewrite >= _SURE
 
 
 def _carries_its_text(instructions: str) -> bool:
@@ -172,7 +169,11 @@ def _carries_its_text(instructions: str) -> bool:
 @lru_cache(maxsize=64)
 def _states_facts(instructions: str) -> bool:
     """Whether a system prompt says more than who the model is, how to behave and what day it is."""
-    if _speaks_of_a_text(instructions) and _carries_its_text(instructions):
+    if (
+        len(instructions) <= _LONGEST_ASK
+        and _asks_for_rewrites(instructions)
+        and _carries_its_text(instructions)
+    ):
         return True
     text, facts = without_examples(instructions), []
     for sentence in (span.of(text) for span in sentences(text)):
