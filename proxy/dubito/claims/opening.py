@@ -9,7 +9,7 @@ from statistics import median, median_high
 from typing import NamedTuple
 
 from dubito.claims.reasons import QUOTED_VALUE, Reason, samples_give
-from dubito.claims.replies import comparisons, reply_to
+from dubito.claims.replies import Reply, comparisons, reply_to
 from dubito.claims.short_answer import MANY_TERMS, ShortAnswer
 from dubito.claims.triage.classified import ClaimKinds
 from dubito.core.checkpoints import lazy
@@ -47,7 +47,6 @@ class Opening:
         self._claim, self._text, self._question, self._kinds = claim, claim.of(answer), question, kinds
         self._samples = [sample.text for sample in samples]
         self._length = median(map(len, self._samples)) if samples else 0
-        self._reply = reply_to(question, self._text)
         self._compared = comparisons(question, self._text, samples)
         self._added = len(keys_of(self._text) - read_question(question).given)
         self._is_terse = self._added <= _FEW_TERMS or len(self._text.split()) <= _FEW_WORDS
@@ -75,7 +74,7 @@ class Opening:
     def score(self, whole: float, backing: Backing | None) -> float:
         """Return what the claim takes of `whole`, the score of the direct answer."""
         stances = {one and one.stance for one in self._compared}
-        is_echoed = self._reply.yes_or_no and stances - {"unclear"} == {"same"}
+        is_echoed = stances - {"unclear"} == {"same"} and self._reply.yes_or_no
         is_worded = self._length > _BARE or "unclear" in stances
         if is_echoed or (backing and is_worded and median_high(backing.degrees) >= _LIKELY):
             # Samples that say "No" too, or half of which back it, most likely only word the rest otherwise.
@@ -87,16 +86,18 @@ class Opening:
     @lazy
     def rivals(self) -> list[ShortAnswer]:
         """The other answers that samples open with, where only one can be right."""
-        if self._only_starts or not (self._is_pointed or self._reply.yes_or_no):
-            return []
-        return [one.answer for one in self._compared if one and one.stance == "other" and one.answer]
+        found = [one.answer for one in self._compared if one and one.stance == "other" and one.answer]
+        return (
+            found if found and (self._is_pointed or self._reply.yes_or_no) and not self._only_starts else []
+        )
 
     def objection(self) -> Objection | None:
         """Find the other answer that most samples open with. They may well go on to mention this one."""
-        count, own = len(self._samples), None if self._reply.yes_or_no else self._reply.answer
+        count = len(self._samples)
         for rival in self.rivals:
             votes = sum(map(rival.is_like, self.rivals))
             if 2 * votes > count > 1:
+                own = None if self._reply.yes_or_no else self._reply.answer
                 focus = (
                     Span(self._claim.start + own.span.start, self._claim.start + own.span.end)
                     if own
@@ -109,13 +110,17 @@ class Opening:
         return None
 
     @property
+    def _reply(self) -> Reply:
+        return reply_to(self._question, self._text)
+
+    @property
     def _only_starts(self) -> bool:
         """Whether it is a lead-in, a list's first item or a first step, and does not stress an answer."""
-        own = self._reply.answer
-        if self._reply.yes_or_no or (own and own.stress == "bold"):
-            return False
         leads_in = self._text.rstrip("*_").endswith((":", "："))
-        return leads_in or self._is_item or (self._length > _BARE and calculates(self._text))
+        if not (leads_in or self._is_item or (self._length > _BARE and calculates(self._text))):
+            return False
+        own = self._reply.answer
+        return not (self._reply.yes_or_no or (own and own.stress == "bold"))
 
     @property
     def _explains(self) -> bool:
