@@ -12,9 +12,7 @@ words = str.split
 FIRST = words("Maria Tom Priya Kenji Olga Samuel Ines Farid Greta Lucas Amara Noah Yuna Pavel Chloe Diego")
 LAST = words("Novak Okafor Lindqvist Tanaka Moreau Haddad Brennan Silva Kowalski Ito Vargas Weber Rahman")
 CITIES = words("Lisbon Denver Osaka Nairobi Leeds Porto Austin Munich Toronto Perth Lyon Krakow Seville")
-FIRMS = words("Northwind Brightline Corvex Halcyon Meridian Oakridge Pinnacle Redwood Solara Tidewater")
 GOODS = words("toner paper cables lamps chairs folders batteries gloves tape markers")
-SKILLS = words("Python SQL Excel Java Rust Figma Docker Kotlin")
 SYMPTOMS = words("fever cough nausea headache fatigue dizziness rash")
 WORDS = words("zero one two three four five six seven eight nine ten eleven twelve")
 
@@ -87,69 +85,6 @@ class Dice(random.Random):
         return " ".join(self.sample(kept := [text for text in sentences if text], len(kept)))
 
 
-def invoice(dice):
-    (buyer, clerk), (issued, due) = dice.people(), dice.days()
-    total, shipping, goods = dice.price(), dice.randrange(4, 12), dice.sample(GOODS, 2)
-    order = dice.maybe(f"PO-{dice.randrange(1000, 9999)}")
-    text = f"Invoice INV-{dice.randrange(1000, 9999)} for {goods[0]} and {goods[1]}. " + dice.shuffled(
-        f"Bill to {buyer}.",
-        f"Prepared by {clerk} on {dice.day(issued)}.",
-        f"Payment is due by {dice.day(due)}.",
-        f"The total is {dice.amount(total)}, of which {dice.amount(shipping)} is shipping.",
-        order and f"Purchase order {order}.",
-    )
-    return text, {
-        "customer": (TEXT, buyer),
-        "due_date": (DATE, due.isoformat()),
-        "total": (NUMBER, total),
-        "purchase_order": (TEXT_OR_NULL, order),
-        "products": (TEXTS, goods),
-    }
-
-
-def booking(dice):
-    (guest, host), (arrival, departure), (city, home) = dice.people(), dice.days(), dice.sample(CITIES, 2)
-    adults, deposit, breakfast = dice.randrange(1, 7), dice.maybe(dice.price()), dice.random() < 0.5
-    text = f"Dear {guest}, your stay at our hotel in {city} is confirmed. " + dice.shuffled(
-        f"You check in on {dice.day(arrival)} and leave on {dice.day(departure)}.",
-        f"Room {dice.randrange(100, 600)} is ready for {dice.count(adults)} adults.",
-        deposit and f"We received a deposit of {dice.amount(deposit)}.",
-        "Breakfast is included." if breakfast else "Breakfast is not included.",
-        f"Have a good trip from {home}.",
-    )
-    return f"{text} Regards, {host}", {
-        "guest": (TEXT, guest),
-        "hotel_city": (TEXT, city),
-        "check_out": (DATE, departure.isoformat()),
-        "adults": (INTEGER, adults),
-        "deposit": (NUMBER_OR_NULL, deposit),
-        "breakfast": (BOOLEAN, breakfast),
-    }
-
-
-def application(dice):
-    (applicant, referee), (current, former) = dice.people(), dice.sample(FIRMS, 2)
-    years, skills, salary = dice.randrange(2, 13), dice.sample(SKILLS, 3), dice.randrange(45, 140)
-    city, work = dice.maybe(dice.choice(CITIES)), dice.choice(["remote", "onsite", "hybrid"])
-    asked = dice.choice([f"${salary},000", f"{salary} thousand dollars", f"${salary}k"])
-    text = f"{applicant} applied, referred by {referee}. " + dice.shuffled(
-        f"The applicant left {former} and now works at {current}.",
-        f"Has {dice.count(years)} years of experience.",
-        f"Knows {skills[0]} and {skills[1]}, but not {skills[2]}.",
-        f"Asks for {asked} a year and {work} work.",
-        city and f"Lives in {city}.",
-    )
-    return text, {
-        "applicant": (TEXT, applicant),
-        "employer": (TEXT, current),
-        "years": (INTEGER, years),
-        "salary": (NUMBER, salary * 1000),
-        "city": (TEXT_OR_NULL, city),
-        "work": ({"enum": ["remote", "onsite", "hybrid"]}, work),
-        "skills": (TEXTS, skills[:2]),
-    }
-
-
 def visit(dice):
     (patient, doctor), (seen, back) = dice.people(), dice.days()
     age, symptoms, smokes = dice.randrange(19, 88), dice.sample(SYMPTOMS, 3), dice.random() < 0.5
@@ -211,15 +146,14 @@ def ticket(dice):
     }
 
 
-FITTING, HELD_OUT = (invoice, booking, application), (visit, shipment, ticket)
+TEMPLATES = (visit, shipment, ticket)
 
 
 def documents(count):
     """The templates take turns, so a shorter run is the start of a longer one."""
-    templates = FITTING + HELD_OUT
     for index in range(count):
-        template = templates[index % len(templates)]
-        name = f"{template.__name__}-{index // len(templates)}"
+        template = TEMPLATES[index % len(TEMPLATES)]
+        name = f"{template.__name__}-{index // len(TEMPLATES)}"
         text, fields = template(Dice(name))
         schema = {
             "type": "object",

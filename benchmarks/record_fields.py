@@ -23,13 +23,18 @@ def recorded():
     return {row["id"]: row for row in map(json.loads, lines)}
 
 
-async def ask(client, model, document, **settings):
+def layout_of(document):
+    """The request's `response_format`."""
     layout = {"name": document.template, "schema": document.schema, "strict": True}
+    return {"type": "json_schema", "json_schema": layout}
+
+
+async def ask(client, model, document, **settings):
     reply = await client.chat.completions.create(
         model=model,
         messages=document.messages,
         max_tokens=120,
-        response_format={"type": "json_schema", "json_schema": layout},
+        response_format=layout_of(document),
         **settings,
     )
     return reply.choices
