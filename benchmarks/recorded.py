@@ -1,5 +1,6 @@
 """Recorded answers for the detection benchmarks, and a judge that remembers its verdicts on disk."""
 
+import asyncio
 import contextlib
 import hashlib
 import json
@@ -89,7 +90,7 @@ class RememberingJudge:
 
     def __init__(self, judge, model):
         CACHE.mkdir(exist_ok=True)
-        self._judge = judge
+        self._judge, self._starting = judge, asyncio.Lock()
         self._db = sqlite3.connect(CACHE / f"{Path(model).name}.db", timeout=60, isolation_level=None)
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"
@@ -109,8 +110,9 @@ class RememberingJudge:
         return await self._judge.embed(texts)
 
     async def _start(self):
-        if not self._judge.is_up:
-            await self._judge.start()
+        async with self._starting:  # Providers run side by side.
+            if not self._judge.is_up:
+                await self._judge.start()
 
     def _recall(self, pair):
         return self._db.execute(
