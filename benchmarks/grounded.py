@@ -1,7 +1,7 @@
 """Answers with their contexts and labels, for fitting and measuring the check against a context."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from hashlib import sha256
 
@@ -28,6 +28,7 @@ class GroundedRow:
     context: tuple[str, ...] | bool
     """The `context` option: the passages, or true where they stand only in the prompt."""
     samples: tuple = ()
+    witnesses: dict = field(default_factory=dict)
 
     @property
     def is_wrong(self):
