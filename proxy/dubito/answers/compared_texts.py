@@ -74,16 +74,23 @@ def _conclusions(request: str, answer: Generation, samples: Samples) -> Compared
     span = None if answer.truncated else conclusion(answer.text)
     if span is None or not is_worked(request, answer.text):
         return None
-    # What looks like the result of a sample that was cut off is only a step on its way.
-    left_out = frozenset(at for at, sample in enumerate(samples.items) if sample.truncated)
-    ends = [end_of(sample.text) for sample in samples.items if not sample.truncated]
-    if not ends:
+    finished, left_out = with_results(samples)
+    if not (ends := list(map(end_of, finished))):
         return None
     result = span.of(answer.text)
     if (value := value_of(result, request)) is None:
         return ComparedTexts(result, tuple(ends), conclusion=span, left_out=left_out)
     values = tuple(value_of(end, request) or end for end in ends)
     return ComparedTexts(value, values, are_exact=True, conclusion=span, left_out=left_out)
+
+
+def with_results(samples: Samples) -> tuple[list[str], frozenset[int]]:
+    """Return the texts of the finished samples, and the others' positions.
+
+    What looks like the result of a sample that was cut off is only a step on its way.
+    """
+    left_out = frozenset(at for at, sample in enumerate(samples.items) if sample.truncated)
+    return [sample.text for sample in samples.items if not sample.truncated], left_out
 
 
 def end_of(text: str) -> str:

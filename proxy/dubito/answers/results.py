@@ -1,6 +1,6 @@
 """Scorer 2's comparison of worked results, which knows one by its bold type, and when it is rounded."""
 
-from dubito.answers.compared_texts import compared_texts, end_of
+from dubito.answers.compared_texts import compared_texts, end_of, with_results
 from dubito.claims.lookup import agrees
 from dubito.claims.replies import reply_to
 from dubito.core.evidence import Claims, ComparedTexts, Samples
@@ -12,7 +12,7 @@ def compared_results(prompt: Prompt, answer: Generation, claims: Claims, samples
     """Return the figures that worked reasoning and its samples come to. For other answers, their texts."""
     request, text = prompt.request, answer.text
     span = None if answer.truncated or claims.kind != "factual" else stressed_conclusion(text)
-    finished = [sample.text for sample in samples.items if not sample.truncated]
+    finished, left_out = with_results(samples)
     if not (span and finished and is_worked(request, text) and value_of(span.of(text), request)):
         return compared_texts(prompt, answer, claims, samples)
     result = span.of(text)
@@ -20,7 +20,6 @@ def compared_results(prompt: Prompt, answer: Generation, claims: Claims, samples
     # Each takes the form of the first that is equal to it.
     alike = (next(one for one in results if _is_equal(one, other)) for other in results)
     own, *theirs = (value_of(one, request) or one for one in alike)
-    left_out = frozenset(at for at, sample in enumerate(samples.items) if sample.truncated)
     return ComparedTexts(own, tuple(theirs), are_exact=True, conclusion=span, left_out=left_out)
 
 
@@ -28,10 +27,12 @@ def _result_of(request: str, sample: str, served: str) -> str:
     """A sample may give its result first. Where that or its last sum could be it, either may agree."""
     if stated := stressed_conclusion(sample):
         return stated.of(sample)
-    bold, first = bold_figure(sample), reply_to(request, sample).answer
-    opening = bold.of(sample) if bold else first.text if first and first.figure and first.stress else None
-    ending = last_sum(sample)
-    return served if ending and _is_equal(ending.of(sample), served) else opening or end_of(sample)
+    if (ending := last_sum(sample)) and _is_equal(ending.of(sample), served):
+        return served
+    if bold := bold_figure(sample):
+        return bold.of(sample)
+    first = reply_to(request, sample).answer
+    return first.text if first and first.figure and first.stress else end_of(sample)
 
 
 def _is_equal(one: str, other: str) -> bool:

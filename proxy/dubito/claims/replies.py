@@ -119,8 +119,8 @@ def comparisons(question: str, claim: str, samples: Sequence[Generation]) -> lis
     """Compare each sample with a claim's short answer. Two bare answers are left to the word rules."""
 
     def compare(sample: Generation) -> Comparison | None:
-        is_one_sentence = len(sentences(sample.text[:_READ])) < 2
-        if is_one_sentence and (sample.truncated or (_is_bare(claim) and _is_bare(sample.text))):
+        is_slight = sample.truncated or (_is_bare(claim) and _is_bare(sample.text))
+        if is_slight and len(sentences(sample.text[:_READ])) < 2:
             return None
         own = reply_to(question, claim)
         found = own.compare(reply_to(question, sample.text))

@@ -107,8 +107,8 @@ def bold_figure(text: str) -> Span | None:
 
 def _in_bold(text: str) -> Span | None:
     """One that comes before the last sum is a step."""
-    found = bold_figure(text)
-    return found if found and 0 <= text.rfind("=") < found.start else None
+    found = bold_figure(text) if (equals := text.rfind("=")) >= 0 else None
+    return found if found and equals < found.start else None
 
 
 def _result_in(text: str, answer: Span) -> Span:
